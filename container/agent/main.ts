@@ -1,0 +1,1 @@
+Bun.serve({ port: 47653, fetch: () => new Response("ok") });
