@@ -1,0 +1,59 @@
+# The sandbox image, for local runs, tests and deployment alike.
+
+FROM debian:bookworm-slim AS tools
+
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      tini ca-certificates netbase \
+      git gcc g++ make pkg-config libc6-dev \
+      vim nano less htop procps \
+      curl wget jq iputils-ping dnsutils net-tools \
+      zip unzip xz-utils zstd sqlite3 \
+ && apt-get clean && rm -rf /var/lib/apt/lists/*
+
+# Python and Node come from conda-forge, whose builds are newer than Debian's and take 700 MB less.
+# The prefix also has its own openssl, tput, xz and more, so it goes last on PATH, where it adds
+# what `pip install` and `npm install -g` put there and shadows nothing.
+COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
+RUN micromamba create --yes --quiet --root-prefix /tmp/mamba --prefix /opt/conda \
+      --override-channels -c conda-forge \
+      python=3.11 pip numpy pandas matplotlib-base ipython nodejs=24 \
+ && rm -rf /tmp/mamba /root/.cache /root/.conda \
+ && for name in python python3 pip pip3 ipython node npm npx; do ln -s /opt/conda/bin/$name /usr/local/bin/; done \
+ && echo 'case ":$PATH:" in *:/opt/conda/bin:*) ;; *) PATH="$PATH:/opt/conda/bin" ;; esac' >/etc/profile.d/conda.sh
+ENV PATH=$PATH:/opt/conda/bin \
+    LANG=C.UTF-8 \
+    PIP_ROOT_USER_ACTION=ignore
+
+
+FROM tools AS agent-source
+# Where the sandloft package is, within the build context.
+ARG SANDLOFT_DIR=.
+# The packages sit above both source folders, so that both resolve them.
+WORKDIR /build
+COPY ${SANDLOFT_DIR}/container/package*.json ./
+RUN npm install --ignore-scripts --no-audit --no-fund --cache /tmp/npm && rm -rf /tmp/npm
+COPY ${SANDLOFT_DIR}/src/protocol src/protocol
+COPY ${SANDLOFT_DIR}/container/agent container/agent
+
+
+FROM tools
+COPY --from=agent-source /build/node_modules/@oven/bun-linux-x64/bin/bun /usr/local/bin/bun
+RUN ln -s bun /usr/local/bin/bunx
+
+# ---- Your own lines go here, for example: RUN pip install scikit-learn ----
+
+# ---- End of your own lines ----
+
+WORKDIR /workspace
+ENV SANDBOX_VERSION=0.1.0
+EXPOSE 47653
+ENTRYPOINT ["/usr/bin/tini", "--", "/usr/local/bin/sandloft-agent"]
+CMD []
+
+# The agent is the last layer, so that changing it rebuilds nothing else. It runs in /workspace,
+# where a user's .env or bunfig.toml must not configure it.
+RUN --mount=from=agent-source,source=/build,target=/build \
+    cd /tmp && bun build /build/container/agent/main.ts --outfile /usr/local/bin/sandloft-agent \
+      --compile --minify --keep-names --bytecode --format=esm \
+      --no-compile-autoload-dotenv --no-compile-autoload-bunfig

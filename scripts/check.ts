@@ -1,0 +1,29 @@
+// `npm run check`: everything that can be verified without running the code.
+import { join } from "node:path";
+import { packageRoot, say } from "./common.mjs";
+import { run } from "./process.ts";
+
+const CHECKS: [tool: string, ...args: string[]][] = [
+  ["biome", "ci"],
+  ["tsc", "-p", "tsconfig.json"],
+  ["tsc", "-p", "container/tsconfig.json"],
+  ["tsc", "-p", "scripts/tsconfig.json"],
+  // Without this flag the dry run would need an engine, to build the image that the tests already build and run.
+  ["wrangler", "deploy", "--dry-run", "--containers-rollout=none"],
+];
+
+export function localBin(tool: string): string {
+  return join(packageRoot, "node_modules", ".bin", tool);
+}
+
+export async function check(): Promise<number> {
+  const failed: string[] = [];
+  const env = { ...process.env, WRANGLER_SEND_METRICS: "false" };
+  for (const [tool, ...args] of CHECKS) {
+    const title = [tool, ...args].join(" ");
+    say(title);
+    if ((await run([localBin(tool), ...args], { cwd: packageRoot, env })) !== 0) failed.push(title);
+  }
+  say(failed.length === 0 ? "All checks passed" : `Failed: ${failed.join("; ")}`);
+  return failed.length === 0 ? 0 : 1;
+}

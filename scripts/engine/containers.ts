@@ -1,0 +1,25 @@
+import { attempt, type Command, type Env, lines } from "../process.ts";
+
+/** Honours wrangler's own setting, which is how people use Podman and the like. */
+export function docker(env: Env, ...args: string[]): Command {
+  return [env.WRANGLER_DOCKER_BIN ?? "docker", ...args];
+}
+
+/** The IDs of the containers, stopped ones included, that pass `docker ps` filters. */
+export async function listContainers(env: Env, ...filters: string[]): Promise<string[]> {
+  const flags = filters.map((filter) => `--filter=${filter}`);
+  return lines((await attempt(docker(env, "ps", "--all", "--quiet", ...flags), { env })).stdout);
+}
+
+/** With no filter, removes every container of the engine. */
+export async function removeContainers(env: Env, ...filters: string[]): Promise<void> {
+  const ids = await listContainers(env, ...filters);
+  // This races with wrangler's own removal, so a failure only means that the container is already going.
+  if (ids.length > 0) await attempt(docker(env, "rm", "--force", "--volumes", ...ids), { env });
+}
+
+export async function removeImages(env: Env, unwanted: (image: string) => boolean): Promise<void> {
+  const { stdout } = await attempt(docker(env, "images", "--format", "{{.Repository}}:{{.Tag}}"), { env });
+  const images = lines(stdout).filter(unwanted);
+  if (images.length > 0) await attempt(docker(env, "rmi", ...images), { env });
+}

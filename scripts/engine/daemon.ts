@@ -1,0 +1,112 @@
+// A dockerd of our own: its files, socket and bridge are apart from any other engine's, and it leaves iptables alone.
+import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
+import { closeSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { get } from "node:http";
+import { join } from "node:path";
+import { cacheDir, SetupError } from "../common.mjs";
+import { signalProcess, waitFor } from "../process.ts";
+import { createBridge, createNamespace, inNamespace, removeNetwork } from "./network.ts";
+
+/** Room for the image's layers and a few dozen builds of the agent. */
+const BUILD_CACHE_LIMIT = "5GB";
+
+export class Daemon {
+  readonly dir: string;
+  /** Names the bridge and the namespace. An interface name has at most 15 characters. */
+  readonly id: string;
+  readonly socket: string;
+  /** Under /run, because the path of a socket must be short. */
+  readonly #runDir: string;
+  readonly #config: string;
+  readonly #seed: number;
+
+  constructor(name: string) {
+    this.dir = join(cacheDir, "engines", name);
+    const hash = createHash("sha256").update(this.dir).digest();
+    this.id = `sandloft-${hash.toString("hex", 0, 3)}`;
+    this.#seed = hash.readUInt8(3);
+    this.#runDir = join("/run", this.id);
+    this.#config = join(this.dir, "daemon.json");
+    this.socket = join(this.#runDir, "docker.sock");
+  }
+
+  answers(): Promise<boolean> {
+    return new Promise((resolve) => {
+      const request = get({ socketPath: this.socket, path: "/_ping", agent: false, timeout: 10_000 }, (response) =>
+        resolve(response.resume().statusCode === 200),
+      );
+      request.on("timeout", () => request.destroy()).on("error", () => resolve(false));
+    });
+  }
+
+  /** Starts afresh, clearing away what a killed run left. */
+  async start({ sealed }: { sealed: boolean }): Promise<void> {
+    await this.stop();
+    mkdirSync(this.dir, { recursive: true });
+    mkdirSync(this.#runDir, { recursive: true, mode: 0o700 });
+    const namespace = sealed ? this.id : undefined;
+    if (namespace) await createNamespace(namespace);
+    const gateway = await createBridge(this.id, this.#seed, namespace);
+    const config = {
+      "data-root": join(this.dir, "data"),
+      "exec-root": join(this.#runDir, "exec"),
+      pidfile: join(this.#runDir, "docker.pid"),
+      hosts: [`unix://${this.socket}`],
+      group: "root",
+      "containerd-namespace": this.id,
+      "containerd-plugins-namespace": `${this.id}-plugins`,
+      bridge: this.id,
+      "host-gateway-ip": gateway,
+      // A sidecar's published port leads into its sandbox, so only this machine may reach it.
+      ip: "127.0.0.1",
+      iptables: false,
+      "ip-forward": false,
+      "ip-masq": false,
+      "shutdown-timeout": 2,
+      "log-opts": { "max-size": "10m" },
+      builder: { gc: { enabled: true, policy: [{ all: true, keepStorage: BUILD_CACHE_LIMIT }] } },
+    };
+    writeFileSync(this.#config, JSON.stringify(config, null, 2));
+
+    const logFile = join(this.dir, "dockerd.log");
+    const log = openSync(logFile, "w");
+    const [program, ...args] = inNamespace(namespace, ["dockerd", "--config-file", this.#config]);
+    const child = spawn(program, args, { cwd: "/", detached: true, stdio: ["ignore", log, log] });
+    closeSync(log);
+    child.unref();
+    await waitFor(() => child.exitCode !== null || this.answers(), 60_000);
+    if (await this.answers()) return;
+    await this.stop();
+    const tail = readFileSync(logFile, "utf8").trim().split("\n").slice(-5).join("\n");
+    throw new SetupError(`The private engine did not start. The end of ${logFile}:\n${tail}`);
+  }
+
+  async stop(): Promise<void> {
+    await terminate(join(this.#runDir, "docker.pid"), this.#config);
+    // dockerd stops its containerd, unless it was killed.
+    await terminate(join(this.#runDir, "exec", "containerd", "containerd.pid"), this.#runDir);
+    await removeNetwork(this.id);
+    rmSync(this.socket, { force: true });
+  }
+}
+
+/** Ends the process in `pidFile`, provided its command line has `mark`: the ID may since have gone to a stranger. */
+async function terminate(pidFile: string, mark: string): Promise<void> {
+  const pid = Number(readOrEmpty(pidFile));
+  const gone = () => !pid || !readOrEmpty(`/proc/${pid}/cmdline`).includes(mark);
+  for (const signal of ["SIGTERM", "SIGKILL"] as const) {
+    if (gone()) break;
+    signalProcess(pid, signal);
+    await waitFor(gone, 20_000);
+  }
+  rmSync(pidFile, { force: true });
+}
+
+function readOrEmpty(file: string): string {
+  try {
+    return readFileSync(file, "utf8");
+  } catch {
+    return "";
+  }
+}

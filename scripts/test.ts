@@ -1,0 +1,114 @@
+// `npm test` and `npm run bench`: each phase in the surroundings that it needs.
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, dirname, join } from "node:path";
+import { localBin } from "./check.ts";
+import { packageRoot, SetupError, say } from "./common.mjs";
+import { installDependencies } from "./dependencies.ts";
+import { docker, removeContainers } from "./engine/containers.ts";
+import { buildImage } from "./engine/image.ts";
+import { withEngine } from "./engine/index.ts";
+import { OwnContainers } from "./engine/own-containers.ts";
+import { attempt, type Command, run } from "./process.ts";
+import { requirePrograms } from "./system.ts";
+import { tally } from "./tally.ts";
+
+/** Runs the tests that match `filters`, writes a JUnit report and returns the exit code. */
+type Phase = (filters: string[], report: string) => Promise<number>;
+
+const PHASES = new Map<string, Phase>([
+  ["unit", (filters, report) => run(vitest("unit", filters, report), { cwd: packageRoot })],
+  ["agent", agentTests],
+  ["e2e", endToEndTests],
+  ["package", (filters, report) => run(vitest("package", filters, report), { cwd: packageRoot })],
+]);
+
+export async function test([only, ...filters]: string[]): Promise<number> {
+  if (only !== undefined && !PHASES.has(only)) {
+    throw new SetupError(`Unknown test phase "${only}". The phases are: ${[...PHASES.keys()].join(", ")}.`);
+  }
+  const reports = mkdtempSync(join(tmpdir(), "sandloft-reports-"));
+  const results = [];
+  try {
+    for (const [name, phase] of PHASES) {
+      if (only !== undefined && name !== only) continue;
+      say(`Running the ${name} tests`);
+      const report = join(reports, `${name}.xml`);
+      const code = await phase(filters, report);
+      results.push({ name, ...tally(existsSync(report) ? readFileSync(report, "utf8") : "", code) });
+    }
+  } finally {
+    rmSync(reports, { recursive: true, force: true });
+  }
+
+  const total = { passed: 0, failed: 0 };
+  for (const { name, passed, failed } of results) {
+    if (results.length > 1) say(`${name}: passed ${passed}, failed ${failed}`);
+    total.passed += passed;
+    total.failed += failed;
+  }
+  console.log(`${total.passed} passed, ${total.failed} failed`);
+  return total.failed === 0 ? 0 : 1;
+}
+
+export function bench(args: string[]): Promise<number> {
+  return runEndToEnd([process.execPath, "test/bench/run.ts", ...args]);
+}
+
+function vitest(project: string, filters: string[], report: string): Command {
+  const reporters = ["--reporter=default", "--reporter=junit", `--outputFile.junit=${report}`];
+  return [localBin("vitest"), "run", "--project", project, ...reporters, ...filters];
+}
+
+/** The agent uses /proc and glibc, so its tests run in the image whatever the host is. */
+function agentTests(filters: string[], report: string): Promise<number> {
+  // Bun runs every file that matches any one path filter, so a filter has to replace the folder to narrow it.
+  const firstFlag = filters.findIndex((filter) => filter.startsWith("-"));
+  const words = firstFlag < 0 ? filters : filters.slice(0, firstFlag);
+  const paths = words.map((word) => (word.includes("test/agent") ? word : `test/agent/${word}`));
+  const selection = [...(paths.length > 0 ? paths : ["test/agent/"]), ...filters.slice(words.length)];
+
+  return withEngine({ sealed: false }, async ({ env }) => {
+    const name = `sandloft-agent-tests-${process.pid}`;
+    await buildImage(env, name);
+    const mounts = ["--volume", `${packageRoot}:/repo:ro`, "--volume", `${dirname(report)}:/reports`];
+    const container = [
+      "--rm",
+      "--name",
+      name,
+      "--platform=linux/amd64",
+      "--network=none",
+      "--workdir=/repo",
+      ...mounts,
+    ];
+    const tests = ["bun", "test", "--reporter=junit", `--reporter-outfile=/reports/${basename(report)}`, ...selection];
+    try {
+      return await run(docker(env, "run", ...container, "--entrypoint=/usr/bin/tini", name, "--", ...tests), { env });
+    } finally {
+      await removeContainers(env, `name=${name}$`);
+      await attempt(docker(env, "rmi", name), { env });
+    }
+  });
+}
+
+async function endToEndTests(filters: string[], report: string): Promise<number> {
+  await requirePrograms("Testing pages", { chromium: "chromium" });
+  return runEndToEnd(vitest("e2e", filters, report));
+}
+
+/** Does all that needs the network first, then runs the command beside an engine, sealed if it is the private one. */
+async function runEndToEnd(command: Command): Promise<number> {
+  const example = join(packageRoot, "examples", "vite-react");
+  // These packages are uploaded into a sandbox, so they must suit it rather than the host.
+  if (existsSync(join(example, "package.json"))) await installDependencies(example, { os: "linux", cpu: "x64" });
+
+  return withEngine({ sealed: true }, async ({ env, inNetwork }) => {
+    const containers = new OwnContainers(env, packageRoot, `test-${process.pid}`);
+    try {
+      return await run(inNetwork(command), { cwd: packageRoot, env: containers.wranglerEnv });
+    } finally {
+      await containers.remove();
+      containers.forget();
+    }
+  });
+}
