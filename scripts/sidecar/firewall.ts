@@ -1,6 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 
+interface Endpoints {
+  gateway: string;
+  workerdPort: number;
+  ingressPort: number;
+  localPort: number;
+}
+
 async function feed(program: string, args: string[], input: string): Promise<void> {
   const child = spawn(program, args, { stdio: ["pipe", "inherit", "inherit"] });
   child.stdin.end(input);
@@ -17,12 +24,13 @@ export function routeMarkedPacketsLocally(): Promise<void> {
  * Catches all outbound TCP and DNS on `localPort`. The only connection that leaves is the one to this sandbox's own
  * port in workerd, and only the gateway gets in, so neighbours are out of reach both ways.
  */
-export function applyFirewall(options: { gateway: string; workerdPort: number; localPort: number }): Promise<void> {
-  const { gateway, workerdPort, localPort } = options;
+export function applyFirewall({ gateway, workerdPort, ingressPort, localPort }: Endpoints): Promise<void> {
+  // By port, not by connection tracking, which misreads the call that is already open when these rules arrive.
+  const replies = `-p tcp -d ${gateway} --sport ${ingressPort}`;
   const toWorkerd = `-p tcp -d ${gateway} --dport ${workerdPort}`;
   const rules = `*mangle
 -A OUTPUT -m addrtype --dst-type LOCAL -j RETURN
--A OUTPUT -m conntrack --ctdir REPLY -j RETURN
+-A OUTPUT ${replies} -j RETURN
 -A OUTPUT ${toWorkerd} -j RETURN
 -A OUTPUT -p tcp -j MARK --set-mark 1
 -A PREROUTING -i lo -p tcp -m mark --mark 1 -j TPROXY --on-ip 127.0.0.1 --on-port ${localPort}
@@ -33,7 +41,7 @@ COMMIT
 *filter
 -A INPUT ! -i lo ! -s ${gateway} -j DROP
 -A OUTPUT -m addrtype --dst-type LOCAL -j ACCEPT
--A OUTPUT -m conntrack --ctdir REPLY -j ACCEPT
+-A OUTPUT ${replies} -j ACCEPT
 -A OUTPUT -m mark --mark 1 -j ACCEPT
 -A OUTPUT ${toWorkerd} -j ACCEPT
 -A OUTPUT -j REJECT

@@ -20,6 +20,7 @@ export async function runSidecar(args: string[]): Promise<void> {
   const gateway = /^(\S+)\s+host\.docker\.internal$/m.exec(readFileSync("/etc/hosts", "utf8"))?.[1];
   if (!gateway) throw new Error("/etc/hosts does not name host.docker.internal");
   const policy = new Policy(gateway, Number(option("--http-egress-port")), option("--docker-gateway-cidr"));
+  const ingressPort = Number(option("--http-ingress-address").split(":")[1]);
   const routed = routeMarkedPacketsLocally();
   const authority = new Authority();
 
@@ -44,7 +45,7 @@ export async function runSidecar(args: string[]): Promise<void> {
     if (rules?.workerdPort !== policy.port) {
       const applied = Promise.all([
         routed,
-        applyFirewall({ gateway, workerdPort: policy.port, localPort: egressPort }),
+        applyFirewall({ gateway, workerdPort: policy.port, ingressPort, localPort: egressPort }),
       ]);
       applied.catch((error) => {
         console.error(error);
