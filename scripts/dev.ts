@@ -32,7 +32,7 @@ export async function serve({ projectDir, args }: DevOptions): Promise<number> {
   const release = await claimProject(project);
   try {
     await requireFreePort(project);
-    return await withEngine({ sealed: false }, ({ env }) => runWorker(project, cwd, env));
+    return await withEngine("general", ({ env }) => runWorker(project, cwd, env));
   } finally {
     release();
   }

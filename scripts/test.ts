@@ -6,7 +6,7 @@ import { localBin } from "./check.ts";
 import { packageRoot, SetupError, say } from "./common.mjs";
 import { installDependencies } from "./dependencies.ts";
 import { docker, removeContainers } from "./engine/containers.ts";
-import { buildImage } from "./engine/image.ts";
+import { buildImage, TEST_IMAGE } from "./engine/image.ts";
 import { withEngine } from "./engine/index.ts";
 import { OwnContainers } from "./engine/own-containers.ts";
 import { attempt, type Command, run } from "./process.ts";
@@ -68,7 +68,7 @@ function agentTests(filters: string[], report: string): Promise<number> {
   const paths = words.map((word) => (word.includes("test/agent") ? word : `test/agent/${word}`));
   const selection = [...(paths.length > 0 ? paths : ["test/agent/"]), ...filters.slice(words.length)];
 
-  return withEngine({ sealed: false }, async ({ env }) => {
+  return withEngine("general", async ({ env }) => {
     const name = `sandloft-agent-tests-${process.pid}`;
     await buildImage(env, name);
     const mounts = ["--volume", `${packageRoot}:/repo:ro`, "--volume", `${dirname(report)}:/reports`];
@@ -102,10 +102,13 @@ async function runEndToEnd(command: Command): Promise<number> {
   // These packages are uploaded into a sandbox, so they must suit it rather than the host.
   if (existsSync(join(example, "package.json"))) await installDependencies(example, { os: "linux", cpu: "x64" });
 
-  return withEngine({ sealed: true }, async ({ env, inNetwork }) => {
+  return withEngine("end-to-end", async ({ env, inNetwork }) => {
     const containers = new OwnContainers(env, packageRoot, `test-${process.pid}`);
     try {
-      return await run(inNetwork(command), { cwd: packageRoot, env: containers.wranglerEnv });
+      return await run(inNetwork(command), {
+        cwd: packageRoot,
+        env: { ...containers.wranglerEnv, SANDLOFT_TEST_IMAGE: TEST_IMAGE },
+      });
     } finally {
       await containers.remove();
       containers.forget();

@@ -5,6 +5,9 @@ import { type Env, runOrFail } from "../process.ts";
 import { docker } from "./containers.ts";
 import { hashFiles } from "./stand-ins.ts";
 
+/** The sandbox image as the end-to-end tests find it. */
+export const TEST_IMAGE = "sandloft-test:latest";
+
 const dockerfile = join(packageRoot, "container", "Dockerfile");
 
 /** Changes whenever a step of the build that needs the network may have to run again. */

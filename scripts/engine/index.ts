@@ -4,6 +4,7 @@ import { cacheDir, SetupError, say } from "../common.mjs";
 import { attempt, type Command, type Env } from "../process.ts";
 import { isRoot } from "../system.ts";
 import { docker } from "./containers.ts";
+import { buildImage, TEST_IMAGE } from "./image.ts";
 import { withSealedEngine, withSharedEngine } from "./private.ts";
 
 export interface Engine {
@@ -26,14 +27,23 @@ async function dockerProblem(): Promise<string | undefined> {
   return "Docker has no buildx, which wrangler builds with. Install the docker-buildx-plugin or docker-buildx package.";
 }
 
-/** Runs `work` with a container engine. `sealed` asks for a network with no route out, which only a private one has. */
-export async function withEngine<T>({ sealed }: { sealed: boolean }, work: (engine: Engine) => Promise<T>): Promise<T> {
+/**
+ * Runs `work` with a container engine. For end-to-end runs it has the sandbox image built and, if it is private,
+ * a network with no route out.
+ */
+export async function withEngine<T>(
+  purpose: "general" | "end-to-end",
+  work: (engine: Engine) => Promise<T>,
+): Promise<T> {
   const choice = process.env.SANDLOFT_ENGINE || "auto";
   if (!["auto", "docker", "private"].includes(choice)) {
     throw new SetupError(`SANDLOFT_ENGINE is "${choice}". Set it to auto, docker or private.`);
   }
   const problem = choice === "private" ? "SANDLOFT_ENGINE asks for the private engine." : await dockerProblem();
-  if (!problem) return work({ env: process.env, inNetwork: (command) => command });
+  if (!problem) {
+    if (purpose === "end-to-end") await buildImage(process.env, TEST_IMAGE);
+    return work({ env: process.env, inNetwork: (command) => command });
+  }
   if (choice === "docker") throw new SetupError(problem);
   if (process.platform !== "linux" || process.arch !== "x64" || !isRoot) {
     throw new SetupError(
@@ -44,5 +54,5 @@ export async function withEngine<T>({ sealed }: { sealed: boolean }, work: (engi
   say(`${choice === "auto" ? "No working Docker here, so using" : "Using"} a private engine in ${cacheDir}`);
   // dockerd and ip live here, and not every root shell looks.
   process.env.PATH = [process.env.PATH, "/usr/sbin", "/sbin"].join(delimiter);
-  return sealed ? withSealedEngine(work) : withSharedEngine(work);
+  return purpose === "end-to-end" ? withSealedEngine(work) : withSharedEngine(work);
 }

@@ -5,7 +5,7 @@ import { say } from "../common.mjs";
 import { attempt, type Env } from "../process.ts";
 import { removeContainers, removeImages } from "./containers.ts";
 import { Daemon } from "./daemon.ts";
-import { buildImage, imageDownloadsVersion } from "./image.ts";
+import { buildImage, imageDownloadsVersion, TEST_IMAGE } from "./image.ts";
 import type { Engine } from "./index.ts";
 import { lock, tryLock, type Unlock, withLock } from "./lock.ts";
 import { inNamespace, SEALED_HOST_ADDRESS } from "./network.ts";
@@ -67,7 +67,6 @@ export async function withSealedEngine<T>(work: (engine: Engine) => Promise<T>):
   await installTools();
   const daemon = new Daemon("sealed");
   const env = { ...clientEnv(daemon), SANDLOFT_TEST_HOST: SEALED_HOST_ADDRESS };
-  const image = "sandloft-test:latest";
   const stamp = join(daemon.dir, "downloaded");
   const version = [baseVersion(), sidecarImage(), imageDownloadsVersion()].join(" ");
 
@@ -80,11 +79,11 @@ export async function withSealedEngine<T>(work: (engine: Engine) => Promise<T>):
         say("Filling the test engine's build cache before sealing its network");
         await daemon.start({ sealed: false });
         await ensureStandIns(env);
-        await buildImage(env, image);
+        await buildImage(env, TEST_IMAGE);
       }
       await daemon.start({ sealed: true });
       await removeContainers(env);
-      await buildImage(env, image);
+      await buildImage(env, TEST_IMAGE);
       writeFileSync(stamp, version);
       return await work({ env, inNetwork: (command) => inNamespace(daemon.id, command) });
     } finally {
