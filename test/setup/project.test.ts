@@ -1,10 +1,15 @@
 import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { loadProject } from "../../scripts/project.ts";
 
 const KEY = /^e2b_[0-9a-f]{40}$/;
+
+beforeEach(() => {
+  const quiet = vi.spyOn(console, "error").mockImplementation(() => {});
+  return () => quiet.mockRestore();
+});
 
 function folder(files: Record<string, string>): string {
   const dir = mkdtempSync(join(tmpdir(), "sandloft-project-"));
