@@ -8,7 +8,7 @@ RUN apt-get update \
       git gcc g++ make pkg-config libc6-dev \
       vim nano less htop procps \
       curl wget jq iputils-ping dnsutils net-tools \
-      zip unzip xz-utils zstd sqlite3 \
+      zip unzip xz-utils zstd lz4 sqlite3 \
  && apt-get clean && rm -rf /var/lib/apt/lists/*
 
 # Python and Node come from conda-forge, whose builds are newer than Debian's and take 700 MB less.

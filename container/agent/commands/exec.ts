@@ -1,0 +1,120 @@
+import { concat, encodeText, randomName } from "../../../src/protocol/bytes.ts";
+import {
+  type CommandEvent,
+  type CommandInput,
+  type ExecInput,
+  execOperations,
+  type Outcome,
+  type RawResultHead,
+} from "../../../src/protocol/commands.ts";
+import { SandloftError } from "../../../src/protocol/errors.ts";
+import { LIMITS } from "../../../src/protocol/limits.ts";
+import { hasRawBody } from "../../../src/protocol/operation.ts";
+import { type Handlers, wantsEvents } from "../../../src/protocol/serve.ts";
+import { RAW_RESULT } from "../../../src/protocol/wire.ts";
+import { EventStream } from "../events.ts";
+import { Capture, OutputEvents, outputAsJson } from "./capture.ts";
+import { Job } from "./job.ts";
+import { ownProcess } from "./launch.ts";
+import type { RunOptions, Sessions } from "./sessions.ts";
+import type { Stdin } from "./stdio.ts";
+
+export function stdinOf(input: CommandInput, request: Request): Stdin | undefined {
+  if (!hasRawBody(execOperations.exec, request)) return input.stdin ? [encodeText(input.stdin)] : undefined;
+  if (input.stdin !== undefined) throw new SandloftError("VALIDATION_FAILED", 'Give "stdin" or a raw body, not both.');
+  return request.body ?? undefined;
+}
+
+/** A cancel can overtake the command that it is for, so it is remembered for this long. */
+const EARLY_CANCEL_MS = 60_000;
+
+class Cancellations {
+  readonly #byId = new Map<string, AbortController>();
+
+  async guard(
+    id: string | undefined,
+    hangUp: AbortSignal,
+    run: (signal: AbortSignal) => Promise<Outcome>,
+  ): Promise<Outcome> {
+    if (id === undefined) return run(hangUp);
+    const controller = this.#byId.get(id) ?? new AbortController();
+    this.#byId.set(id, controller);
+    try {
+      return await run(AbortSignal.any([hangUp, controller.signal]));
+    } finally {
+      this.#byId.delete(id);
+    }
+  }
+
+  cancel(id: string): void {
+    if (!this.#byId.has(id)) {
+      const early = new AbortController();
+      this.#byId.set(id, early);
+      setTimeout(() => this.#byId.get(id) === early && this.#byId.delete(id), EARLY_CANCEL_MS).unref();
+    }
+    this.#byId.get(id)?.abort();
+  }
+}
+
+export function execHandlers(sessions: Sessions): Handlers<typeof execOperations> {
+  const cancellations = new Cancellations();
+
+  function run(
+    input: ExecInput,
+    hangUp: AbortSignal,
+    io: Pick<RunOptions, "stdin" | "sink" | "onStart">,
+  ): Promise<Outcome> {
+    return cancellations.guard(input.id, hangUp, async (signal) => {
+      const options = { ...io, signal, timeoutMs: input.timeoutMs ?? sessions.timeoutOf(input.session) };
+      if (input.session !== undefined && !input.argv) {
+        return sessions.open(input.session).run(input, { ...options, onShellExit: input.onShellExit });
+      }
+      const { scope, origin } = sessions.place(input.session);
+      const job = new Job(ownProcess(input, origin), { ...options, scope });
+      io.onStart?.(job);
+      return job.done;
+    });
+  }
+
+  async function buffered(input: ExecInput, request: Request): Promise<Response> {
+    const capture = new Capture(input.maxOutputBytes ?? LIMITS.outputBytes);
+    const outcome = await run(input, request.signal, { stdin: stdinOf(input, request), sink: capture.sink });
+    const output = capture.result();
+    if (request.headers.get("accept") !== RAW_RESULT) return Response.json({ ...outcome, ...outputAsJson(output) });
+    const head: RawResultHead = { ...outcome, truncated: output.truncated, stdoutBytes: output.stdout.length };
+    const body = concat([encodeText(`${JSON.stringify(head)}\n`), output.stdout, output.stderr]);
+    return new Response(body, { headers: { "content-type": RAW_RESULT } });
+  }
+
+  function streamed(input: ExecInput, request: Request): Response {
+    if (input.maxOutputBytes !== undefined) {
+      throw new SandloftError("VALIDATION_FAILED", '"maxOutputBytes" caps a buffered result. A stream has no cap.');
+    }
+    const stdin = stdinOf(input, request);
+    const events = new EventStream<CommandEvent>(request);
+    const output = new OutputEvents((event) => events.send(event));
+    const onStart = ({ pid }: Job): void => void events.send({ type: "start", pid });
+    run(input, events.signal, { stdin, sink: output.sink, onStart }).then(
+      (outcome) => {
+        output.flush();
+        events.end({ type: "exit", ...outcome });
+      },
+      (error) => events.fail(error),
+    );
+    return events.response();
+  }
+
+  return {
+    exec: (input, request) => (wantsEvents(request) ? streamed(input, request) : buffered(input, request)),
+    cancelExec: ({ id }) => cancellations.cancel(id),
+    createSession: async ({ id, ...options }) =>
+      (await sessions.create(id ?? `session-${randomName(10)}`, options)).info,
+    listSessions: () => ({ sessions: sessions.list() }),
+    updateSession({ id, env }) {
+      const session = sessions.open(id);
+      session.setEnv(env);
+      return session.info;
+    },
+    deleteSession: ({ id }) => sessions.delete(id),
+  };
+}

@@ -1,0 +1,101 @@
+import { type Outcome, TIMED_OUT_EXIT_CODE } from "../../../src/protocol/commands.ts";
+import type { Env } from "../../../src/protocol/fields.ts";
+import { type Mark, newMark } from "../linux/marks.ts";
+import { endAll, type Selector } from "../linux/signals.ts";
+import { type Sink, type Stdin, Stdio } from "./stdio.ts";
+
+export interface Program {
+  command?: string;
+  argv?: string[];
+  cwd?: string;
+  env?: Env;
+}
+
+export interface Launched {
+  pid: number;
+  ended: Promise<{ exitCode: number; shellExited?: boolean }>;
+}
+
+export type Launcher = (mark: Mark, fds: Stdio["fds"]) => Launched;
+
+export interface JobOptions {
+  scope: number;
+  sink: Sink;
+  /** Takes what the job's background children write after it has ended. Without it, that is dropped. */
+  lateSink?: Sink;
+  stdin?: Stdin;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+/** Long enough to remove a lock file, and short enough that a timeout means what it says. */
+const GRACE_MS = 500;
+/** As if by Ctrl-C. */
+export const CANCELLED_EXIT_CODE = 130;
+
+/** The marks of what is meant to be running. Any other mark is on something left over. */
+const running = new Set<Mark>();
+
+/** Counts `mark` as running until `ended`, for a process that is no job. */
+export function holdMark(mark: Mark, ended: Promise<unknown>): void {
+  running.add(mark);
+  void ended.finally(() => running.delete(mark));
+}
+
+export function isRunning(mark: Mark): boolean {
+  return running.has(mark);
+}
+
+/** One command, from its start until its last output, with every process that it started. */
+export class Job {
+  readonly pid: number;
+  readonly mark: Mark;
+  readonly done: Promise<Outcome>;
+  /** Settles once all of stdin has been passed on. */
+  readonly fed: Promise<unknown> | undefined;
+  #interruption: { kind: "timeout" | "cancel"; ended: Promise<void> } | undefined;
+
+  constructor(launch: Launcher, options: JobOptions) {
+    const startedAt = performance.now();
+    this.mark = newMark(options.scope);
+    const stdio = new Stdio(options.stdin, options.sink, options.lateSink);
+    // Half of a command's input must not pass for all of it.
+    this.fed = stdio.fed?.catch(() => running.has(this.mark) && this.#interrupt("cancel"));
+    try {
+      const launched = launch(this.mark, stdio.fds);
+      this.pid = launched.pid;
+      this.done = this.#follow(launched, stdio, options, startedAt);
+    } catch (error) {
+      void stdio.close();
+      throw error;
+    }
+  }
+
+  readonly owns: Selector = ({ mark, pid }) => mark === this.mark || (pid === this.pid && running.has(this.mark));
+
+  #interrupt(kind: "timeout" | "cancel"): void {
+    this.#interruption ??= { kind, ended: endAll(this.owns, GRACE_MS) };
+  }
+
+  async #follow(launched: Launched, stdio: Stdio, options: JobOptions, startedAt: number): Promise<Outcome> {
+    const { timeoutMs, signal } = options;
+    const cancel = (): void => this.#interrupt("cancel");
+    const timer = timeoutMs ? setTimeout(() => this.#interrupt("timeout"), timeoutMs) : undefined;
+    running.add(this.mark);
+    if (signal?.aborted) cancel();
+    signal?.addEventListener("abort", cancel);
+
+    const { exitCode, shellExited } = await launched.ended;
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", cancel);
+    const durationMs = Math.round((performance.now() - startedAt) * 10) / 10;
+    await this.#interruption?.ended;
+    running.delete(this.mark);
+    await stdio.close();
+
+    const kind = this.#interruption?.kind;
+    if (kind === "timeout") return { exitCode: TIMED_OUT_EXIT_CODE, durationMs, timedOut: true, timeoutMs };
+    if (kind === "cancel") return { exitCode: CANCELLED_EXIT_CODE, durationMs, timedOut: false, cancelled: true };
+    return { exitCode, durationMs, timedOut: false, shellExited };
+  }
+}

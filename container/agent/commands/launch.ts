@@ -1,0 +1,92 @@
+import { existsSync, writeSync } from "node:fs";
+import type { Subprocess } from "bun";
+import { LIMITS } from "../../../src/protocol/limits.ts";
+import { resolveFrom } from "../../../src/protocol/paths.ts";
+import { BASH, requireDirectory, type Variables, withEnv, workspace } from "../environment.ts";
+import { MemoryFile } from "../linux/descriptors.ts";
+import { codeOf } from "../linux/libc.ts";
+import type { Mark } from "../linux/marks.ts";
+import { exitCodeOf, spawnMarked } from "../linux/spawn.ts";
+import type { Launcher, Program } from "./job.ts";
+import { COMMAND_VARIABLE, envScript, quote } from "./script.ts";
+
+/** Where a new process begins: a directory and variables, and for a session a script that brings its state. */
+export interface Origin {
+  cwd: string;
+  variables: Variables;
+  script?: Buffer;
+}
+
+type SpawnOptions = Parameters<typeof spawnMarked>[2];
+
+/** Starts bash, which first reads `script`. BASH_ENV carries it, so that no argument limit applies. */
+function spawnAfterScript(script: Buffer, args: string[], mark: Mark, options: SpawnOptions): Subprocess {
+  const inner = new MemoryFile().write(script);
+  const ownFile = envScript({ BASH_ENV: options.env?.BASH_ENV ?? null });
+  const outer = new MemoryFile().write(Buffer.from(`${ownFile}{ . ${inner.path}; } >/dev/null 2>&1\n`));
+  const close = (): void => {
+    inner.close();
+    outer.close();
+  };
+  try {
+    const child = spawnMarked([BASH, "--norc", ...args], mark, {
+      ...options,
+      argv0: "bash",
+      env: { ...options.env, BASH_ENV: outer.path },
+    });
+    void child.exited.finally(close);
+    return child;
+  } catch (error) {
+    close();
+    throw error;
+  }
+}
+
+/** Starts `program` in a process of its own, which sees the origin's state and cannot change it. */
+export function spawnProgram(program: Program, origin: Origin, mark: Mark, io: SpawnOptions): Subprocess {
+  const { command = "", argv, env = {} } = program;
+  const home = workspace();
+  const wanted = program.cwd && requireDirectory(resolveFrom(origin.cwd, program.cwd));
+  const cwd = wanted || (existsSync(origin.cwd) ? origin.cwd : home);
+  const options = { ...io, cwd, env: { ...withEnv(origin.variables, env), PWD: cwd } };
+  const tooLong = Buffer.byteLength(command) > LIMITS.argumentBytes;
+
+  if (!origin.script && !tooLong) {
+    if (argv) return spawnMarked(argv, mark, options);
+    return spawnMarked([BASH, "--norc", "-c", "--", command], mark, { ...options, argv0: "bash" });
+  }
+  const script = Buffer.concat([
+    origin.script ?? Buffer.alloc(0),
+    Buffer.from(`${envScript(env)}${wanted ? `\\builtin cd -- ${quote(wanted)}\n` : ""}`),
+    Buffer.from(tooLong ? `${COMMAND_VARIABLE}=${quote(command)}\n` : ""),
+  ]);
+  if (argv) return spawnAfterScript(script, ["-c", '{ set +x; } 2>&-; exec -- "$@"', "bash", ...argv], mark, options);
+  return spawnAfterScript(script, ["-c", "--", tooLong ? `eval -- "$${COMMAND_VARIABLE}"` : command], mark, options);
+}
+
+/** What a shell says and returns when a program cannot be run. */
+const CANNOT_RUN: Record<string, [exitCode: number, reason: string]> = {
+  ENOENT: [127, "command not found"],
+  ENOTDIR: [127, "command not found"],
+  EACCES: [126, "Permission denied"],
+  EISDIR: [126, "Is a directory"],
+  ENOEXEC: [126, "cannot execute: Exec format error"],
+  ENAMETOOLONG: [126, "File name too long"],
+  E2BIG: [126, "Argument list too long"],
+  EAGAIN: [126, "cannot start: too many processes"],
+  ENOMEM: [126, "cannot start: out of memory"],
+};
+
+export function ownProcess(program: Program, origin: Origin): Launcher {
+  return (mark, fds) => {
+    try {
+      const child = spawnProgram(program, origin, mark, { stdio: fds });
+      return { pid: child.pid, ended: exitCodeOf(child).then((exitCode) => ({ exitCode })) };
+    } catch (error) {
+      const failure = program.argv?.[0] === "" ? CANNOT_RUN.ENOENT : CANNOT_RUN[codeOf(error) ?? ""];
+      if (!failure) throw error;
+      writeSync(fds[2], `${(program.argv?.[0] ?? "bash").slice(0, 1024)}: ${failure[1]}\n`);
+      return { pid: 0, ended: Promise.resolve({ exitCode: failure[0] }) };
+    }
+  };
+}

@@ -1,0 +1,98 @@
+import type { CommandInput, Outcome, ProcessInfo, StreamName } from "../../../src/protocol/commands.ts";
+import { LIMITS } from "../../../src/protocol/limits.ts";
+import { endAll, signalAll } from "../linux/signals.ts";
+import { type Captured, Tail } from "./capture.ts";
+import { Job } from "./job.ts";
+import { ownProcess } from "./launch.ts";
+import { quote } from "./script.ts";
+import type { Place } from "./sessions.ts";
+import type { Sink, Stdin } from "./stdio.ts";
+
+export const KILL_GRACE_MS = 5000;
+const KILLED_CODES = [137, 143];
+const COMMAND_SHOWN = 16_384;
+
+/** A job that no call waits for, with a name and a bounded log. */
+export class BackgroundProcess {
+  readonly done: Promise<Outcome>;
+  readonly #job: Job;
+  readonly #log = new Tail(LIMITS.logBytes);
+  readonly #followers = new Set<Sink>();
+  readonly #facts: Pick<ProcessInfo, "command" | "session" | "startedAt">;
+  #end: { outcome: Outcome; at: string } | undefined;
+  #signalled = false;
+
+  constructor(
+    readonly id: string,
+    input: CommandInput,
+    place: Place,
+    stdin: Stdin | undefined,
+  ) {
+    const words = input.argv?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quote(word)));
+    const command = (input.command ?? words?.join(" ") ?? "").slice(0, COMMAND_SHOWN);
+    this.#facts = { command, session: input.session, startedAt: new Date().toISOString() };
+    const sink: Sink = (stream, bytes) => this.#record(stream, bytes);
+    const options = { scope: place.scope, stdin, sink, lateSink: sink, timeoutMs: input.timeoutMs };
+    this.#job = new Job(ownProcess(input, place.origin), options);
+    this.done = this.#job.done.then((outcome) => {
+      this.#end = { outcome, at: new Date().toISOString() };
+      return outcome;
+    });
+  }
+
+  get running(): boolean {
+    return this.#end === undefined;
+  }
+
+  get hasSurvivors(): boolean {
+    return signalAll(this.#job.owns, 0) > 0;
+  }
+
+  get fed(): Promise<unknown> | undefined {
+    return this.#job.fed;
+  }
+
+  get info(): ProcessInfo {
+    const known = { id: this.id, pid: this.#job.pid, ...this.#facts };
+    if (!this.#end) return { ...known, status: "running" };
+    const { exitCode, timedOut } = this.#end.outcome;
+    const killed = timedOut || KILLED_CODES.includes(exitCode) || (this.#signalled && exitCode > 128);
+    const status = exitCode === 0 ? "completed" : killed ? "killed" : "failed";
+    return { ...known, status, exitCode, timedOut, endedAt: this.#end.at };
+  }
+
+  get logs(): Captured {
+    return { stdout: this.#log.bytes("stdout"), stderr: this.#log.bytes("stderr"), truncated: this.#log.truncated };
+  }
+
+  /** Replays the log to `sink`, and then gives it all that follows until `signal` aborts. */
+  follow(sink: Sink, signal: AbortSignal): void {
+    for (const { stream, bytes } of this.#log.pieces()) void sink(stream, bytes);
+    if (signal.aborted) return;
+    this.#followers.add(sink);
+    signal.addEventListener("abort", () => this.#followers.delete(sink));
+  }
+
+  signal(signal: number): void {
+    this.#signalled = true;
+    signalAll(this.#job.owns, signal);
+  }
+
+  /** Also ends what a finished process left behind. */
+  async kill(): Promise<void> {
+    this.#signalled = true;
+    await endAll(this.#job.owns, KILL_GRACE_MS);
+    await this.settled();
+  }
+
+  /** Waits for the end to be recorded, but not for a follower that has stopped reading. */
+  async settled(): Promise<void> {
+    await Promise.race([this.done, Bun.sleep(250)]);
+  }
+
+  #record(stream: StreamName, bytes: Uint8Array): ReturnType<Sink> {
+    this.#log.push(stream, bytes);
+    const waits = Array.from(this.#followers, (follower) => follower(stream, bytes)).filter(Boolean);
+    return waits.length > 0 ? Promise.all(waits) : undefined;
+  }
+}

@@ -1,0 +1,76 @@
+import { mkdirSync } from "node:fs";
+import { randomName } from "../../../src/protocol/bytes.ts";
+import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
+import { fileError } from "../../../src/protocol/file-errors.ts";
+import type { fileOperations, WatchEvent, WatchInput } from "../../../src/protocol/files.ts";
+import { MiB } from "../../../src/protocol/limits.ts";
+import type { Handlers } from "../../../src/protocol/serve.ts";
+import type { Sessions } from "../commands/sessions.ts";
+import { EventStream } from "../events.ts";
+import { codeOf } from "../linux/libc.ts";
+import { readArchive, writeArchive } from "./archive.ts";
+import { ChangeTrackers } from "./changes.ts";
+import { describe, list, move, remove } from "./directories.ts";
+import { gitClone } from "./git.ts";
+import { readFile } from "./read.ts";
+import { Watcher } from "./watcher.ts";
+import { writeFile } from "./write.ts";
+
+const WATCH_BACKLOG = 16 * MiB;
+
+/** Runs an operation on `path`, and turns a system call's failure into an error that names both. */
+async function onPath<T>(path: string, operation: (path: string) => T | Promise<T>): Promise<T> {
+  try {
+    return await operation(path);
+  } catch (error) {
+    if (error instanceof SandloftError) throw error;
+    throw fileError(codeOf(error) ?? "", path, messageOf(error));
+  }
+}
+
+function watch(path: string, input: WatchInput, request: Request): Response {
+  const watcher = new Watcher(path, input, (event) => {
+    if (event.type === "stopped") events.end(event);
+    else if (events.backlog < WATCH_BACKLOG) void events.send(event);
+    else events.end({ type: "stopped", reason: "Changes came faster than they were read." });
+  });
+  const events = new EventStream<WatchEvent>(request);
+  events.signal.addEventListener("abort", () => watcher.close());
+  void events.send({ type: "watching", path, watchId: `watch-${randomName(10)}` });
+  return events.response();
+}
+
+export function fileHandlers(sessions: Sessions): Handlers<typeof fileOperations> {
+  const trackers = new ChangeTrackers();
+  const at = <T>(input: { path: string; session?: string }, operation: (path: string) => T | Promise<T>): Promise<T> =>
+    onPath(sessions.resolve(input.path, input.session), operation);
+
+  return {
+    readFile: (input, request) => at(input, (path) => readFile(path, request)),
+    writeFile: (input, request) =>
+      at(input, async (path) => ({
+        path,
+        size: await writeFile(path, request, input.mode ? Number.parseInt(input.mode, 8) : undefined),
+      })),
+    deleteFile: (input) => at(input, (path) => remove(path, input.recursive ?? false)),
+    stat: (input) => at(input, (path) => describe(path, input.follow ?? false)),
+    listDirectory: (input) =>
+      at(input, async (path) => ({ path, entries: await list(path, input.recursive ?? false, input.hidden ?? true) })),
+    makeDirectory: (input) =>
+      at(input, (path) => {
+        mkdirSync(path, { recursive: input.recursive ?? false });
+        return { path };
+      }),
+    move: ({ from, to, session }) =>
+      at({ path: from, session }, async (path) => ({ path: await move(path, sessions.resolve(to, session)) })),
+    readArchive: (input) => at(input, (path) => readArchive(path, input)),
+    writeArchive: (input, request) =>
+      at(input, async (path) => {
+        await writeArchive(path, request, input.replace ?? false);
+        return { path };
+      }),
+    watch: (input, request) => at(input, (path) => watch(path, input, request)),
+    checkChanges: (input) => at(input, (path) => trackers.check(path, input, input.since)),
+    gitClone: (input, request) => gitClone(input, sessions, request.signal),
+  };
+}

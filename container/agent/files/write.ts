@@ -1,0 +1,96 @@
+import * as fs from "node:fs";
+import { dirname } from "node:path";
+import { randomName } from "../../../src/protocol/bytes.ts";
+import { SandloftError } from "../../../src/protocol/errors.ts";
+import { fileError } from "../../../src/protocol/file-errors.ts";
+import { resolveFrom } from "../../../src/protocol/paths.ts";
+import { codeOf } from "../linux/libc.ts";
+
+const UPLOAD_PREFIX = `.sandloft-${randomName(8)}-`;
+let uploads = 0;
+
+export function uploadName(replaces: boolean): string {
+  return `${UPLOAD_PREFIX}${uploads++}${replaces ? "r" : ""}`;
+}
+
+/** A file that is still arriving. Saves, listings and watches pass over it. */
+export function isUpload(name: string): boolean {
+  return name.startsWith(UPLOAD_PREFIX);
+}
+
+/** Whether an upload is for a file that existed before it. */
+export function isReplacement(name: string): boolean {
+  return name.endsWith("r");
+}
+
+/** Where a chain of symlinks ends, even if nothing is there yet: a write goes through a link, and keeps it. */
+function followLinks(path: string): { target: string; existing: fs.Stats | undefined } {
+  let target = path;
+  for (let hops = 0; hops < 40; hops++) {
+    const existing = fs.lstatSync(target, { throwIfNoEntry: false });
+    if (!existing?.isSymbolicLink()) return { target, existing };
+    target = resolveFrom(dirname(target), fs.readlinkSync(target));
+  }
+  throw fileError("ELOOP", path);
+}
+
+export function makeDirectories(path: string): void {
+  try {
+    fs.mkdirSync(path, { recursive: true });
+  } catch (error) {
+    throw codeOf(error) === "EEXIST" ? fileError("ENOTDIR", path) : error;
+  }
+}
+
+async function copy(body: Request["body"], fd: number): Promise<number> {
+  let size = 0;
+  for await (const bytes of body ?? []) {
+    for (let done = 0; done < bytes.length; ) done += fs.writeSync(fd, bytes, done);
+    size += bytes.length;
+  }
+  return size;
+}
+
+async function writeInPlace(path: string, body: Request["body"]): Promise<number> {
+  const fd = fs.openSync(path, fs.constants.O_WRONLY | fs.constants.O_TRUNC | fs.constants.O_NONBLOCK);
+  try {
+    return await copy(body, fd);
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/** Gives the size written. Until the last byte has come, the path holds what it held before. */
+export async function writeFile(path: string, request: Request, mode: number | undefined): Promise<number> {
+  const { target, existing } = followLinks(path);
+  if (existing?.isDirectory() || path.endsWith("/")) throw fileError("EISDIR", path);
+  if (existing?.isFIFO() || existing?.isSocket()) {
+    throw new SandloftError("NOT_REGULAR_FILE", `${path} is a pipe or socket. Write to it with a command.`, { path });
+  }
+  if (existing && (!existing.isFile() || /^\/(proc|sys)\//.test(target))) return writeInPlace(target, request.body);
+
+  if (!existing) makeDirectories(dirname(target));
+  const upload = `${dirname(target)}/${uploadName(existing !== undefined)}`;
+  const fd = fs.openSync(upload, "wx");
+  try {
+    const size = await copy(request.body, fd);
+    request.signal.throwIfAborted();
+    if (existing) fs.fchownSync(fd, existing.uid, existing.gid);
+    const wanted = mode ?? existing?.mode;
+    if (wanted !== undefined) fs.fchmodSync(fd, wanted & 0o7777);
+    try {
+      fs.renameSync(upload, target);
+    } catch (error) {
+      // A mount point, as /etc/hosts is under Docker, can be written but not replaced.
+      if (codeOf(error) !== "EBUSY") throw error;
+      await writeInPlace(target, Bun.file(upload).stream());
+      fs.unlinkSync(upload);
+    }
+    return size;
+  } catch (error) {
+    fs.rmSync(upload, { force: true });
+    throw error;
+  } finally {
+    fs.closeSync(fd);
+  }
+}

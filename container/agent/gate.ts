@@ -1,0 +1,67 @@
+import { errorResponse, SandloftError } from "../../src/protocol/errors.ts";
+import { HEADER, type Refusal } from "../../src/protocol/wire.ts";
+import { isRunning } from "./commands/job.ts";
+import { isShell } from "./commands/shell.ts";
+import { type LiveProcess, liveProcesses } from "./linux/marks.ts";
+import { askToEnd, signalAll } from "./linux/signals.ts";
+
+/** How long processes have to finish their writes before the last save. */
+const GRACE_MS = 3000;
+
+/** Says that a call was not begun. The object mends the cause and sends it again. */
+export function refusal(reason: Refusal): Response {
+  return new Response(null, { status: 409, headers: { [HEADER.refused]: reason } });
+}
+
+/** Lets calls in only while the disk holds the saved files, and a later save will see what the calls do. */
+export class Gate {
+  /** The object has restored this very process's disk. */
+  opened = false;
+  /** The platform has sent SIGTERM. */
+  leaving = false;
+  /** The last save is under way. */
+  frozen = false;
+  #calls = 0;
+
+  constructor(private readonly onFirstOpen: () => void = () => {}) {}
+
+  open(): void {
+    if (this.opened) return;
+    this.opened = true;
+    this.onFirstOpen();
+  }
+
+  async admit(request: Request, answer: () => Response | Promise<Response>): Promise<Response> {
+    if (!this.opened) return refusal("not-restored");
+    if (this.frozen) return refusal("stopping");
+    this.#calls++;
+    try {
+      const response = await answer();
+      // The last save may have passed its files already, so it must not be acknowledged.
+      if (!this.frozen || request.method === "GET") return response;
+      const message = "The sandbox was put to sleep during this call. Check what it did, and call again.";
+      return errorResponse(new SandloftError("OPERATION_INTERRUPTED", message));
+    } finally {
+      this.#calls--;
+    }
+  }
+
+  report(): { quiet: boolean; leaving: boolean } {
+    const idle = ({ pid, mark }: LiveProcess): boolean => isShell(pid) && !isRunning(mark ?? 0);
+    return { quiet: this.#calls === 0 && liveProcesses().every(idle), leaving: this.leaving };
+  }
+
+  async freeze(): Promise<void> {
+    this.frozen = true;
+    // An interactive shell ignores SIGTERM, and would use up the whole grace.
+    signalAll(({ leadsTerminal }) => leadsTerminal, "SIGHUP");
+    if (await askToEnd(() => true, GRACE_MS)) return;
+    // Twice, for a child that was forked between the listing and the signal.
+    for (let pass = 0; pass < 2; pass++) signalAll(() => true, "SIGSTOP");
+  }
+
+  thaw(): void {
+    if (this.frozen) signalAll(() => true, "SIGCONT");
+    this.frozen = false;
+  }
+}

@@ -1,0 +1,82 @@
+import { mkdirSync } from "node:fs";
+import type { Hono } from "hono";
+import { streamOf } from "../../../src/protocol/bytes.ts";
+import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
+import {
+  type AgentStatus,
+  type OpenRequest,
+  type SaveRequest,
+  type Selection,
+  SYNC_PATH,
+} from "../../../src/protocol/sync.ts";
+import type { Environment } from "../environment.ts";
+import { type Gate, refusal } from "../gate.ts";
+import { codeOf } from "../linux/libc.ts";
+import { Pace } from "../pace.ts";
+import { largestDirectories, scan } from "./scan.ts";
+import { Trees } from "./trees.ts";
+
+async function restoring<T>(work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    if (error instanceof SandloftError) throw error;
+    const remedy = codeOf(error) === "ENOSPC" ? ' Choose a larger "size".' : "";
+    throw new SandloftError("RESTORE_FAILED", `The saved files could not be written: ${messageOf(error)}.${remedy}`);
+  }
+}
+
+/** The object is the only caller, so its requests are taken as they come. What it stored is not. */
+export function serveSync(app: Hono<{ Bindings: object }>, gate: Gate, environment: Environment): void {
+  const trees = new Trees();
+  const bodyOf = (request: Request): AsyncIterable<Uint8Array> => request.body ?? new Blob([]).stream();
+
+  app.post(SYNC_PATH.status, () => {
+    const status: AgentStatus = { opened: gate.opened, placementId: process.env.CLOUDFLARE_PLACEMENT_ID ?? null };
+    return Response.json(status);
+  });
+  app.post(SYNC_PATH.plan, async ({ req }) => Response.json(await restoring(trees.plan(bodyOf(req.raw)))));
+  app.post(SYNC_PATH.restore, async ({ req }) => {
+    await restoring(trees.restore(bodyOf(req.raw), !gate.opened));
+    return Response.json({});
+  });
+  app.post(SYNC_PATH.open, async ({ req }) => {
+    const { env, roots, first } = await req.json<OpenRequest>();
+    if (!first && !gate.opened) return refusal("not-restored");
+    environment.set(env);
+    for (const root of roots) {
+      try {
+        mkdirSync(root, { recursive: true });
+      } catch {
+        // A kept path may be a file. Anything worse shows where the path is used.
+      }
+    }
+    gate.open();
+    return Response.json({});
+  });
+  app.post(SYNC_PATH.save, async ({ req }) => {
+    const request = await req.json<SaveRequest>();
+    const parent = gate.opened ? trees.parentOf(request) : undefined;
+    if (!parent) return refusal("not-restored");
+    const abandoned = new AbortController();
+    const frames = trees.save(
+      parent,
+      request,
+      () => gate.report(),
+      AbortSignal.any([abandoned.signal, req.raw.signal]),
+    );
+    return new Response(streamOf(frames, () => abandoned.abort()));
+  });
+  app.post(SYNC_PATH.freeze, async () => {
+    await gate.freeze();
+    return Response.json({});
+  });
+  app.post(SYNC_PATH.thaw, () => {
+    gate.thaw();
+    return Response.json({});
+  });
+  app.post(SYNC_PATH.largest, async ({ req }) => {
+    const selection = await req.json<Selection>();
+    return Response.json(largestDirectories(await scan(selection, new Pace()), selection.roots));
+  });
+}

@@ -1,0 +1,36 @@
+import { decodeText } from "../../src/protocol/bytes.ts";
+import type { Outcome } from "../../src/protocol/commands.ts";
+import { SandloftError } from "../../src/protocol/errors.ts";
+import { Capture } from "./commands/capture.ts";
+import { Job, type JobOptions, type Program } from "./commands/job.ts";
+import { ownProcess } from "./commands/launch.ts";
+import type { Place } from "./commands/sessions.ts";
+import { IMAGE_ENV } from "./environment.ts";
+import { newScope } from "./linux/marks.ts";
+
+const OUTPUT_BYTES = 2048;
+const AGENT: Pick<Place, "scope" | "origin"> = { scope: newScope(), origin: { cwd: "/", variables: IMAGE_ENV } };
+
+export function requireTool(name: string): string {
+  const path = Bun.which(name);
+  if (!path)
+    throw new SandloftError("NOT_SUPPORTED", `This needs ${name}, which the image lacks. Add it to the Dockerfile.`);
+  return path;
+}
+
+type ToolOptions = Pick<Program, "cwd" | "env"> &
+  Pick<JobOptions, "stdin" | "timeoutMs" | "signal"> & { place?: Place };
+
+/** Runs a program for the agent's own ends, and gives enough of its output for an error message. */
+export async function runTool(
+  argv: string[],
+  options: ToolOptions = {},
+): Promise<Outcome & Record<"stdout" | "stderr", string>> {
+  const { scope, origin } = options.place ?? AGENT;
+  const program = { ...options, argv: argv.with(0, requireTool(argv[0] as string)) };
+  const capture = new Capture(OUTPUT_BYTES);
+  const job = new Job(ownProcess(program, origin), { ...options, scope, sink: capture.sink });
+  const [outcome] = await Promise.all([job.done, job.fed]);
+  const { stdout, stderr } = capture.result();
+  return { ...outcome, stdout: decodeText(stdout).trim(), stderr: decodeText(stderr).trim() };
+}

@@ -1,0 +1,252 @@
+import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { validate } from "../protocol/operation.ts";
+import { type SettingsPatch, settingsPatch } from "../protocol/settings.ts";
+import { SANDBOX_ORIGIN } from "../sandbox/address.ts";
+import type { Creation } from "../sandbox/configuration.ts";
+import type { Host, StartOptions, StopParams } from "../sandbox/host.ts";
+import { core, SandboxObject } from "../sandbox/object.ts";
+import { fetchPort, waitForPort } from "../sandbox/ports.ts";
+import { sandboxRoutes } from "../sandbox/routes.ts";
+import { SandboxApi } from "../sdk/sandbox.ts";
+import { type StoredOptions, timeoutsOf } from "./options.ts";
+import { Schedules } from "./schedules.ts";
+import { invalid, translate, translating } from "./translate.ts";
+import type { ContainerState, ContainerTimeouts, Schedule } from "./types.ts";
+
+export const inside = Symbol("inside");
+
+/** What the classes that extend this one share, out of the way of a user's subclass. */
+export interface Inside {
+  /** Creates the sandbox when a call needs one. */
+  api: SandboxApi;
+  /** Remembers options for the creation, and says whether the sandbox exists already. */
+  expect(options: StoredOptions): boolean;
+  ensure(): Promise<void>;
+}
+
+interface StartConfig {
+  envVars?: Record<string, string>;
+  entrypoint?: string[];
+  enableInternet?: boolean;
+}
+
+interface HostRecord {
+  containerTimeouts?: ContainerTimeouts;
+}
+
+const OUTBOUND_FIELDS = [
+  "allowedHosts",
+  "deniedHosts",
+  "interceptHttps",
+  "outbound",
+  "outboundByHost",
+  "outboundHandlers",
+];
+
+/** What 0.x's Sandbox inherited from the Container class: fields, hooks, timers and requests to ports. */
+export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
+  defaultPort = 3000;
+  requiredPorts?: number[];
+  sleepAfter: string | number = "10m";
+  envVars: Record<string, string> = {};
+  entrypoint?: string[];
+  enableInternet = true;
+  /** Defaults for the other settings of this class's sandboxes, such as `persist` and `destroyAfter`. */
+  sandboxSettings: SettingsPatch = {};
+
+  readonly [inside]: Inside;
+  readonly #schedules: Schedules;
+  #expected: StoredOptions = {};
+  #nextStart: StartConfig = {};
+  #defaults: { from: [unknown, unknown]; settings: SettingsPatch } | undefined;
+
+  constructor(ctx: DurableObjectState, env: Env) {
+    // A subclass's fields are set after this constructor, so each is read only when it is needed.
+    const host: Host = {
+      defaults: () => this.#classDefaults(),
+      startOptions: () => this.#startOptions(),
+      onStart: async () => this.onStart(),
+      onStop: async (params) => this.onStop(params),
+      onError: async (error) => void (await this.onError(error instanceof SandloftError ? translate(error) : error)),
+      onIdle: () => this.onActivityExpired(),
+      nextAlarm: () => this.#schedules.nextAt,
+      onAlarm: () =>
+        this.#schedules.startDue(
+          async (task) => Reflect.apply(Reflect.get(this, task.callback), this, [task.payload, task]),
+          () => this.#exists,
+        ),
+    };
+    super(ctx, env, host);
+    this.#schedules = new Schedules(ctx.storage.sql);
+    const bindings = { core: this[core], creation: (): Creation => this.#creation() };
+    this[inside] = {
+      api: new SandboxApi(
+        async (path, init) => sandboxRoutes.fetch(new Request(SANDBOX_ORIGIN + path, init), bindings),
+        translate,
+      ),
+      expect: (options) => {
+        this.#expected = this.#exists ? {} : { ...this.#expected, ...options };
+        return this.#exists;
+      },
+      ensure: async () => void (await translating(() => this[core].configuration.create(this.#creation()))),
+    };
+  }
+
+  /** Runs after each start, with the files restored. It may call the sandbox, and other calls wait for it. */
+  onStart(): void | Promise<void> {}
+
+  onStop(_params: StopParams): void | Promise<void> {}
+
+  /** Runs when the container fails to start. */
+  onError(error: unknown): unknown {
+    return console.error(`The container did not start: ${messageOf(error)}`);
+  }
+
+  /** Runs when the idle time is up. An override that does not stop the sandbox keeps it awake. */
+  onActivityExpired(): Promise<void> {
+    return this[core].clock.sleepIfIdle();
+  }
+
+  async start(config: StartConfig = {}): Promise<void> {
+    this.#nextStart = config;
+    try {
+      await this[inside].api.call("wake", {});
+    } finally {
+      this.#nextStart = {};
+    }
+  }
+
+  async startAndWaitForPorts(
+    first?:
+      | number
+      | number[]
+      | { ports?: number | number[]; cancellationOptions?: ContainerTimeouts; startOptions?: StartConfig },
+    cancellationOptions?: ContainerTimeouts,
+    startOptions?: StartConfig,
+  ): Promise<void> {
+    const all =
+      typeof first === "object" && !Array.isArray(first) ? first : { ports: first, cancellationOptions, startOptions };
+    await this.start(all.startOptions);
+    const timeoutMs = all.cancellationOptions?.portReadyTimeoutMS ?? this.#timeouts.agentTimeoutMs;
+    for (const port of [all.ports ?? this.requiredPorts ?? []].flat()) {
+      await translating(() => waitForPort(this[core].parts, port, timeoutMs));
+    }
+  }
+
+  /** Saves and stops. Whatever the signal, processes get SIGTERM and a short grace. */
+  async stop(_signal?: string | number): Promise<void> {
+    if (this.#exists) await this[inside].api.call("sleep", {});
+  }
+
+  /** Deletes the sandbox and all of this object's storage. The ID can be used again. */
+  async destroy(): Promise<void> {
+    if (this[core].parts.records.stored) await translating(() => this[core].lifecycle.destroy());
+  }
+
+  renewActivityTimeout(): void {
+    this[core].parts.activity.touch();
+  }
+
+  async getState(): Promise<ContainerState> {
+    const record = this[core].parts.records.live;
+    if (!record) return { status: "stopped", lastChange: Date.now() };
+    const { exitCode, stateSince: lastChange } = record;
+    const { state } = this[core].info;
+    if (state === "asleep" && exitCode !== undefined) return { status: "stopped_with_code", lastChange, exitCode };
+    return {
+      status: ({ starting: "running", running: "healthy", stopping: "stopping", asleep: "stopped" } as const)[state],
+      lastChange,
+    };
+  }
+
+  async getContainerPlacementId(): Promise<string | null | undefined> {
+    return this[core].parts.records.live?.placementId;
+  }
+
+  /** Sends a request to a port, waking the sandbox first. */
+  async containerFetch(
+    input: Request | string | URL,
+    portOrInit?: number | RequestInit,
+    laterPort?: number,
+  ): Promise<Response> {
+    const port = (typeof portOrInit === "number" ? portOrInit : laterPort) ?? this.defaultPort;
+    const init = typeof portOrInit === "object" ? portOrInit : undefined;
+    const request =
+      input instanceof Request && !init
+        ? input
+        : new Request(input instanceof Request ? input : new URL(input, "http://container"), init);
+    const { parts, lifecycle } = this[core];
+    await this[inside].ensure();
+    return translating(async () => {
+      if (!lifecycle.isReady) {
+        await parts.activity.during(() => lifecycle.ready());
+        // The image's CMD or onStart may have only just begun the server.
+        await waitForPort(parts, port, this.#timeouts.agentTimeoutMs);
+      }
+      return fetchPort(parts, port, request);
+    });
+  }
+
+  /** Calls this object's method `callback` with `payload`: at a time, or after a number of seconds. */
+  async schedule<T = string>(when: Date | number, callback: string, payload?: T): Promise<Schedule<T>> {
+    if (!Number.isFinite(Number(when))) throw invalid("The time to schedule must be a Date or a number of seconds.");
+    if (typeof Reflect.get(this, callback) !== "function") throw invalid(`this.${callback} is not a function.`);
+    await this[inside].ensure();
+    const task = this.#schedules.add(when, callback, payload as T);
+    this[core].clock.arm();
+    return task;
+  }
+
+  async listSchedules<T = string>(callback: string): Promise<Schedule<T>[]> {
+    return this.#exists ? this.#schedules.where("callback", callback) : [];
+  }
+
+  async getSchedule<T = string>(taskId: string): Promise<Schedule<T> | undefined> {
+    return this.#exists ? this.#schedules.where<T>("id", taskId)[0] : undefined;
+  }
+
+  deleteSchedules(callback: string): void {
+    if (this.#exists) this.#schedules.delete("callback", callback);
+  }
+
+  get #exists(): boolean {
+    return this[core].parts.records.live !== undefined;
+  }
+
+  get #timeouts(): ReturnType<typeof timeoutsOf> {
+    return timeoutsOf((this[core].parts.records.live?.host as HostRecord | undefined)?.containerTimeouts, this.env);
+  }
+
+  #creation(): Creation {
+    const { from, containerTimeouts, ...settings } = this.#expected;
+    return { settings, from, host: { containerTimeouts } satisfies HostRecord };
+  }
+
+  #classDefaults(): SettingsPatch {
+    const { sleepAfter, sandboxSettings } = this;
+    if (this.#defaults?.from[0] !== sleepAfter || this.#defaults.from[1] !== sandboxSettings) {
+      this.#defaults = {
+        from: [sleepAfter, sandboxSettings],
+        settings: validate(settingsPatch, { sleepAfter, ...sandboxSettings }),
+      };
+    }
+    return this.#defaults.settings;
+  }
+
+  #startOptions(): StartOptions {
+    // Starting without a network rule that the class asks for would leave its sandboxes open.
+    const rule = OUTBOUND_FIELDS.find((name) => Reflect.get(this, name) || Reflect.get(this.constructor, name));
+    if (rule) {
+      throw new SandloftError(
+        "NOT_SUPPORTED",
+        `Sandloft does not support "${rule}". To cut a sandbox off, set enableInternet = false.`,
+      );
+    }
+    const {
+      envVars = this.envVars,
+      entrypoint = this.entrypoint,
+      enableInternet = this.enableInternet,
+    } = this.#nextStart;
+    return { env: envVars, entrypoint, enableInternet, ...this.#timeouts };
+  }
+}

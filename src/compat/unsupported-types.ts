@@ -1,0 +1,53 @@
+// Types of the 0.x features that throw NOT_SUPPORTED, or of their errors, so that code which names them still compiles.
+
+export interface CodeContext {
+  readonly id: string;
+  readonly language: string;
+  readonly cwd: string;
+  readonly createdAt: Date;
+  readonly lastUsed: Date;
+}
+export type CreateContextOptions = Record<string, unknown>;
+export type RunCodeOptions = Record<string, unknown>;
+export type ExecutionCallbacks = Record<string, unknown>;
+export type ExecutionResult = Record<string, unknown>;
+
+export type BucketProvider = "r2" | "s3" | "gcs";
+export interface BucketCredentials {
+  accessKeyId: string;
+  secretAccessKey: string;
+}
+export interface LocalMountBucketOptions {
+  localBucket: true;
+  prefix?: string;
+  readOnly?: boolean;
+}
+export interface RemoteMountBucketOptions extends Omit<LocalMountBucketOptions, "localBucket"> {
+  endpoint?: string;
+  provider?: BucketProvider;
+  credentials?: BucketCredentials;
+  credentialProxy?: boolean;
+  s3fsOptions?: string[];
+}
+export type MountBucketOptions = LocalMountBucketOptions | RemoteMountBucketOptions;
+
+export interface TunnelOptions {
+  name?: string;
+}
+export interface QuickTunnelInfo {
+  id: string;
+  port: number;
+  url: string;
+  hostname: string;
+  createdAt: string;
+}
+export type NamedTunnelInfo = QuickTunnelInfo & { name: string };
+export type TunnelInfo = QuickTunnelInfo & TunnelOptions;
+
+export type ContainerUnavailableReason = string;
+export type ContainerUnavailableContext = { reason: ContainerUnavailableReason; retryable: boolean };
+export type OperationInterruptedReason =
+  "runtime_replaced" | "transport_disposed" | "sandbox_lifetime_changed" | "recovery_exhausted";
+export type OperationInterruptedContext = { reason: OperationInterruptedReason; admitted: boolean; retryable: boolean };
+export type RPCTransportErrorKind = string;
+export type RPCTransportContext = { kind: RPCTransportErrorKind };

@@ -1,0 +1,77 @@
+import type { SandboxEvent, SandboxInfo, SaveResult } from "../protocol/control.ts";
+import type { Checkpoint, Diff, Verification } from "../protocol/history.ts";
+import type { SettingsPatch } from "../protocol/settings.ts";
+import type { TemplateInfo } from "../protocol/shelves.ts";
+import { core } from "../sandbox/object.ts";
+import { Lock } from "../sandbox/waiting.ts";
+import * as backups from "./backups.ts";
+import { ContainerBase, inside } from "./container.ts";
+import { shelvesOf } from "./shelves.ts";
+import type { BackupOptions, DirectoryBackup, RestoreBackupResult } from "./types.ts";
+
+/** The methods that keep files: saves, checkpoints, copies and backups. */
+export class WorkspaceBase<Env = unknown> extends ContainerBase<Env> {
+  readonly #backups = new Lock();
+
+  /** Null if the sandbox has not been created. Wakes nothing. */
+  async getInfo(): Promise<SandboxInfo | null> {
+    return this[core].parts.records.live ? this[core].info : null;
+  }
+
+  async listEvents(): Promise<SandboxEvent[]> {
+    return this[core].parts.records.live ? this[core].parts.events.list() : [];
+  }
+
+  /** Resolves once the persisted directories are durable. */
+  save(): Promise<SaveResult> {
+    return this[inside].api.call("save", {});
+  }
+
+  createCheckpoint(options: { name?: string } = {}): Promise<Checkpoint & SaveResult> {
+    return this[inside].api.call("createCheckpoint", options);
+  }
+
+  async listCheckpoints(): Promise<Checkpoint[]> {
+    return this[core].parts.records.live ? this[core].parts.records.store.checkpoints.list() : [];
+  }
+
+  deleteCheckpoint(checkpoint: string): Promise<void> {
+    return this[inside].api.call("deleteCheckpoint", { checkpoint });
+  }
+
+  /** `undo` is a checkpoint of the state just before. */
+  restoreCheckpoint(checkpoint: string): Promise<{ restored: Checkpoint; undo: Checkpoint }> {
+    return this[inside].api.call("restoreCheckpoint", { checkpoint });
+  }
+
+  /** Without `to`, the difference up to now. */
+  diff(from: string, to?: string): Promise<Diff> {
+    return this[inside].api.call("diff", { from, to });
+  }
+
+  /** Makes an independent copy. Reach it with `getSandbox` and the ID in the result. */
+  fork(options: SettingsPatch & { id?: string; checkpoint?: string } = {}): Promise<SandboxInfo> {
+    return this[inside].api.call("fork", options);
+  }
+
+  createTemplate(name: string, options: { checkpoint?: string } = {}): Promise<TemplateInfo> {
+    const { peers, records } = this[core].parts;
+    return shelvesOf(peers.namespace).call("createTemplate", { ...options, name, sandbox: records.id });
+  }
+
+  refreshVolume(name: string): Promise<{ version: number }> {
+    return this[inside].api.call("refreshVolume", { name });
+  }
+
+  verify(): Promise<Verification> {
+    return this[inside].api.call("verify", {});
+  }
+
+  createBackup(options: BackupOptions): Promise<DirectoryBackup> {
+    return this.#backups.run(() => backups.createBackup(this[inside].api, Object(this.env).BACKUP_BUCKET, options));
+  }
+
+  restoreBackup(backup: DirectoryBackup): Promise<RestoreBackupResult> {
+    return this.#backups.run(() => backups.restoreBackup(this[inside].api, Object(this.env).BACKUP_BUCKET, backup));
+  }
+}

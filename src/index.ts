@@ -1,0 +1,33 @@
+import type { ExecutionSession } from "./compat/handles.ts";
+import type { Sandbox } from "./compat/sandbox.ts";
+
+export { ContainerProxy } from "@cloudflare/containers";
+export * from "./compat/errors.ts";
+export { getSandbox, proxyTerminal } from "./compat/get-sandbox.ts";
+export { isExecResult, isProcess, isProcessStatus } from "./compat/guards.ts";
+export type { ExecutionSession } from "./compat/handles.ts";
+export { Sandbox } from "./compat/sandbox.ts";
+export { getTemplates, getVolumes, type Templates, type Volumes } from "./compat/shelves.ts";
+export {
+  asyncIterableToSSEStream,
+  collectFile,
+  parseSSEStream,
+  responseToAsyncIterable,
+  streamFile,
+} from "./compat/streams.ts";
+export { isDurableObjectCodeUpdateReset, isPlatformTransientError } from "./compat/translate.ts";
+export type * from "./compat/types.ts";
+export type * from "./compat/unsupported-types.ts";
+export type { SandboxEvent, SandboxInfo, SaveResult } from "./protocol/control.ts";
+export type { Checkpoint, Diff, Verification } from "./protocol/history.ts";
+export type { Settings } from "./protocol/settings.ts";
+export type { TemplateInfo, VolumeInfo } from "./protocol/shelves.ts";
+export { proxyToSandbox } from "./sandbox/address.ts";
+export type { StopParams } from "./sandbox/host.ts";
+
+export type ISandbox = Omit<ExecutionSession, "id"> &
+  Pick<Sandbox, "createSession" | "getSession" | "deleteSession" | "wsConnect">;
+
+export interface SandboxEnv<S extends Rpc.DurableObjectBranded = Sandbox> {
+  Sandbox: DurableObjectNamespace<S>;
+}

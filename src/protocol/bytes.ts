@@ -1,0 +1,109 @@
+const encoder = new TextEncoder();
+const lenient = new TextDecoder("utf-8", { fatal: false, ignoreBOM: true });
+const strict = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+
+export type Bytes = Uint8Array<ArrayBuffer>;
+
+export function encodeText(text: string): Bytes {
+  return encoder.encode(text) as Bytes;
+}
+
+/** Keeps a BOM, and puts U+FFFD for what is not UTF-8. */
+export function decodeText(bytes: Uint8Array): string {
+  return lenient.decode(bytes);
+}
+
+/** Keeps a BOM, and gives nothing unless every byte is UTF-8. */
+export function decodeExact(bytes: Uint8Array): string | undefined {
+  try {
+    return strict.decode(bytes);
+  } catch {
+    return undefined;
+  }
+}
+
+export function concat(parts: readonly Uint8Array[]): Bytes {
+  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    whole.set(part, offset);
+    offset += part.length;
+  }
+  return whole;
+}
+
+/** How many bytes at the end begin a character whose rest has yet to come. */
+export function partialCharacter(bytes: Uint8Array): number {
+  for (let back = 1; back <= Math.min(3, bytes.length); back++) {
+    const byte = bytes[bytes.length - back] as number;
+    if (byte < 0x80) return 0;
+    if (byte >= 0xc0) return (byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : 2) > back ? back : 0;
+  }
+  return 0;
+}
+
+/** Takes the same time wherever the strings first differ. */
+export function secretsEqual(given: string, wanted: string): boolean {
+  let difference = given.length ^ wanted.length;
+  for (let i = 0; i < wanted.length; i++) difference |= given.charCodeAt(i) ^ wanted.charCodeAt(i);
+  return difference === 0;
+}
+
+/** Lower-case base 32, which suits a DNS label: five bits a character. */
+export function randomName(length: number): string {
+  const alphabet = "abcdefghijklmnopqrstuvwxyz234567";
+  return Array.from(crypto.getRandomValues(new Uint8Array(length)), (byte) => alphabet[byte % 32]).join("");
+}
+
+/** Reads a whole body, and stops at `limit` rather than trust a peer's Content-Length. */
+export async function readBounded(
+  message: Pick<Response, "body" | "headers" | "arrayBuffer">,
+  limit: number,
+  tooLarge: () => Error,
+): Promise<Bytes> {
+  const declared = message.headers.get("content-length");
+  if (declared !== null && !message.headers.has("content-encoding") && Number(declared) <= limit) {
+    return new Uint8Array(await message.arrayBuffer());
+  }
+  const parts: Uint8Array[] = [];
+  let size = 0;
+  for await (const part of message.body ?? []) {
+    size += part.length;
+    if (size > limit) throw tooLarge();
+    parts.push(part);
+  }
+  return concat(parts);
+}
+
+/**
+ * A stream that asks its source for more only when its reader does. `release` runs once, however the
+ * stream ends: a generator's own `finally` does not run if it never began, nor while it is waiting.
+ */
+export function streamOf(source: AsyncIterable<Uint8Array>, release?: () => void): ReadableStream<Uint8Array> {
+  const iterator = source[Symbol.asyncIterator]();
+  let open = true;
+  const end = (): void => {
+    if (open) release?.();
+    open = false;
+  };
+  return new ReadableStream<Uint8Array>(
+    {
+      async pull(controller) {
+        try {
+          const { done, value } = await iterator.next();
+          if (!open) return;
+          if (!done) return controller.enqueue(value);
+          controller.close();
+        } catch (error) {
+          controller.error(error);
+        }
+        end();
+      },
+      cancel() {
+        end();
+        iterator.return?.().catch(() => {});
+      },
+    },
+    { highWaterMark: 0 },
+  );
+}

@@ -1,0 +1,141 @@
+import * as z from "zod";
+import { nothing, numeric, storageName, timestamp } from "./fields.ts";
+import { newSandboxId } from "./ids.ts";
+import type { Operation } from "./operation.ts";
+import { settings, settingsPatch } from "./settings.ts";
+import { AGENT_PORT } from "./wire.ts";
+
+const state = z.enum(["starting", "running", "stopping", "asleep"]);
+export type State = z.infer<typeof state>;
+
+export const systemInfo = z
+  .object({ takenAt: timestamp, expiresAt: timestamp.describe("Each start from it puts this off by 30 days.") })
+  .nullable()
+  .describe("The platform snapshot that starts begin from.");
+
+export const info = z.object({
+  id: z.string(),
+  state,
+  createdAt: timestamp,
+  lastActiveAt: timestamp,
+  sleepAt: timestamp.nullable(),
+  destroyAt: timestamp.nullable(),
+  version: z.int().describe("The latest saved version; 0 before the first."),
+  savedAt: timestamp.nullable(),
+  storedBytes: z.int(),
+  unsavedSince: timestamp.optional().describe("Present while saves fail."),
+  saveError: z.string().optional(),
+  system: systemInfo,
+  ...settings.shape,
+});
+export type SandboxInfo = z.infer<typeof info>;
+
+export const saveResult = z.object({
+  version: z.int(),
+  storedBytes: z.int(),
+  uploadedBytes: z.int(),
+  filesRead: z.int().describe("How many files had to be read."),
+  lostChanges: z
+    .boolean()
+    .optional()
+    .describe("Since the previous call of save, a container was lost while it may have held unsaved changes."),
+});
+export type SaveResult = z.infer<typeof saveResult>;
+
+const sandboxEvent = z.object({
+  at: timestamp,
+  type: z.enum([
+    "created",
+    "started",
+    "start-failed",
+    "saved",
+    "save-failed",
+    "slept",
+    "lost",
+    "restored",
+    "snapshot-failed",
+    "snapshot-missing",
+  ]),
+  message: z.string(),
+});
+export type SandboxEvent = z.infer<typeof sandboxEvent>;
+
+const PORT_RULE = `Invalid port: it must be an integer from 1024 to 65535, other than the agent's ${AGENT_PORT}`;
+export const exposablePort = z
+  .int(PORT_RULE)
+  .refine((port) => port >= 1024 && port <= 65535 && port !== AGENT_PORT, PORT_RULE);
+export const previewToken = z
+  .string()
+  .regex(/^[a-z0-9_]{1,16}$/, "Invalid token: it must be 1-16 lowercase letters, digits or underscores");
+const hostname = z
+  .string()
+  .max(255)
+  .regex(/^[a-z0-9.-]+(:\d{1,5})?$/i, 'must be a bare host such as "preview.example.com" or "localhost:8787"')
+  .optional()
+  .describe("Unless set: the PREVIEW_HOSTNAME variable.");
+
+const preview = z.object({ url: z.string(), port: z.int(), name: z.string().optional() });
+export type Preview = z.infer<typeof preview>;
+
+export const createOperation = {
+  method: "POST",
+  path: "",
+  summary: "Create a sandbox and start it. A repeated Idempotency-Key header returns the same sandbox.",
+  input: settingsPatch.extend({ id: newSandboxId.optional(), from: storageName.optional().describe("A template.") }),
+  output: info,
+  status: 201,
+} as const satisfies Operation;
+
+/** What the object answers by itself. */
+export const controlOperations = {
+  info: { method: "GET", path: "", summary: "Describe a sandbox, without waking it.", input: nothing, output: info },
+  update: {
+    method: "PATCH",
+    path: "",
+    summary: "Change settings. Each one given is replaced whole; `image` and `size` apply from the next start.",
+    input: settingsPatch,
+    output: info,
+  },
+  destroy: { method: "DELETE", path: "", summary: "Stop the container and delete everything.", input: nothing },
+  save: {
+    method: "POST",
+    path: "/save",
+    summary: "Save the persisted directories. Answers once they are durable.",
+    input: nothing,
+    output: saveResult,
+  },
+  sleep: { method: "POST", path: "/sleep", summary: "Save, then stop the container.", input: nothing, output: info },
+  wake: { method: "POST", path: "/wake", summary: "Start the container.", input: nothing, output: info },
+  events: {
+    method: "GET",
+    path: "/events",
+    summary: "What happened to the sandbox lately, and why, oldest first.",
+    input: nothing,
+    output: z.object({ events: z.array(sandboxEvent) }),
+  },
+  exposePort: {
+    method: "POST",
+    path: "/ports",
+    summary: "Get a preview URL for a port. After a sleep, call it again and the same URL works.",
+    input: z.strictObject({
+      port: exposablePort,
+      name: z.string().max(256).optional(),
+      token: previewToken.optional(),
+      hostname,
+    }),
+    output: preview,
+  },
+  listPorts: {
+    method: "GET",
+    path: "/ports",
+    summary: "List the live preview URLs.",
+    input: z.strictObject({ hostname }),
+    output: z.object({ ports: z.array(preview) }),
+  },
+  unexposePort: {
+    method: "DELETE",
+    path: "/ports/:port",
+    summary: "Revoke a preview URL.",
+    input: z.strictObject({ port: numeric(exposablePort) }),
+  },
+} as const satisfies Record<string, Operation>;

@@ -1,0 +1,120 @@
+/** Every error code, with the HTTP status that carries it. */
+export const STATUS_OF = {
+  VALIDATION_FAILED: 400,
+  UNAUTHORIZED: 401,
+  ROUTE_NOT_FOUND: 404,
+  BODY_TOO_LARGE: 413,
+  UPGRADE_REQUIRED: 426,
+  LIMIT_EXCEEDED: 429,
+  INTERNAL_ERROR: 500,
+  NOT_SUPPORTED: 501,
+  API_KEY_NOT_CONFIGURED: 503,
+
+  SANDBOX_NOT_FOUND: 404,
+  SANDBOX_EXISTS: 409,
+  SANDBOX_ASLEEP: 409,
+  OPERATION_INTERRUPTED: 409,
+  CONTAINER_UNAVAILABLE: 503,
+  CONTAINER_LOST: 502,
+  AGENT_MISSING: 500,
+  AGENT_MISBEHAVED: 502,
+
+  SAVE_FAILED: 500,
+  RESTORE_FAILED: 500,
+  STORE_DAMAGED: 500,
+  QUOTA_EXCEEDED: 507,
+  CHECKPOINT_NOT_FOUND: 404,
+  CHECKPOINT_EXISTS: 409,
+  NOT_PERSISTED: 400,
+  TEMPLATE_NOT_FOUND: 404,
+  TEMPLATE_EXISTS: 409,
+  VOLUME_NOT_FOUND: 404,
+  VOLUME_EXISTS: 409,
+  VOLUME_IN_USE: 409,
+
+  INVALID_CWD: 400,
+  SESSION_NOT_FOUND: 404,
+  SESSION_ALREADY_EXISTS: 409,
+  SESSION_DESTROYED: 410,
+  PROCESS_NOT_FOUND: 404,
+  PROCESS_EXISTS: 409,
+  PROCESS_READY_TIMEOUT: 408,
+  PROCESS_EXITED_BEFORE_READY: 409,
+
+  FILE_NOT_FOUND: 404,
+  FILE_EXISTS: 409,
+  FILE_TOO_LARGE: 413,
+  PERMISSION_DENIED: 403,
+  IS_DIRECTORY: 400,
+  NOT_DIRECTORY: 400,
+  NOT_EMPTY: 409,
+  NOT_REGULAR_FILE: 400,
+  NAME_TOO_LONG: 400,
+  READ_ONLY: 403,
+  RESOURCE_BUSY: 409,
+  NO_SPACE: 507,
+  TOO_MANY_FILES: 429,
+  TOO_MANY_LINKS: 400,
+  RANGE_NOT_SATISFIABLE: 416,
+  INVALID_ARCHIVE: 400,
+  FILESYSTEM_ERROR: 500,
+
+  INVALID_GIT_URL: 400,
+  GIT_AUTH_FAILED: 401,
+  GIT_REPOSITORY_NOT_FOUND: 404,
+  GIT_BRANCH_NOT_FOUND: 404,
+  GIT_NETWORK_ERROR: 502,
+  GIT_CLONE_FAILED: 500,
+
+  CUSTOM_DOMAIN_REQUIRED: 400,
+  INVALID_PREVIEW_ID: 400,
+  TOKEN_IN_USE: 409,
+  INVALID_TOKEN: 404,
+  STALE_PREVIEW_URL: 410,
+  SERVICE_NOT_RESPONDING: 502,
+} as const;
+
+export type ErrorCode = keyof typeof STATUS_OF;
+export type ErrorContext = Record<string, unknown>;
+
+export interface ErrorBody {
+  code: ErrorCode;
+  message: string;
+  context?: ErrorContext;
+}
+
+/** The one error type of the agent, the object and the HTTP API. Its message names the cause and the remedy. */
+export class SandloftError extends Error {
+  override name = "SandloftError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    readonly context?: ErrorContext,
+  ) {
+    super(message);
+  }
+
+  /** Rebuilds an error that a peer sent. The peer may be newer than this code, or hostile. */
+  static from(body: unknown): SandloftError {
+    const { code, message, context } = (body ?? {}) as Partial<ErrorBody>;
+    const known = typeof code === "string" && Object.hasOwn(STATUS_OF, code);
+    return new SandloftError(known ? code : "INTERNAL_ERROR", String(message ?? "No reason was given."), context);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** An error that is not ours is a bug: its stack goes to the log, and the caller learns only that. */
+export function errorBody(error: unknown): ErrorBody {
+  if (error instanceof SandloftError) return { code: error.code, message: error.message, context: error.context };
+  console.error(error);
+  return { code: "INTERNAL_ERROR", message: "Sandloft hit an unexpected error. The Worker's log has the details." };
+}
+
+export function errorResponse(error: unknown): Response {
+  const body = errorBody(error);
+  return Response.json({ error: body }, { status: STATUS_OF[body.code] });
+}

@@ -1,0 +1,178 @@
+import * as z from "zod";
+import { errorEvent } from "./commands.ts";
+import { SandloftError } from "./errors.ts";
+import { checkpointRef, flag, name, numeric, path, systemText, texts, timeoutMs, timestamp } from "./fields.ts";
+import { LIMITS } from "./limits.ts";
+import type { Operation } from "./operation.ts";
+import { BYTES } from "./wire.ts";
+
+const session = name.optional().describe("Resolve a relative path against this session's directory, not /workspace.");
+const atPath = z.strictObject({ path, session });
+
+/** What is read from the store needs no container: a checkpoint's files always, and a sleeping sandbox's. */
+const readAt = atPath.extend({
+  checkpoint: checkpointRef.optional().describe("Read this checkpoint, not the present."),
+});
+
+const fileEntry = z.object({
+  name: z.string(),
+  path: z.string(),
+  type: z.enum(["file", "directory", "symlink", "other"]),
+  size: z.int(),
+  mode: z.int().describe("The permission bits."),
+  modifiedAt: timestamp,
+  target: z.string().optional().describe("Where a symlink points."),
+});
+export type FileEntry = z.infer<typeof fileEntry>;
+
+export function tooManyEntries(path: string): SandloftError {
+  const message = `${path} has over ${LIMITS.listEntries} entries, which is the most that one listing gives. List less.`;
+  return new SandloftError("LIMIT_EXCEEDED", message, { path });
+}
+
+const watchFields = {
+  recursive: flag.optional().describe("True unless set."),
+  include: texts.optional().describe("Globs with *, ** and ?."),
+  exclude: texts.optional().describe("Unless set: .git, node_modules and .DS_Store."),
+};
+function hasOneFilter({ include, exclude }: { include?: string[]; exclude?: string[] }): boolean {
+  return !include?.length || !exclude?.length;
+}
+const ONE_FILTER = '"include" and "exclude" cannot be used together';
+const watchInput = atPath.extend(watchFields).refine(hasOneFilter, ONE_FILTER);
+export type WatchInput = z.infer<typeof watchInput>;
+
+const watchEvent = z.union([
+  z.object({ type: z.literal("watching"), path: z.string(), watchId: z.string() }),
+  z.object({
+    type: z.literal("event"),
+    eventType: z.enum(["create", "modify", "delete", "move_from", "move_to"]),
+    path: z.string(),
+    isDirectory: z.boolean(),
+    timestamp,
+  }),
+  z.object({ type: z.literal("stopped"), reason: z.string() }),
+  errorEvent,
+]);
+export type WatchEvent = z.infer<typeof watchEvent>;
+
+const changes = z.object({
+  status: z.enum(["unchanged", "changed", "resync"]),
+  version: z.string(),
+  reason: z.enum(["expired", "restarted"]).optional(),
+});
+export type Changes = z.infer<typeof changes>;
+
+export const TAR = "application/x-tar";
+
+export const fileOperations = {
+  readFile: {
+    method: "GET",
+    path: "/files",
+    summary: "Download a file of any size. Honours one Range.",
+    input: readAt,
+    download: BYTES,
+  },
+  writeFile: {
+    method: "PUT",
+    path: "/files",
+    summary: "Write a file of any size, atomically. Makes parent directories, and keeps the mode of what it replaces.",
+    input: atPath.extend({
+      mode: z
+        .string()
+        .regex(/^0?[0-7]{3,4}$/, 'must be octal, such as "644"')
+        .optional(),
+    }),
+    upload: BYTES,
+    output: z.object({ path: z.string(), size: z.int() }),
+  },
+  deleteFile: {
+    method: "DELETE",
+    path: "/files",
+    summary: "Delete a file or, with `recursive`, a directory.",
+    input: atPath.extend({ recursive: flag.optional() }),
+  },
+  stat: {
+    method: "GET",
+    path: "/stat",
+    summary: "Describe a path; with `follow`, what a symlink points to.",
+    input: readAt.extend({ follow: flag.optional() }),
+    output: fileEntry,
+  },
+  listDirectory: {
+    method: "GET",
+    path: "/dir",
+    summary: "List a directory, sorted by name.",
+    input: readAt.extend({
+      recursive: flag.optional(),
+      hidden: flag.optional().describe("False leaves out entries whose own name begins with a dot."),
+    }),
+    output: z.object({ path: z.string(), entries: z.array(fileEntry) }),
+  },
+  makeDirectory: {
+    method: "POST",
+    path: "/dir",
+    summary: "Make a directory.",
+    input: atPath.extend({ recursive: flag.optional() }),
+    output: z.object({ path: z.string() }),
+    status: 201,
+  },
+  move: {
+    method: "POST",
+    path: "/move",
+    summary: "Move or rename, as mv does.",
+    input: z.strictObject({ from: path, to: path, session }),
+    output: z.object({ path: z.string() }),
+  },
+  readArchive: {
+    method: "GET",
+    path: "/archive",
+    summary: "Download a directory's contents as a tar stream.",
+    input: readAt.extend({
+      exclude: texts.optional().describe("gitignore-style patterns to leave out."),
+      gitignore: flag.optional().describe("Leave out what git ignores, if the directory is in a repository."),
+      compress: z.enum(["gzip", "zstd", "lz4"]).optional(),
+      threads: numeric(z.int().min(1).max(256)).optional().describe("The most threads that compression may use."),
+    }),
+    download: TAR,
+  },
+  writeArchive: {
+    method: "PUT",
+    path: "/archive",
+    summary: "Unpack a tar stream, plain or compressed, into a directory.",
+    input: atPath.extend({
+      replace: flag.optional().describe("Once it is all unpacked, remove what was there before."),
+    }),
+    upload: TAR,
+    output: z.object({ path: z.string() }),
+  },
+  watch: {
+    method: "GET",
+    path: "/watch",
+    summary: "Stream the changes under a directory. The reply begins once the watch is live.",
+    input: watchInput,
+    events: watchEvent,
+    passive: true,
+  },
+  checkChanges: {
+    method: "POST",
+    path: "/changes",
+    summary: "Whether anything under a directory changed since an earlier answer's `version`.",
+    input: atPath.extend({ ...watchFields, since: z.string().max(256).optional() }).refine(hasOneFilter, ONE_FILTER),
+    output: changes,
+  },
+  gitClone: {
+    method: "POST",
+    path: "/git/clone",
+    summary: "Clone a repository, blobless. Credentials in the URL reach no error, log or file.",
+    input: z.strictObject({
+      url: systemText.min(1).max(4096),
+      branch: systemText.min(1).max(256).optional(),
+      path: path.optional().describe("Unless set: the repository's name under /workspace."),
+      depth: z.int().min(1).optional(),
+      timeoutMs: timeoutMs.optional(),
+      session,
+    }),
+    output: z.object({ url: z.string(), branch: z.string(), path: z.string() }),
+  },
+} as const satisfies Record<string, Operation>;

@@ -1,0 +1,77 @@
+import { type Bytes, concat, decodeText, encodeText } from "./bytes.ts";
+import { SandloftError } from "./errors.ts";
+import { MiB } from "./limits.ts";
+import { CHUNK_BYTES } from "./manifest.ts";
+
+/** A save or a restore is one stream of these: a kind byte, a 32-bit length, and that many bytes. */
+export type Frame = { kind: "message"; message: unknown } | { kind: "chunk"; hash: string; stored: Uint8Array };
+
+const KIND = { message: 1, chunk: 2 };
+const HEAD_BYTES = 5;
+const HASH_BYTES = 32;
+/** Room for a version that names the most chunks allowed. */
+const MESSAGE_BYTES = 5 * MiB;
+
+function frame(kind: number, ...parts: Uint8Array[]): Bytes {
+  const bytes = concat([new Uint8Array(HEAD_BYTES), ...parts]);
+  bytes[0] = kind;
+  new DataView(bytes.buffer).setUint32(1, bytes.length - HEAD_BYTES);
+  return bytes;
+}
+
+export function messageFrame(message: unknown): Bytes {
+  return frame(KIND.message, encodeText(JSON.stringify(message)));
+}
+
+export function chunkFrame(hash: string, stored: Uint8Array): Bytes {
+  return frame(KIND.chunk, Uint8Array.fromHex(hash), stored);
+}
+
+function malformed(problem: string): SandloftError {
+  return new SandloftError("AGENT_MISBEHAVED", `The transfer between the object and its container ${problem}.`);
+}
+
+function allocate(head: Bytes): Bytes {
+  const length = new DataView(head.buffer).getUint32(1);
+  const valid =
+    head[0] === KIND.message
+      ? length > 0 && length <= MESSAGE_BYTES
+      : head[0] === KIND.chunk && length > HASH_BYTES && length <= HASH_BYTES + CHUNK_BYTES;
+  if (!valid) throw malformed("holds a frame of an unknown kind or size");
+  return new Uint8Array(length);
+}
+
+function decode(kind: number | undefined, payload: Bytes): Frame {
+  if (kind === KIND.chunk) {
+    return { kind: "chunk", hash: payload.subarray(0, HASH_BYTES).toHex(), stored: payload.subarray(HASH_BYTES) };
+  }
+  try {
+    return { kind: "message", message: JSON.parse(decodeText(payload)) };
+  } catch {
+    throw malformed("holds a message that is not JSON");
+  }
+}
+
+/** Holds one frame at a time, however the source is cut. */
+export async function* readFrames(source: AsyncIterable<Uint8Array>): AsyncGenerator<Frame> {
+  const head = new Uint8Array(HEAD_BYTES);
+  let target = head;
+  let filled = 0;
+  for await (let part of source) {
+    while (part.length > 0) {
+      const taken = Math.min(part.length, target.length - filled);
+      target.set(part.subarray(0, taken), filled);
+      part = part.subarray(taken);
+      filled += taken;
+      if (filled < target.length) continue;
+      filled = 0;
+      if (target === head) {
+        target = allocate(head);
+      } else {
+        yield decode(head[0], target);
+        target = head;
+      }
+    }
+  }
+  if (filled > 0 || target !== head) throw malformed("ended inside a frame");
+}

@@ -1,0 +1,81 @@
+import * as z from "zod";
+import { info, saveResult } from "./control.ts";
+import { checkpointRef, diff, nothing, storageName, timestamp } from "./fields.ts";
+import { newSandboxId } from "./ids.ts";
+import type { Operation } from "./operation.ts";
+import { settingsPatch } from "./settings.ts";
+
+const checkpoint = z.object({
+  id: z.string(),
+  name: z.string().optional(),
+  kind: z.enum(["manual", "exec", "undo"]).describe("Asked for, taken before a command, or taken before a restore."),
+  version: z.int(),
+  createdAt: timestamp,
+});
+export type Checkpoint = z.infer<typeof checkpoint>;
+export type Diff = z.infer<typeof diff>;
+
+const verification = z.object({ ok: z.boolean(), versions: z.int(), chunks: z.int(), problems: z.array(z.string()) });
+export type Verification = z.infer<typeof verification>;
+
+const byCheckpoint = z.strictObject({ checkpoint: checkpointRef });
+
+export const historyOperations = {
+  createCheckpoint: {
+    method: "POST",
+    path: "/checkpoints",
+    summary: "Save, and keep that version until the checkpoint is deleted.",
+    input: z.strictObject({ name: checkpointRef.optional() }),
+    output: checkpoint.extend(saveResult.shape),
+    status: 201,
+  },
+  listCheckpoints: {
+    method: "GET",
+    path: "/checkpoints",
+    summary: "List the checkpoints, oldest first.",
+    input: nothing,
+    output: z.object({ checkpoints: z.array(checkpoint) }),
+  },
+  deleteCheckpoint: {
+    method: "DELETE",
+    path: "/checkpoints/:checkpoint",
+    summary: "Delete a checkpoint.",
+    input: byCheckpoint,
+  },
+  restoreCheckpoint: {
+    method: "POST",
+    path: "/checkpoints/:checkpoint/restore",
+    summary: "Put the persisted directories back as they were. Processes keep running.",
+    input: byCheckpoint,
+    output: z.object({ restored: checkpoint, undo: checkpoint.describe("The state just before the restore.") }),
+  },
+  diff: {
+    method: "GET",
+    path: "/diff",
+    summary: "The paths that differ between two checkpoints or, without `to`, between one and now.",
+    input: z.strictObject({ from: checkpointRef, to: checkpointRef.optional() }),
+    output: diff,
+  },
+  fork: {
+    method: "POST",
+    path: "/fork",
+    summary: "Copy the files and settings to a new, independent sandbox, which sleeps until its first call.",
+    input: settingsPatch.extend({ id: newSandboxId.optional(), checkpoint: checkpointRef.optional() }),
+    output: info,
+    status: 201,
+  },
+  verify: {
+    method: "POST",
+    path: "/verify",
+    summary: "Read and check everything that is stored.",
+    input: nothing,
+    output: verification,
+  },
+  refreshVolume: {
+    method: "POST",
+    path: "/volumes/:name/refresh",
+    summary: "Bring a read-only volume up to its latest version.",
+    input: z.strictObject({ name: storageName }),
+    output: z.object({ version: z.int() }),
+  },
+} as const satisfies Record<string, Operation>;

@@ -1,0 +1,44 @@
+export const KiB = 1024;
+export const MiB = 1024 * KiB;
+export const GiB = 1024 * MiB;
+
+/** Every bound on what a caller or the agent may send or keep. docs/limits.md explains each to users. */
+export const LIMITS = {
+  /** A JSON request, which the object may have to hold and send twice. */
+  jsonBytes: 8 * MiB,
+  /** A JSON reply that the object has to parse, such as a directory listing. */
+  replyBytes: 30 * MiB,
+  /** Output that one buffered command keeps, over both streams. It fits an RPC message as UTF-8. */
+  outputBytes: 24 * MiB,
+  /** Output that a background process keeps for replay. */
+  logBytes: 2 * MiB,
+  terminalReplayBytes: 256 * KiB,
+  /** Linux refuses a longer argument or variable (MAX_ARG_STRLEN). */
+  argumentBytes: 128 * KiB - 1,
+  /** All of a sandbox's `env`, which shares one SQLite row with its other settings. */
+  envBytes: 256 * KiB,
+  pathLength: 4096,
+  /** The longest timer that JavaScript can set. */
+  timeoutMs: 2 ** 31 - 1,
+  sessions: 256,
+  runningProcesses: 512,
+  finishedProcesses: 128,
+  listEntries: 100_000,
+  watchers: 64,
+  exposedPorts: 100,
+  events: 200,
+  checkpoints: 10_000,
+  /** Those that `exec` and a restore take by themselves. The oldest gives way. */
+  automaticCheckpoints: 200,
+  volumes: 8,
+  labels: 32,
+  persistRoots: 16,
+  excludePatterns: 256,
+  /** Leaves a fifth of a Durable Object's 10 GB for SQLite's own pages. */
+  storedBytes: 8e9,
+  /** A version lists its chunks in one row, at 32 bytes each, and a row holds 2 MB. */
+  versionChunks: 60_000,
+  versionEntries: 2_000_000,
+  /** A manifest once decoded. The object reads all of it before it commits a version. */
+  manifestBytes: GiB,
+} as const;

@@ -1,0 +1,12 @@
+import { execOperations, processOperations } from "./commands.ts";
+import { controlOperations } from "./control.ts";
+import { fileOperations } from "./files.ts";
+import { historyOperations } from "./history.ts";
+import { terminalOperations } from "./terminal.ts";
+
+/** What the agent answers, and the object only forwards. */
+export const agentOperations = { ...execOperations, ...processOperations, ...fileOperations, ...terminalOperations };
+
+/** Everything under `/v1/sandboxes/:id`. */
+export const operations = { ...controlOperations, ...historyOperations, ...agentOperations };
+export type Operations = typeof operations;

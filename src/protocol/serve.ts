@@ -1,0 +1,60 @@
+import type { Context, Hono } from "hono";
+import { errorResponse, SandloftError } from "./errors.ts";
+import {
+  hasRawBody,
+  type Input,
+  type Operation,
+  type Output,
+  parseInput,
+  readJsonBody,
+  takesJson,
+} from "./operation.ts";
+import { EVENT_STREAM } from "./wire.ts";
+
+type Reply<O extends Operation> = Response | (Output<O> extends undefined ? void : Output<O>);
+
+export type Handler<O extends Operation, B extends object> = (
+  input: Input<O>,
+  request: Request,
+  bindings: B,
+) => Reply<O> | Promise<Reply<O>>;
+
+/** A handler for every operation of a table: one that is declared but not served does not compile. */
+export type Handlers<T extends Record<string, Operation>, B extends object = object> = {
+  [Name in keyof T]: Handler<T[Name], B>;
+};
+
+export function serve<T extends Record<string, Operation>, B extends object>(
+  app: Hono<{ Bindings: B }>,
+  operations: T,
+  handlers: Handlers<T, B>,
+): void {
+  for (const [name, operation] of Object.entries(operations)) {
+    const handler = handlers[name] as unknown as (input: unknown, request: Request, bindings: B) => unknown;
+    app.on(operation.method, operation.path || "/", async (context) => {
+      const request = context.req.raw;
+      const json = takesJson(operation) && !hasRawBody(operation, request) ? await readJsonBody(request) : undefined;
+      const reply = await handler(parseInput(operation, request.url, context.req.param(), json), request, context.env);
+      if (reply instanceof Response) return reply;
+      if (reply === undefined) return new Response(null, { status: 204 });
+      return Response.json(reply, { status: operation.status ?? 200 });
+    });
+  }
+}
+
+/** Gives every failure of an app the one error shape. */
+export function answerErrors<B extends object>(app: Hono<{ Bindings: B }>): void {
+  app.onError((error) => errorResponse(error));
+  app.notFound(({ req }: Context) => {
+    const message = `There is no route for ${req.method} ${req.path.slice(0, 200)}. /openapi.json lists the routes.`;
+    return errorResponse(new SandloftError("ROUTE_NOT_FOUND", message));
+  });
+}
+
+export function wantsEvents(request: Request): boolean {
+  return request.headers.get("accept")?.includes(EVENT_STREAM) ?? false;
+}
+
+export function isUpgrade(request: Request): boolean {
+  return request.headers.get("upgrade")?.toLowerCase() === "websocket";
+}

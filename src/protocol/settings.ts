@@ -1,0 +1,81 @@
+import * as z from "zod";
+import { duration } from "./duration.ts";
+import { env, path, storageName, systemText } from "./fields.ts";
+import { LIMITS, MiB } from "./limits.ts";
+import { isCanonical, isWithin } from "./paths.ts";
+import { WORKSPACE } from "./wire.ts";
+
+export const SIZES = ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"] as const;
+
+const keptDirectory = path
+  .overwrite((text) => text.replace(/(?<=.)\/$/, ""))
+  .refine(isCanonical, 'must be an absolute directory other than "/", with no "." or ".." in it')
+  .refine(
+    (text) => !["/proc", "/sys", "/dev"].some((system) => isWithin(text, system)),
+    "must not be under /proc, /sys or /dev, which hold no files",
+  );
+
+function areApart(paths: string[]): boolean {
+  return paths.every((one, i) => paths.every((other, j) => i === j || !isWithin(one, other)));
+}
+
+const attachment = z.strictObject({ name: storageName, path: keptDirectory, readOnly: z.boolean().optional() });
+export type Attachment = z.infer<typeof attachment>;
+
+export const settings = z.strictObject({
+  persist: z
+    .array(keptDirectory)
+    .max(LIMITS.persistRoots)
+    .refine(areApart, "must not name a directory twice, or one inside another")
+    .describe("Directories kept in the object's storage until destroy. [] keeps nothing."),
+  exclude: z
+    .array(systemText.min(1).max(256))
+    .max(LIMITS.excludePatterns)
+    .describe("gitignore-style patterns left out of `persist`, relative to each directory."),
+  sleepAfter: duration().describe("Idle time until save and stop."),
+  destroyAfter: duration("never").describe('Idle time until everything is deleted, or "never".'),
+  saveEvery: duration().describe("How often changes are saved while running."),
+  expiresAt: z.iso
+    .datetime({ offset: true, error: "must be an ISO 8601 time such as 2030-01-01T00:00:00Z, or null" })
+    .nullable()
+    .describe("A deadline that activity does not move."),
+  onExpire: z.enum(["destroy", "sleep"]),
+  autoWake: z.boolean().describe("Whether a call wakes a sleeping sandbox."),
+  keepAlive: z.boolean().describe("Never sleep or be destroyed for idleness while running."),
+  image: z.string().min(1).nullable().describe("An image name from wrangler.toml; null is the first."),
+  size: z.enum(SIZES).describe("The instance type."),
+  keepSystem: z.boolean().describe("Also keep the rest of the disk across a sleep, by platform snapshot."),
+  storageQuota: z.int().min(MiB).max(LIMITS.storedBytes).describe("The most bytes to store, checkpoints included."),
+  volumes: z
+    .array(attachment)
+    .max(LIMITS.volumes)
+    .refine((all) => areApart(all.map(({ path }) => path)), "must not share a path, or lie one inside another")
+    .refine((all) => new Set(all.map(({ name }) => name)).size === all.length, "must not name a volume twice"),
+  env,
+  labels: z
+    .record(z.string().min(1).max(63), z.string().max(256))
+    .refine((labels) => Object.keys(labels).length <= LIMITS.labels, `must be at most ${LIMITS.labels} labels`),
+});
+
+export const settingsPatch = settings.partial();
+export type Settings = z.infer<typeof settings>;
+export type SettingsPatch = Partial<Settings>;
+
+export const DEFAULT_SETTINGS: Settings = {
+  persist: [WORKSPACE],
+  exclude: [],
+  sleepAfter: "10m",
+  destroyAfter: "30d",
+  saveEvery: "10s",
+  expiresAt: null,
+  onExpire: "destroy",
+  autoWake: true,
+  keepAlive: false,
+  image: null,
+  size: "standard-1",
+  keepSystem: false,
+  storageQuota: LIMITS.storedBytes,
+  volumes: [],
+  env: {},
+  labels: {},
+};

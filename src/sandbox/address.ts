@@ -1,0 +1,38 @@
+// How a Worker reaches an object's own routes. No request from the internet can bear these hosts.
+import { parsePreviewHost } from "../protocol/preview-host.ts";
+
+export const SANDBOX_ORIGIN = "http://sandbox.sandloft.invalid";
+export const SHELVES_ORIGIN = "http://shelves.sandloft.invalid";
+export const PREVIEW_ORIGIN = "http://preview.sandloft.invalid";
+export const ORIGINAL_URL = "x-original-url";
+
+/** No sandbox ID begins with a hyphen, so these names are free. */
+export const CATALOG = "-catalog";
+export function shelfName(kind: "template" | "volume", name: string): string {
+  return `-${kind}:${name}`;
+}
+
+/** Any namespace of Sandbox objects, whatever the class. */
+export interface SandboxNamespace {
+  idFromName(name: string): DurableObjectId;
+  idFromString(id: string): DurableObjectId;
+  get(id: DurableObjectId): unknown;
+}
+
+export function stubOf(namespace: SandboxNamespace, name: string): DurableObjectStub {
+  return namespace.get(namespace.idFromName(name)) as DurableObjectStub;
+}
+
+/** Serves a request whose host is a preview's. Gives null for any other. */
+export async function proxyToSandbox(request: Request, env: { Sandbox: SandboxNamespace }): Promise<Response | null> {
+  const label = parsePreviewHost(new URL(request.url).hostname);
+  if (!label) return null;
+  const inner = new Request(PREVIEW_ORIGIN, request);
+  inner.headers.set(ORIGINAL_URL, request.url);
+  try {
+    return await stubOf(env.Sandbox, label.id).fetch(inner, { redirect: "manual" });
+  } catch (error) {
+    console.error(error);
+    return new Response("The sandbox could not be reached.", { status: 500 });
+  }
+}

@@ -1,0 +1,114 @@
+import type * as z from "zod";
+import { decodeText, readBounded } from "../protocol/bytes.ts";
+import { SandloftError } from "../protocol/errors.ts";
+import { MiB } from "../protocol/limits.ts";
+import { type AgentStatus, agentStatus, SYNC_PATH } from "../protocol/sync.ts";
+import { AGENT_PORT, HEADER, PROTOCOL_VERSION, type Refusal } from "../protocol/wire.ts";
+import type { Machine } from "./machine.ts";
+import type { Records } from "./record.ts";
+
+/** Room for a restore plan that names the most chunks allowed. */
+const SYNC_REPLY_BYTES = 5 * MiB;
+
+/** The agent did not begin the call. */
+export class Refused extends Error {
+  constructor(readonly reason: Refusal) {
+    super(`The agent refused the call: ${reason}.`);
+  }
+}
+
+export function misbehaved(problem: string): SandloftError {
+  return new SandloftError("AGENT_MISBEHAVED", `The container's agent ${problem}.`);
+}
+
+async function readJson(response: Response): Promise<unknown> {
+  const bytes = await readBounded(response, SYNC_REPLY_BYTES, () => misbehaved("sent too long a reply"));
+  try {
+    return JSON.parse(decodeText(bytes));
+  } catch {
+    throw misbehaved("sent a reply that is not JSON");
+  }
+}
+
+export interface AgentRequest {
+  method: string;
+  headers?: Record<string, string>;
+  body?: BodyInit | null;
+  signal?: AbortSignal;
+}
+
+/** HTTP to this start's agent. A failure of the wire is thrown as the platform gave it. */
+export class Agent {
+  constructor(
+    private readonly machine: Machine,
+    private readonly records: Records,
+  ) {}
+
+  async fetch(path: string, request: AgentRequest): Promise<Response> {
+    const headers = { ...request.headers, [HEADER.token]: this.records.stored?.token ?? "" };
+    const response = await this.machine
+      .port(AGENT_PORT)
+      .fetch(`http://agent${path}`, { ...request, headers, redirect: "manual" });
+    const protocol = response.headers.get(HEADER.protocol);
+    const refusal = response.headers.get(HEADER.refused);
+    if (protocol === String(PROTOCOL_VERSION) && !refusal) return response;
+    await response.body?.cancel();
+    if (protocol === String(PROTOCOL_VERSION)) throw new Refused(refusal as Refusal);
+    throw misbehaved(
+      `speaks protocol ${protocol?.slice(0, 20) ?? "none"}, and this release speaks ${PROTOCOL_VERSION}. Rebuild the image`,
+    );
+  }
+
+  /** One of the object's own requests. Anything but success is thrown. */
+  async post(path: string, body: object, signal: AbortSignal): Promise<Response> {
+    const response = await this.fetch(path, {
+      method: "POST",
+      body: body instanceof ReadableStream ? body : JSON.stringify(body),
+      signal,
+    });
+    if (response.ok) return response;
+    throw SandloftError.from(((await readJson(response)) as { error?: unknown } | null)?.error);
+  }
+
+  async tell(path: string, body: object, signal: AbortSignal): Promise<void> {
+    await readJson(await this.post(path, body, signal));
+  }
+
+  async ask<T>(path: string, body: object, schema: z.ZodType<T>, signal: AbortSignal): Promise<T> {
+    const reply = schema.safeParse(await readJson(await this.post(path, body, signal)));
+    if (!reply.success) throw misbehaved("sent a malformed reply");
+    return reply.data;
+  }
+
+  status(signal: AbortSignal): Promise<AgentStatus> {
+    return this.ask(SYNC_PATH.status, {}, agentStatus, signal);
+  }
+}
+
+const PIECE_BYTES = 512 * 1024;
+
+/** A body in large pieces. Left to itself, workerd reads 4 KiB at a time. */
+export async function* piecesOf(
+  body: ReadableStream | null,
+  signal?: AbortSignal,
+  onPiece?: () => void,
+): AsyncGenerator<Uint8Array> {
+  if (!body) return;
+  const reader = body.getReader({ mode: "byob" });
+  const cancel = (): void => void reader.cancel().catch(() => {});
+  signal?.addEventListener("abort", cancel);
+  try {
+    // A short read says that the source is slow, and then a small buffer will do.
+    for (let size = 16 * 1024; ; ) {
+      const { done, value } = await reader.read(new Uint8Array(size));
+      signal?.throwIfAborted();
+      if (done) return;
+      size = Math.min(Math.max(value.length * 4, 16 * 1024), PIECE_BYTES);
+      onPiece?.();
+      yield value;
+    }
+  } finally {
+    signal?.removeEventListener("abort", cancel);
+    cancel();
+  }
+}

@@ -1,0 +1,35 @@
+import type { SandboxEvent } from "../protocol/control.ts";
+import { LIMITS } from "../protocol/limits.ts";
+import type { Records } from "./record.ts";
+
+type Row = { seq: number; at: number; type: SandboxEvent["type"]; message: string };
+
+/** These can come every few seconds, and would push out the events that matter. A run keeps only its latest. */
+const COALESCED: SandboxEvent["type"][] = ["saved", "save-failed"];
+
+/** A bounded timeline of what happened to a sandbox, and why. */
+export class Events {
+  constructor(
+    private readonly sql: SqlStorage,
+    private readonly records: Records,
+  ) {}
+
+  add(type: SandboxEvent["type"], message: string): void {
+    if (!this.records.stored) return;
+    const [last] = this.sql.exec<Row>("SELECT * FROM sandloft_events ORDER BY seq DESC LIMIT 1").toArray();
+    const seq = last?.type === type && COALESCED.includes(type) ? last.seq : (last?.seq ?? 0) + 1;
+    this.sql.exec(
+      "INSERT OR REPLACE INTO sandloft_events VALUES (?, ?, ?, ?)",
+      seq,
+      Date.now(),
+      type,
+      message.slice(0, 2048),
+    );
+    this.sql.exec("DELETE FROM sandloft_events WHERE seq <= ?", seq - LIMITS.events);
+  }
+
+  list(): SandboxEvent[] {
+    const rows = this.sql.exec<Row>("SELECT * FROM sandloft_events ORDER BY seq").toArray();
+    return rows.map(({ at, type, message }) => ({ at: new Date(at).toISOString(), type, message }));
+  }
+}

@@ -1,0 +1,108 @@
+import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { TAR } from "../protocol/files.ts";
+import { MiB } from "../protocol/limits.ts";
+import { hasRawBody, type Operation } from "../protocol/operation.ts";
+import { encodeCall } from "../protocol/request.ts";
+import { isUpgrade } from "../protocol/serve.ts";
+import { SYNC_PATH } from "../protocol/sync.ts";
+import { BYTES, EVENT_STREAM, HEADER, RAW_RESULT } from "../protocol/wire.ts";
+import { Refused } from "./agent.ts";
+import { containerLost, type Lifecycle } from "./lifecycle.ts";
+import { NOT_LISTENING } from "./machine.ts";
+import type { Parts } from "./parts.ts";
+import { relayBody, relaySocket } from "./relay.ts";
+
+/** An upload up to this size is held, so that it can be sent again if the agent refuses it. */
+const HELD_BYTES = MiB;
+const ATTEMPTS = 4;
+
+/** The agent is not trusted: it chooses no header of ours, and no type that a browser would run. */
+const REPLY_TYPES = ["application/json", EVENT_STREAM, TAR, RAW_RESULT];
+const REPLY_HEADERS = ["content-range", "accept-ranges", HEADER.length];
+
+function replyHeaders(from: Headers): Record<string, string> {
+  const type = REPLY_TYPES.find((each) => from.get("content-type")?.startsWith(each)) ?? BYTES;
+  const headers: Record<string, string> = {
+    "content-type": type,
+    "cache-control": "no-store, no-transform",
+    "x-content-type-options": "nosniff",
+  };
+  for (const name of REPLY_HEADERS) if (from.has(name)) headers[name] = from.get(name) as string;
+  return headers;
+}
+
+function interrupted(what: string): SandloftError {
+  return new SandloftError(
+    "OPERATION_INTERRUPTED",
+    `${what} during this call. Check what it did before you repeat it.`,
+  );
+}
+
+/** Sends operations to the agent, waking the container first. A call that may have begun is never sent twice. */
+export class Forwarder {
+  constructor(
+    private readonly parts: Parts,
+    private readonly lifecycle: Lifecycle,
+  ) {}
+
+  async forward(operation: Operation, input: object, request: Request): Promise<Response> {
+    const { records, activity, agent } = this.parts;
+    const raw = hasRawBody(operation, request);
+    const { path, json } = encodeCall(operation, input, raw);
+    const length = Number(request.headers.get("content-length") ?? Number.NaN);
+    const body = raw ? (length <= HELD_BYTES ? await request.arrayBuffer() : request.body) : json;
+    const streamed = body instanceof ReadableStream;
+    const headers: Record<string, string> = operation.websocket && isUpgrade(request) ? { upgrade: "websocket" } : {};
+    for (const name of ["accept", "range"])
+      if (request.headers.has(name)) headers[name] = request.headers.get(name) as string;
+
+    for (let attempt = 1; ; attempt++) {
+      await (this.lifecycle.isReady ? undefined : activity.during(() => this.lifecycle.ready()));
+      const { boot } = records.current;
+      let sent = false;
+      try {
+        return await activity.whileUsing(async () => {
+          // A stream can be sent only once, so first make sure of the agent.
+          if (streamed && !(await agent.status(request.signal)).opened) throw new Refused("not-restored");
+          if (streamed && !this.lifecycle.isReady) throw new Refused("stopping");
+          sent = true;
+          const response = await agent.fetch(path, { method: operation.method, headers, body, signal: request.signal });
+          return this.#relay(response, operation, boot);
+        });
+      } catch (error) {
+        if (error instanceof SandloftError) throw error;
+        if (request.signal.aborted) throw interrupted("The caller hung up");
+        const failure = await this.#explain(boot, error);
+        const unbegun = error instanceof Refused || NOT_LISTENING.test(messageOf(error));
+        const repeatable = !sent || (!streamed && (unbegun || operation.method === "GET"));
+        if (!repeatable || attempt === ATTEMPTS) throw failure;
+      }
+    }
+  }
+
+  async #relay(response: Response, operation: Operation, boot: number): Promise<Response> {
+    const { activity } = this.parts;
+    if (response.webSocket) return relaySocket(response, activity);
+    const headers = replyHeaders(response.headers);
+    const isEvents = headers["content-type"] === EVENT_STREAM;
+    const explain = isEvents ? (error: unknown): Promise<SandloftError> => this.#explain(boot, error) : undefined;
+    const body = await relayBody(response, { activity, passive: operation.passive, explain });
+    return new Response(body, { status: response.status, headers });
+  }
+
+  /** Finds out why a call to start `boot` broke, and mends what can be mended. */
+  async #explain(boot: number, error: unknown): Promise<SandloftError> {
+    const { records, disk } = this.parts;
+    if (error instanceof Refused && error.reason === "stopping") {
+      // If the sandbox is running once the lock is free, a sleep was called off and the agent missed the news.
+      await this.lifecycle.exclusively(async (signal) => {
+        if (records.live?.state === "running") await disk.tell(SYNC_PATH.thaw, {}, signal);
+      });
+      return interrupted("The sandbox was put to sleep");
+    }
+    const sleeping = records.live?.state === "stopping";
+    if (!(await this.lifecycle.recover(boot, error))) return interrupted(`The connection broke (${messageOf(error)})`);
+    if (!records.live) return interrupted("The sandbox was destroyed");
+    return sleeping ? interrupted("The sandbox was put to sleep") : containerLost();
+  }
+}

@@ -1,0 +1,68 @@
+import { DurableObject } from "cloudflare:workers";
+import { errorBody, STATUS_OF } from "../protocol/errors.ts";
+import { parsePreviewHost } from "../protocol/preview-host.ts";
+import { ORIGINAL_URL, PREVIEW_ORIGIN, SANDBOX_ORIGIN, SHELVES_ORIGIN } from "./address.ts";
+import { Core } from "./core.ts";
+import type { Host } from "./host.ts";
+import { sandboxRoutes } from "./routes.ts";
+import { Catalog, shelfRoutes } from "./shelves/catalog.ts";
+import { answerPeer, type PeerCall, type PeerReply, type Roles } from "./shelves/peers.ts";
+import { Template } from "./shelves/template.ts";
+import { Volume } from "./shelves/volume.ts";
+
+/** A symbol, so that no field or method of a user's subclass can collide with it. */
+export const core = Symbol("core");
+
+/**
+ * The Durable Object. By its name it is a sandbox, a template, a volume or the catalog of the last two,
+ * so that a Worker needs one binding for them all.
+ */
+export class SandboxObject<Env = unknown> extends DurableObject<Env> {
+  readonly [core]: Core;
+  readonly #roles: Roles;
+  readonly #catalog: Catalog;
+
+  constructor(ctx: DurableObjectState, env: Env, host: Host) {
+    super(ctx, env);
+    this[core] = new Core(ctx, env, host);
+    const { peers } = this[core].parts;
+    this.#catalog = new Catalog(ctx.storage, peers);
+    this.#roles = { sandbox: this[core], template: new Template(ctx, peers), volume: new Volume(ctx, peers) };
+  }
+
+  override async fetch(request: Request): Promise<Response> {
+    const { url } = request;
+    if (url.startsWith(`${SANDBOX_ORIGIN}/`)) return sandboxRoutes.fetch(request, { core: this[core] });
+    if (url.startsWith(`${SHELVES_ORIGIN}/`)) return shelfRoutes.fetch(request, this.#catalog);
+    return this.#preview(request);
+  }
+
+  override async alarm(): Promise<void> {
+    await this[core].clock.ring();
+  }
+
+  /** For other objects of this class. */
+  sandloftPeer(call: PeerCall): Promise<PeerReply> {
+    return answerPeer(this.#roles, call);
+  }
+
+  async #preview(inner: Request): Promise<Response> {
+    const url = new URL(inner.headers.get(ORIGINAL_URL) ?? PREVIEW_ORIGIN);
+    const { port = 0, token = "", id = "" } = parsePreviewHost(url.hostname) ?? {};
+    const request = new Request(url, inner);
+    request.headers.set("host", url.host);
+    request.headers.set("x-forwarded-host", url.host);
+    request.headers.set("x-forwarded-proto", url.protocol.slice(0, -1));
+    request.headers.set("x-sandbox-name", id);
+    try {
+      return await this[core].previews.serve(port, token, request);
+    } catch (error) {
+      const { message, code } = errorBody(error);
+      return Response.json({ error: message, code }, { status: STATUS_OF[code] });
+    }
+  }
+}
+
+export function isInternal({ url }: Request): boolean {
+  return [SANDBOX_ORIGIN, SHELVES_ORIGIN, PREVIEW_ORIGIN].some((origin) => url.startsWith(`${origin}/`));
+}

@@ -1,0 +1,38 @@
+import { Activity } from "./activity.ts";
+import { Agent } from "./agent.ts";
+import { Disk } from "./disk.ts";
+import { Events } from "./events.ts";
+import type { Host } from "./host.ts";
+import { Machine } from "./machine.ts";
+import { Records } from "./record.ts";
+import { Peers } from "./shelves/peers.ts";
+
+/** What the lifecycle, and everything built on it, works with. */
+export interface Parts {
+  host: Host;
+  records: Records;
+  events: Events;
+  activity: Activity;
+  machine: Machine;
+  agent: Agent;
+  peers: Peers;
+  disk: Disk;
+}
+
+export function assemble(ctx: DurableObjectState, env: unknown, host: Host): Parts {
+  const records = new Records(ctx.storage, ctx.id.name ?? ctx.id.toString(), () => host.defaults());
+  const machine = new Machine(ctx.container);
+  const agent = new Agent(machine, records);
+  const peers = new Peers(ctx, env);
+  const events = new Events(ctx.storage.sql, records);
+  return {
+    host,
+    records,
+    events,
+    activity: new Activity(records),
+    machine,
+    agent,
+    peers,
+    disk: new Disk(agent, records, peers),
+  };
+}

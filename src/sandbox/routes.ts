@@ -1,0 +1,103 @@
+import { Hono } from "hono";
+import type { ExecInput } from "../protocol/commands.ts";
+import { controlOperations, createOperation } from "../protocol/control.ts";
+import { SandloftError } from "../protocol/errors.ts";
+import { historyOperations } from "../protocol/history.ts";
+import type { Operation } from "../protocol/operation.ts";
+import { agentOperations } from "../protocol/operations.ts";
+import { answerErrors, type Handler, type Handlers, isUpgrade, serve } from "../protocol/serve.ts";
+import { verify } from "../store/verify.ts";
+import type { Creation } from "./configuration.ts";
+import type { Core } from "./core.ts";
+import { notFound } from "./record.ts";
+import { readSaved } from "./saved-files.ts";
+
+export interface Bindings {
+  core: Core;
+  /** How to create the sandbox if there is none. Without it, that is a 404. */
+  creation?: () => Creation;
+}
+
+/** Runs after the input has passed its schema, so that bad input creates nothing. */
+async function existing({ core, creation }: Bindings): Promise<Core> {
+  const { records } = core.parts;
+  if (!records.live && creation) await core.configuration.create(creation());
+  if (!records.live) throw notFound(records.id);
+  return core;
+}
+
+const control: Handlers<typeof controlOperations, Core> = {
+  info: (_input, _request, core) => core.info,
+  async update(patch, _request, core) {
+    await core.configuration.update(patch);
+    return core.info;
+  },
+  destroy: (_input, _request, core) => core.lifecycle.destroy(),
+  save: (_input, _request, core) => core.history.save(),
+  async sleep(_input, _request, core) {
+    await core.lifecycle.sleep("It was asked to.");
+    return core.info;
+  },
+  async wake(_input, _request, core) {
+    await core.wake();
+    return core.info;
+  },
+  events: (_input, _request, core) => ({ events: core.parts.events.list() }),
+  exposePort(input, _request, core) {
+    core.previews.check(input);
+    return core.previews.expose(input);
+  },
+  listPorts: ({ hostname }, _request, core) => ({ ports: core.previews.list(hostname) }),
+  unexposePort: ({ port }, _request, core) => core.previews.unexpose(port),
+};
+
+const history: Handlers<typeof historyOperations, Core> = {
+  createCheckpoint: ({ name }, _request, core) => core.history.checkpoint("manual", name),
+  listCheckpoints: (_input, _request, core) => ({ checkpoints: core.parts.records.store.checkpoints.list() }),
+  deleteCheckpoint: ({ checkpoint }, _request, core) => core.history.deleteCheckpoint(checkpoint),
+  restoreCheckpoint: ({ checkpoint }, _request, core) => core.history.restore(checkpoint),
+  diff: ({ from, to }, _request, core) => core.history.diff(from, to),
+  fork: ({ id, checkpoint, ...settings }, _request, core) => core.history.fork(id, checkpoint, settings),
+  verify: (_input, _request, core) => verify(core.parts.records.store),
+  refreshVolume: ({ name }, _request, core) => core.history.refreshVolume(name),
+};
+
+function forwarding(name: string, operation: Operation): Handler<Operation, Core> {
+  return (input, request, core) => {
+    if (operation.websocket && !isUpgrade(request)) {
+      throw new SandloftError("UPGRADE_REQUIRED", "This route needs a WebSocket upgrade request.");
+    }
+    const saved = readSaved(core.parts.records, name, input, request);
+    if (saved) core.parts.activity.touch();
+    const run = (): Promise<Response> => core.forwarder.forward(operation, input, request);
+    return saved ?? (name === "exec" && (input as ExecInput).checkpoint ? core.history.around(run) : run());
+  };
+}
+
+function mount<T extends Record<string, Operation>>(operations: T, handlers: Handlers<T, Core>): void {
+  const guarded = Object.entries<Handler<Operation, Core>>(handlers as never).map(([name, handler]) => [
+    name,
+    async (input: never, request: Request, bindings: Bindings) => handler(input, request, await existing(bindings)),
+  ]);
+  serve(sandboxRoutes, operations, Object.fromEntries(guarded));
+}
+
+/** A sandbox's routes, as they stand under `/v1/sandboxes/:id`. */
+export const sandboxRoutes = new Hono<{ Bindings: Bindings }>();
+answerErrors(sandboxRoutes);
+serve(
+  sandboxRoutes,
+  { create: createOperation },
+  {
+    create: ({ id: _, from, ...settings }, request, { core }) =>
+      core.create({ settings, from, idempotencyKey: request.headers.get("idempotency-key") ?? undefined }),
+  },
+);
+mount(controlOperations, control);
+mount(historyOperations, history);
+mount(
+  agentOperations,
+  Object.fromEntries(
+    Object.entries(agentOperations).map(([name, operation]) => [name, forwarding(name, operation)]),
+  ) as never,
+);

@@ -1,0 +1,128 @@
+import { createParser } from "eventsource-parser";
+import type * as z from "zod";
+import { decodeText, readBounded } from "../protocol/bytes.ts";
+import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { LIMITS, MiB } from "../protocol/limits.ts";
+import type { Input, Operation, Output } from "../protocol/operation.ts";
+import { encodeCall } from "../protocol/request.ts";
+import { BYTES, EVENT_STREAM } from "../protocol/wire.ts";
+
+/** Sends a request for a path that is relative to the routes: in process, to a stub, or over HTTP. */
+export type Fetch = (path: string, init: RequestInit) => Promise<Response>;
+
+export type Body = string | Uint8Array | ReadableStream<Uint8Array>;
+
+export interface CallOptions {
+  body?: Body;
+  headers?: Record<string, string>;
+}
+
+type EventOf<O extends Operation> = O["events"] extends z.ZodType
+  ? Exclude<z.output<O["events"]>, { type: "error" }>
+  : never;
+
+/** A stream's events, and a way to hang up on it even while one is awaited. */
+export interface Subscription<Event> extends AsyncIterable<Event | undefined> {
+  close(): void;
+}
+
+const EVENT_BYTES = 16 * MiB;
+
+export function tooLong(): SandloftError {
+  return new SandloftError("LIMIT_EXCEEDED", `The reply is over ${LIMITS.replyBytes / MiB} MiB. Ask for less.`);
+}
+
+/** Typed calls of a table of operations. */
+export class Routes<T extends Record<string, Operation>> {
+  constructor(
+    private readonly operations: T,
+    private readonly fetch: Fetch,
+    /** Turns each error into what this caller's users expect. */
+    protected readonly translate: (error: SandloftError) => Error = (error) => error,
+  ) {}
+
+  /** The response of a call that succeeded. */
+  async send<Name extends keyof T>(name: Name, input: Input<T[Name]>, options: CallOptions = {}): Promise<Response> {
+    const operation = this.operations[name] as Operation;
+    const { path, json } = encodeCall(operation, input, options.body !== undefined);
+    const body = json ?? options.body;
+    const headers: Record<string, string> = { ...options.headers };
+    if (body !== undefined) headers["content-type"] = json === undefined ? BYTES : "application/json";
+    const response = await this.fetch(path, { method: operation.method, headers, body, duplex: "half" } as RequestInit);
+    if (response.ok || response.status === 101) return response;
+    const reply = await this.#json(response).catch(() => undefined);
+    throw this.translate(SandloftError.from(Object(reply).error ?? { message: `The reply was a ${response.status}.` }));
+  }
+
+  async call<Name extends keyof T>(name: Name, input: Input<T[Name]>, options?: CallOptions): Promise<Output<T[Name]>> {
+    const response = await this.send(name, input, options);
+    return (response.status === 204 ? undefined : await this.#json(response)) as Output<T[Name]>;
+  }
+
+  /** Resolves once the stream has begun. It yields undefined for a heartbeat, and throws an `error` event. */
+  async subscribe<Name extends keyof T>(
+    name: Name,
+    input: Input<T[Name]>,
+    body?: Body,
+  ): Promise<Subscription<EventOf<T[Name]>>> {
+    const response = await this.send(name, input, { body, headers: { accept: EVENT_STREAM } });
+    const reader = (response.body as ReadableStream<Uint8Array>).getReader();
+    const close = (): void => void reader.cancel().catch(() => {});
+    return { close, [Symbol.asyncIterator]: () => this.#events(reader, close) };
+  }
+
+  protected async bytes(
+    response: Response,
+    limit: number,
+    tooLarge: () => SandloftError = tooLong,
+  ): Promise<Uint8Array> {
+    try {
+      return await readBounded(response, limit, tooLarge);
+    } catch (error) {
+      throw this.broke(error);
+    }
+  }
+
+  protected broke(error: unknown): Error {
+    const message = `The reply broke off: ${messageOf(error)}`;
+    return this.translate(error instanceof SandloftError ? error : new SandloftError("OPERATION_INTERRUPTED", message));
+  }
+
+  async #json(response: Response): Promise<unknown> {
+    return JSON.parse(decodeText(await this.bytes(response, LIMITS.replyBytes)));
+  }
+
+  async *#events<Event>(
+    reader: ReadableStreamDefaultReader<Uint8Array>,
+    close: () => void,
+  ): AsyncGenerator<Event | undefined> {
+    const parsed: (string | undefined)[] = [];
+    const parser = createParser({ onEvent: ({ data }) => parsed.push(data), onComment: () => parsed.push(undefined) });
+    const decoder = new TextDecoder();
+    try {
+      for (let unparsed = 0, next = await reader.read(); !next.done; next = await reader.read()) {
+        parser.feed(decoder.decode(next.value, { stream: true }));
+        unparsed = parsed.length > 0 ? 0 : unparsed + next.value.length;
+        if (unparsed > EVENT_BYTES) throw tooLong();
+        for (const data of parsed.splice(0)) {
+          const event = data === undefined ? undefined : parseEvent(data);
+          if (event?.type === "error") throw SandloftError.from(event.error);
+          yield event as Event;
+        }
+      }
+    } catch (error) {
+      throw this.broke(error);
+    } finally {
+      close();
+    }
+  }
+}
+
+/** An event that was cut short is no JSON. The error event that follows it says why. */
+function parseEvent(data: string): { type: string; error?: unknown } | undefined {
+  try {
+    return JSON.parse(data);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,60 @@
+import { SandloftError } from "../protocol/errors.ts";
+import { STORE_FORMAT } from "../protocol/manifest.ts";
+
+/** As much of a Durable Object's storage as the store needs. */
+export interface Database {
+  sql: Pick<SqlStorage, "exec">;
+  transactionSync<T>(work: () => T): T;
+  sync(): Promise<void>;
+}
+
+/**
+ * Step n takes the schema from version n to n + 1. A released step never changes: add one.
+ * The prefix keeps clear of a subclass's own tables. No table has an index, since each would
+ * double the rows that a write is billed for.
+ */
+const MIGRATIONS = [
+  [
+    "CREATE TABLE sandloft_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE sandloft_chunks (id INTEGER PRIMARY KEY, hash TEXT NOT NULL, size INTEGER NOT NULL, stored BLOB NOT NULL)",
+    `CREATE TABLE sandloft_versions (number INTEGER PRIMARY KEY, created_at INTEGER NOT NULL, format INTEGER NOT NULL,
+       digest TEXT NOT NULL, selection TEXT NOT NULL, manifest BLOB NOT NULL, data BLOB NOT NULL)`,
+    `CREATE TABLE sandloft_checkpoints (seq INTEGER PRIMARY KEY, id TEXT NOT NULL, name TEXT, kind TEXT NOT NULL,
+       version INTEGER NOT NULL, created_at INTEGER NOT NULL)`,
+    "CREATE TABLE sandloft_events (seq INTEGER PRIMARY KEY, at INTEGER NOT NULL, type TEXT NOT NULL, message TEXT NOT NULL)",
+    "CREATE TABLE sandloft_schedules (id TEXT PRIMARY KEY, at INTEGER NOT NULL, callback TEXT NOT NULL, task TEXT NOT NULL) WITHOUT ROWID",
+  ],
+];
+
+/** Asks without writing, so that an object which was only probed has no storage. */
+export function hasSchema(db: Database): boolean {
+  return db.sql.exec("SELECT 1 FROM sqlite_master WHERE name = 'sandloft_meta'").toArray().length > 0;
+}
+
+export function readMeta<T>(db: Database, key: string): T | undefined {
+  const [row] = db.sql.exec<{ value: string }>("SELECT value FROM sandloft_meta WHERE key = ?", key).toArray();
+  return row && JSON.parse(row.value);
+}
+
+export function writeMeta(db: Database, key: string, value: unknown): void {
+  db.sql.exec("INSERT OR REPLACE INTO sandloft_meta VALUES (?, ?)", key, JSON.stringify(value));
+}
+
+export function fromNewerRelease(): SandloftError {
+  const known = `schema ${MIGRATIONS.length}, format ${STORE_FORMAT}`;
+  return new SandloftError(
+    "STORE_DAMAGED",
+    `A newer Sandloft wrote this storage, and this one knows ${known}. Upgrade.`,
+  );
+}
+
+/** Creates the schema, or brings it up to date. */
+export function migrate(db: Database): void {
+  const current = hasSchema(db) ? (readMeta<number>(db, "schema") ?? 0) : 0;
+  if (current > MIGRATIONS.length) throw fromNewerRelease();
+  if (current === MIGRATIONS.length) return;
+  db.transactionSync(() => {
+    for (const statement of MIGRATIONS.slice(current).flat()) db.sql.exec(statement);
+    writeMeta(db, "schema", MIGRATIONS.length);
+  });
+}

@@ -1,0 +1,180 @@
+import { hashOf } from "../protocol/codec.ts";
+import { MiB } from "../protocol/limits.ts";
+import {
+  comparePaths,
+  damaged,
+  type Entry,
+  extentLength,
+  type FileRecord,
+  type Line,
+  linesOf,
+  toByteString,
+  type Version,
+} from "../protocol/manifest.ts";
+import { isWithin } from "../protocol/paths.ts";
+import type { Store } from "./store.ts";
+
+/** An entry with its own metadata: a hard link stands for the file that it names. */
+export type Node = Exclude<Entry, { type: "hardlink" }>;
+
+const CACHED_CHUNKS = 4;
+const SYMLINK_HOPS = 40;
+
+/** The few chunks that were used last. */
+class Recent<T> {
+  readonly #values = new Map<string, T>();
+
+  constructor(private readonly load: (hash: string) => T) {}
+
+  get(hash: string): T {
+    const value = this.#values.get(hash) ?? this.load(hash);
+    this.#values.delete(hash);
+    this.#values.set(hash, value);
+    if (this.#values.size > CACHED_CHUNKS) this.#values.delete(this.#values.keys().next().value as string);
+    return value;
+  }
+}
+
+/** Why a path leads nowhere: an errno, or that it leaves what the version holds. */
+export type DeadEnd = "ENOENT" | "ENOTDIR" | "ELOOP" | "outside";
+
+/** Reads a version's files in place, in little memory, by searching its sorted manifest. */
+export class SavedTree {
+  readonly #roots: string[];
+  readonly #contents: Recent<Uint8Array>;
+  readonly #lines: Recent<Line[]>;
+  readonly #firstPaths = new Map<number, string | undefined>();
+
+  constructor(
+    store: Store,
+    readonly version: Version,
+  ) {
+    this.#roots = version.roots.map(toByteString);
+    this.#contents = new Recent((hash) => store.chunks.content(hash));
+    this.#lines = new Recent((hash) => linesOf(store.chunks.content(hash)));
+  }
+
+  linesOf(hash: string): Line[] {
+    return this.#lines.get(hash);
+  }
+
+  /** The entries from `path` on. The commit checked the whole manifest, so a part of it can be trusted. */
+  *from(path: string): Generator<Entry> {
+    let waiting: Entry | undefined;
+    for (const hash of this.version.manifest.slice(this.#chunkBefore(path))) {
+      for (const line of this.#lines.get(hash)) {
+        if ("more" in line) {
+          if (waiting?.type === "file") waiting = { ...waiting, extents: [...waiting.extents, ...line.more] };
+        } else if (waiting || comparePaths(line.path, path) >= 0) {
+          if (waiting) yield waiting;
+          waiting = line;
+        }
+      }
+    }
+    if (waiting) yield waiting;
+  }
+
+  /** Everything under a directory, at any depth. */
+  *under(directory: string): Generator<Entry> {
+    for (const entry of this.from(`${directory}/`)) {
+      if (!isWithin(entry.path, directory)) return;
+      yield entry;
+    }
+  }
+
+  /** What is directly in a directory. It seeks past each subdirectory rather than read through it. */
+  *children(directory: string): Generator<Entry> {
+    for (let next: string | undefined = `${directory}/`; next !== undefined; ) {
+      const entries = this.from(next);
+      next = undefined;
+      for (const entry of entries) {
+        if (!isWithin(entry.path, directory)) return;
+        yield entry;
+        if (entry.type !== "dir") continue;
+        next = `${entry.path}\x01`;
+        break;
+      }
+    }
+  }
+
+  nodeOf(entry: Entry): Node {
+    if (entry.type !== "hardlink") return entry;
+    const file = this.#find(entry.target);
+    if (file?.type !== "file") throw damaged("a hard link names something that is no file");
+    return { ...file, path: entry.path };
+  }
+
+  /** Walks a path as the kernel would. A symlink at the end is followed only if `follow`. */
+  resolve(path: string, follow: boolean): Node | DeadEnd {
+    const pending = path.split("/").reverse();
+    let [current, hops] = ["", 0];
+    let node: Node | undefined;
+    for (let part = pending.pop(); part !== undefined; part = pending.pop()) {
+      if (node && node.type !== "dir") return "ENOTDIR";
+      if (part === "" || part === ".") continue;
+      const parent = current;
+      current = part === ".." ? current.slice(0, Math.max(0, current.lastIndexOf("/"))) : `${current}/${part}`;
+      node = undefined;
+      if (!this.#roots.some((root) => isWithin(current, root))) {
+        if (this.#roots.some((root) => isWithin(root, current))) continue;
+        return "outside";
+      }
+      const entry = this.#find(current);
+      if (!entry) return "ENOENT";
+      node = this.nodeOf(entry);
+      if (node.type !== "symlink" || (pending.length === 0 && !follow)) continue;
+      if (++hops > SYMLINK_HOPS) return "ELOOP";
+      pending.push(...node.target.split("/").reverse());
+      current = node.target.startsWith("/") ? "" : parent;
+      node = undefined;
+    }
+    return node ?? (this.#find(current) as Node | undefined) ?? "outside";
+  }
+
+  /** A file's bytes from `start` up to `end`, each block checked against its hash. */
+  *bytes(file: Pick<FileRecord, "extents">, start = 0, end = Number.POSITIVE_INFINITY): Generator<Uint8Array> {
+    let position = 0;
+    for (const extent of file.extents) {
+      const from = Math.max(start - position, 0);
+      const to = Math.min(end - position, extentLength(extent));
+      position += extentLength(extent);
+      if (from >= to) continue;
+      if (typeof extent === "number") {
+        for (let at = from; at < to; at += MiB) yield new Uint8Array(Math.min(MiB, to - at));
+        continue;
+      }
+      const [hash, chunk, offset, length] = extent;
+      const block = this.#contents.get(chunk).subarray(offset, offset + length);
+      if (block.length !== length || hashOf(block) !== hash)
+        throw damaged(`a block in chunk ${chunk} does not match its hash`);
+      yield new Uint8Array(block.subarray(from, to));
+    }
+  }
+
+  #find(path: string): Entry | undefined {
+    for (const entry of this.from(path)) return entry.path === path ? entry : undefined;
+    return undefined;
+  }
+
+  /** The last chunk that begins at or before `path`. */
+  #chunkBefore(path: string): number {
+    let [low, high] = [0, this.version.manifest.length - 1];
+    while (low < high) {
+      const middle = Math.ceil((low + high) / 2);
+      const first = this.#firstPath(middle);
+      if (first !== undefined && comparePaths(first, path) <= 0) low = middle;
+      else high = middle - 1;
+    }
+    return low;
+  }
+
+  /** The first path that begins in this chunk or a later one: a huge file's extents can fill whole chunks. */
+  #firstPath(index: number): string | undefined {
+    const hash = this.version.manifest[index];
+    if (hash !== undefined && !this.#firstPaths.has(index)) {
+      const first = this.#lines.get(hash).find((line) => "path" in line);
+      this.#firstPaths.set(index, first?.path ?? this.#firstPath(index + 1));
+    }
+    return this.#firstPaths.get(index);
+  }
+}

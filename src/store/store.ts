@@ -1,0 +1,107 @@
+import { type Chunk, hashOf } from "../protocol/codec.ts";
+import { SandloftError } from "../protocol/errors.ts";
+import { LIMITS } from "../protocol/limits.ts";
+import { damaged, type Entry, fromByteString, ManifestReader, type Version } from "../protocol/manifest.ts";
+import { Checkpoints } from "./checkpoints.ts";
+import { Chunks, prefixOf } from "./chunks.ts";
+import type { Database } from "./database.ts";
+import { type VersionInfo, Versions } from "./versions.ts";
+
+/** Besides the head, this many unnamed versions are kept, each for this long after it was replaced. */
+const RECENT_VERSIONS = 3;
+const RECENT_MS = 24 * 3_600_000;
+
+/** Keeps chunks from collection while a transfer needs them. */
+export interface Pin {
+  add(hash: string): void;
+  release(): void;
+}
+
+/** Versions of some directories, over SQLite. It knows no container, and trusts nothing that it is given. */
+export class Store {
+  readonly chunks: Chunks;
+  readonly versions: Versions;
+  readonly checkpoints: Checkpoints;
+  readonly #pins = new Set<Set<string>>();
+
+  constructor(readonly db: Database) {
+    this.chunks = new Chunks(db);
+    this.versions = new Versions(db);
+    this.checkpoints = new Checkpoints(db);
+  }
+
+  get storedBytes(): number {
+    return this.chunks.bytes + this.versions.bytes;
+  }
+
+  pin(version?: Version): Pin {
+    const hashes = new Set([...(version?.manifest ?? []), ...(version?.data ?? [])]);
+    this.#pins.add(hashes);
+    return { add: (hash) => void hashes.add(hash), release: () => void this.#pins.delete(hashes) };
+  }
+
+  /** A chunk is garbage until a version names it, so pin it first. */
+  put(chunk: Chunk, quota: number): void {
+    if (hashOf(chunk.stored) !== chunk.hash) throw damaged(`chunk ${chunk.hash} does not match its name`);
+    if (this.chunks.has(chunk.hash)) return;
+    const fits = (): boolean => this.storedBytes + chunk.stored.length <= quota;
+    // Recent versions are a courtesy, and give way to the present.
+    if (!fits()) this.collect(Number.POSITIVE_INFINITY);
+    if (!fits()) throw new SandloftError("QUOTA_EXCEEDED", `The save would pass the storage quota of ${quota} bytes.`);
+    this.chunks.add(chunk);
+  }
+
+  /** Holds one manifest chunk at a time. */
+  *#entries(version: Version): Generator<Entry> {
+    const reader = new ManifestReader(version.roots);
+    for (const hash of version.manifest) yield* reader.read(this.chunks.content(hash));
+    yield* reader.end();
+  }
+
+  /** Makes `version` the head, if `parent` still is, and if it could be restored. */
+  commit(version: Version, parent: string | null): VersionInfo {
+    if (version.manifest.length + version.data.length > LIMITS.versionChunks) {
+      throw new SandloftError("QUOTA_EXCEEDED", `A version may have at most ${LIMITS.versionChunks} chunks.`);
+    }
+    return this.db.transactionSync(() => {
+      if ((this.versions.head?.digest ?? null) !== parent) {
+        throw new SandloftError("SAVE_FAILED", "Another save came first, so this one was dropped. Save again.");
+      }
+      for (const hash of version.data) if (!this.chunks.has(hash)) throw damaged(`chunk ${hash} is missing`);
+      this.checkManifest(version);
+      return this.versions.append(version);
+    });
+  }
+
+  checkManifest(version: Version): void {
+    const listed = new Set(version.data);
+    for (const entry of this.#entries(version)) {
+      if (entry.type === "file" && entry.extents.some((extent) => Array.isArray(extent) && !listed.has(extent[1]))) {
+        throw damaged(`${fromByteString(entry.path)} needs a chunk that the version does not list`);
+      }
+    }
+  }
+
+  /** The unnamed versions that are kept for now, newest first, each with the time at which it lapses. */
+  #recent(): { number: number; lapsesAt: number }[] {
+    const named = new Set(this.checkpoints.list().map(({ version }) => version));
+    return this.versions
+      .list()
+      .flatMap(({ number }, i, all) =>
+        i === 0 || named.has(number) ? [] : [{ number, lapsesAt: (all[i - 1] as VersionInfo).createdAt + RECENT_MS }],
+      );
+  }
+
+  /** Deletes versions that are neither the head, named nor recent, then chunks that nothing reaches or pins. */
+  collect(now = Date.now()): { nextAt: number | undefined } {
+    let nextAt: number | undefined;
+    for (const [i, { number, lapsesAt }] of this.#recent().entries()) {
+      if (i >= RECENT_VERSIONS || lapsesAt <= now) this.versions.delete(number);
+      else nextAt = Math.min(nextAt ?? lapsesAt, lapsesAt);
+    }
+    const live = this.versions.reachedPrefixes();
+    for (const pinned of this.#pins) for (const hash of pinned) live.add(prefixOf(hash));
+    this.chunks.sweep(live);
+    return { nextAt };
+  }
+}

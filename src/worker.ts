@@ -1,0 +1,9 @@
+import { api, type Env } from "./api/app.ts";
+import { proxyToSandbox } from "./sandbox/address.ts";
+
+export { Sandbox } from "./compat/sandbox.ts";
+
+export default {
+  // A preview's host is looked at first, so that no page of a sandbox's shares an origin with the API.
+  fetch: async (request, env, ctx) => (await proxyToSandbox(request, env)) ?? api.fetch(request, env, ctx),
+} satisfies ExportedHandler<Env>;
