@@ -47,7 +47,7 @@ function requestOf(operation: Operation): { parameters: object[]; requestBody?: 
   return { parameters, requestBody: Object.keys(content).length > 0 ? { content } : undefined };
 }
 
-function responsesOf({ output, events, download, websocket, status = 200 }: Operation): object {
+function responsesOf({ output, events, download, websocket, status }: Operation): object {
   const content = {
     ...(output && { [JSON_TYPE]: { schema: schemaOf(output) } }),
     ...(events && { [EVENT_STREAM]: { schema: schemaOf(events) } }),
@@ -56,7 +56,7 @@ function responsesOf({ output, events, download, websocket, status = 200 }: Oper
   const success = websocket
     ? { 101: { description: "A WebSocket." } }
     : Object.keys(content).length > 0
-      ? { [status]: { description: "Success.", content } }
+      ? { [status ?? 200]: { description: "Success.", content } }
       : { 204: { description: "Done." } };
   return { ...success, default: { $ref: "#/components/responses/Error" } };
 }

@@ -72,7 +72,7 @@ export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
       nextAlarm: () => this.#schedules.nextAt,
       onAlarm: () =>
         this.#schedules.startDue(
-          async (task) => Reflect.apply(Reflect.get(this, task.callback), this, [task.payload, task]),
+          async (task) => Reflect.apply(Object(this)[task.callback], this, [task.payload, task]),
           () => this.#exists,
         ),
     };

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { decodeText, encodeText } from "./bytes.ts";
 import { SandloftError } from "./errors.ts";
 import { KiB, LIMITS, MiB } from "./limits.ts";
-import { isCanonical } from "./paths.ts";
+import { isCanonical, isWithin } from "./paths.ts";
 
 export const STORE_FORMAT = 1;
 export const CHUNK_BYTES = MiB;
@@ -191,10 +191,17 @@ export class ManifestReader {
     for (const extent of more) file.extents.push(extent);
   }
 
+  #isEarlier(target: string, path: string): boolean {
+    return comparePaths(target, path) < 0 && [...this.#roots].some((root) => isWithin(target, root));
+  }
+
   #check(entry: Entry): void {
     const label = (): string => JSON.stringify(String(entry.path).slice(0, 200));
     if (!isEntry(entry)) throw damaged(`the entry for ${label()} is malformed`);
     if (this.#last && comparePaths(this.#last.path, entry.path) >= 0) throw damaged(`${label()} is out of order`);
+    if (entry.type === "hardlink" && !this.#isEarlier(entry.target, entry.path)) {
+      throw damaged(`${label()} is a hard link to no earlier path of this version`);
+    }
     const parent = entry.path.slice(0, entry.path.lastIndexOf("/"));
     const open = this.#openDirectories;
     while (open.length > 0 && open.at(-1) !== parent) open.pop();

@@ -11,6 +11,7 @@ import {
 } from "./operation.ts";
 import { EVENT_STREAM } from "./wire.ts";
 
+// biome-ignore lint/suspicious/noConfusingVoidType: a handler with no output returns whatever it calls.
 type Reply<O extends Operation> = Response | (Output<O> extends undefined ? void : Output<O>);
 
 export type Handler<O extends Operation, B extends object> = (

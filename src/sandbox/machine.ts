@@ -164,7 +164,7 @@ export class Machine {
     if (first === undefined) return common;
     this.check({ image });
     if (snapshot) return { ...common, instance: size, containerSnapshot: { id: snapshot } };
-    return { ...common, instance: size, image: this.#images[image ?? ""] ?? first };
+    return { ...common, instance: size, image: this.#images[image ?? "default"] ?? first };
   }
 
   #watch(): Promise<Ending> {

@@ -115,9 +115,9 @@ export class Watcher {
   }
 
   #handle(id: number, mask: number, cookie: number, name: string): void {
-    if (mask & IN.OVERFLOW) return this.#stop("Changes came faster than they could be read.");
     const directory = this.#directories.get(id);
-    if (directory === this.#root && mask & IN.SELF_GONE) return this.#stop("The directory was removed.");
+    if (mask & IN.OVERFLOW) this.#stop("Changes came faster than they could be read.");
+    if (directory === this.#root && mask & IN.SELF_GONE) this.#stop("The directory was removed.");
     if (mask & IN.IGNORED) this.#directories.delete(id);
     const change = CHANGES.find(([bit]) => mask & bit)?.[1];
     if (directory === undefined || !change) return;
@@ -130,7 +130,8 @@ export class Watcher {
     if (change === "move_to" && cookie === this.#upload?.cookie) {
       // Our atomic write is a rename to the kernel, but a write to the caller.
       if (!this.#upload.replaces) this.#report("create", path, false);
-      return this.#report("modify", path, false);
+      this.#report("modify", path, false);
+      return;
     }
     const isDirectory = (mask & IN.ISDIR) !== 0;
     this.#report(change, path, isDirectory);

@@ -1,5 +1,4 @@
 // Calls on paths held as byte strings, one character to a byte, so that any name Linux allows survives.
-import { ptr } from "bun:ffi";
 import { readdirSync } from "node:fs";
 import { fromByteString, type Metadata } from "../../../src/protocol/manifest.ts";
 import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, checked, lastError, libc } from "./libc.ts";
@@ -9,13 +8,13 @@ export function bytesOf(path: string): Buffer {
 }
 
 // One buffer serves every call, so that a walk of a large tree allocates little.
+// Pass the buffers themselves: the engine moves them, so a pointer taken once goes stale.
 const scratch = Buffer.alloc(8192);
-const scratchPointer = ptr(scratch);
 
-function cString(path: string): typeof scratchPointer {
+function cString(path: string): Buffer {
   // Too long a path is cut to a length that the kernel still refuses.
   scratch[scratch.write(path, 0, scratch.length - 1, "latin1")] = 0;
-  return scratchPointer;
+  return scratch;
 }
 
 /** Sorted as bytes. */
@@ -36,7 +35,6 @@ export interface Status extends Omit<Metadata, "xattrs"> {
 const TYPES: Record<number, Status["type"]> = { 8: "file", 4: "dir", 10: "symlink" };
 const STATX_BASIC_STATS = 0x7ff;
 const statx = Buffer.alloc(256);
-const statxPointer = ptr(statx);
 
 function int64(offset: number): number {
   return statx.readUInt32LE(offset) + statx.readInt32LE(offset + 4) * 2 ** 32;
@@ -44,7 +42,7 @@ function int64(offset: number): number {
 
 /** Nothing if the path is not there. statx has nanoseconds, and the same layout on every architecture. */
 export function status(path: string, follow = false): Status | undefined {
-  const result = libc.statx(AT_FDCWD, cString(path), follow ? 0 : AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, statxPointer);
+  const result = libc.statx(AT_FDCWD, cString(path), follow ? 0 : AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, statx);
   if (result < 0 && ["ENOENT", "ENOTDIR"].includes(lastError())) return undefined;
   if (result < 0) checked(result, "statx", fromByteString(path));
   const mode = statx.readUInt16LE(28);
