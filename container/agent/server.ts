@@ -10,9 +10,13 @@ import { processHandlers } from "./commands/processes.ts";
 import { Sessions } from "./commands/sessions.ts";
 import type { Environment } from "./environment.ts";
 import { fileHandlers } from "./files/handlers.ts";
-import type { Gate } from "./gate.ts";
+import { type Gate, refusal } from "./gate.ts";
+import { SeenCalls } from "./once.ts";
+import { proxy } from "./ports/proxy.ts";
+import { type Peer, upgrader, websocket } from "./sockets.ts";
 import { serveSync } from "./sync/routes.ts";
-import { type Attachment, terminalSockets } from "./terminals.ts";
+import { terminalPeers } from "./terminals.ts";
+import { withCheckedBody } from "./upload.ts";
 
 export interface AgentOptions {
   port: number;
@@ -21,8 +25,11 @@ export interface AgentOptions {
   environment: Environment;
 }
 
-export function startAgent({ port, tokenHash, gate, environment }: AgentOptions): Server<Attachment> {
+export function startAgent({ port, tokenHash, gate, environment }: AgentOptions): Server<Peer> {
   const sessions = new Sessions(environment);
+  const seen = new SeenCalls();
+  const upgrade = upgrader(() => server);
+  const terminal = terminalPeers(sessions);
   const app = new Hono<{ Bindings: object }>();
   answerErrors(app);
   serveSync(app, gate, environment);
@@ -30,12 +37,7 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
     ...execHandlers(sessions),
     ...processHandlers(sessions),
     ...fileHandlers(sessions),
-    terminal(options, request) {
-      const headers = { [HEADER.protocol]: String(PROTOCOL_VERSION) };
-      // Bun has answered by itself after an upgrade, and drops this response.
-      if (server.upgrade(request, { data: { options }, headers })) return new Response(null);
-      throw new SandloftError("UPGRADE_REQUIRED", "A terminal needs a WebSocket upgrade request.");
-    },
+    terminal: (options, request) => upgrade(request, terminal(options)),
   });
 
   function route(request: Request): Response | Promise<Response> {
@@ -43,17 +45,23 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
     if (!secretsEqual(Bun.SHA256.hash(token, "hex"), tokenHash)) {
       return errorResponse(new SandloftError("UNAUTHORIZED", "Only this sandbox's own object may call its agent."));
     }
+    const call = request.headers.get(HEADER.call);
+    if (call !== null && !seen.isFirst(call)) return refusal("repeated");
+    const target = request.headers.get(HEADER.target);
+    if (target !== null) return gate.admit(request, () => proxy(withCheckedBody(request), JSON.parse(target), upgrade));
     const fromObjectItself = request.url.startsWith("/sync/", request.url.indexOf("/", "http://".length));
-    return fromObjectItself ? app.fetch(request, {}) : gate.admit(request, () => app.fetch(request, {}));
+    return fromObjectItself
+      ? app.fetch(request, {})
+      : gate.admit(request, () => app.fetch(withCheckedBody(request), {}));
   }
 
-  const server = Bun.serve<Attachment>({
+  const server: Server<Peer> = Bun.serve<Peer>({
     port,
     hostname: "0.0.0.0",
     development: false,
     idleTimeout: 0,
     maxRequestBodySize: Number.MAX_SAFE_INTEGER,
-    websocket: terminalSockets(sessions),
+    websocket,
     async fetch(request) {
       const response = await route(request);
       response.headers.set(HEADER.protocol, String(PROTOCOL_VERSION));

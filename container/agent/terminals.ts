@@ -1,5 +1,5 @@
 import { closeSync, constants, openSync, readlinkSync } from "node:fs";
-import type { ServerWebSocket, Subprocess, WebSocketHandler } from "bun";
+import type { Subprocess } from "bun";
 import { messageOf } from "../../src/protocol/errors.ts";
 import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import type { Input } from "../../src/protocol/operation.ts";
@@ -11,13 +11,9 @@ import type { Place, Sessions } from "./commands/sessions.ts";
 import { libc } from "./linux/libc.ts";
 import { newMark } from "./linux/marks.ts";
 import { exitCodeOf } from "./linux/spawn.ts";
+import type { Peer, Socket } from "./sockets.ts";
 
 type Options = Input<typeof terminalOperations.terminal>;
-export interface Attachment {
-  options: Options;
-  terminal?: Terminal;
-}
-type Socket = ServerWebSocket<Attachment>;
 
 const PAUSE_ABOVE = MiB;
 const [TCOOFF, TCOON] = [0, 1];
@@ -108,7 +104,7 @@ function deviceOf(pid: number): string {
 }
 
 /** One terminal per session, and one for callers that name none. */
-export function terminalSockets(sessions: Sessions): WebSocketHandler<Attachment> {
+export function terminalPeers(sessions: Sessions): (options: Options) => Peer {
   const byScope = new Map<number, Terminal>();
 
   function open(options: Options): Terminal {
@@ -121,22 +117,24 @@ export function terminalSockets(sessions: Sessions): WebSocketHandler<Attachment
     return terminal;
   }
 
-  return {
-    idleTimeout: 0,
-    open(socket) {
-      try {
-        socket.data.terminal = open(socket.data.options);
-        socket.data.terminal.attach(socket);
-      } catch (error) {
-        notify(socket, { type: "error", message: `The terminal could not start: ${messageOf(error)}` });
-        socket.close(1011, "The terminal could not start.");
-      }
-    },
-    message: (socket, message) => socket.data.terminal?.receive(socket, message),
-    drain: (socket) => socket.data.terminal?.pace(),
-    close(socket) {
-      socket.data.terminal?.sockets.delete(socket);
-      socket.data.terminal?.pace();
-    },
+  return (options) => {
+    let attached: { terminal: Terminal; socket: Socket } | undefined;
+    return {
+      open(socket) {
+        try {
+          attached = { terminal: open(options), socket };
+          attached.terminal.attach(socket);
+        } catch (error) {
+          notify(socket, { type: "error", message: `The terminal could not start: ${messageOf(error)}` });
+          socket.close(1011, "The terminal could not start.");
+        }
+      },
+      message: (socket, message) => attached?.terminal.receive(socket, message),
+      drain: () => attached?.terminal.pace(),
+      close() {
+        attached?.terminal.sockets.delete(attached.socket);
+        attached?.terminal.pace();
+      },
+    };
   };
 }

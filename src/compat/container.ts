@@ -178,12 +178,10 @@ export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
     const { parts, lifecycle } = this[core];
     await this[inside].ensure();
     return translating(async () => {
-      if (!lifecycle.isReady) {
-        await parts.activity.during(() => lifecycle.ready());
-        // The image's CMD or onStart may have only just begun the server.
-        await waitForPort(parts, port, this.#timeouts.agentTimeoutMs);
-      }
-      return fetchPort(parts, port, request);
+      if (lifecycle.isReady) return fetchPort(parts, port, request);
+      await parts.activity.during(() => lifecycle.ready());
+      // The image's CMD or onStart may have only just begun the server.
+      return fetchPort(parts, port, request, this.#timeouts.agentTimeoutMs);
     });
   }
 

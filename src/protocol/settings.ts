@@ -42,7 +42,11 @@ export const settings = z.strictObject({
   onExpire: z.enum(["destroy", "sleep"]),
   autoWake: z.boolean().describe("Whether a call wakes a sleeping sandbox."),
   keepAlive: z.boolean().describe("Never sleep or be destroyed for idleness while running."),
-  image: z.string().min(1).nullable().describe("An image name from wrangler.toml; null is `default`, or else the first."),
+  image: z
+    .string()
+    .min(1)
+    .nullable()
+    .describe("An image name from wrangler.toml; null is `default`, or else the first."),
   size: z.enum(SIZES).describe("The instance type."),
   keepSystem: z.boolean().describe("Also keep the rest of the disk across a sleep, by platform snapshot."),
   storageQuota: z.int().min(MiB).max(LIMITS.storedBytes).describe("The most bytes to store, checkpoints included."),

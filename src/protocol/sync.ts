@@ -20,7 +20,17 @@ export const SYNC_PATH = {
   thaw: "/sync/thaw",
   /** `Selection` in; the largest directories out, as text for an error message. */
   largest: "/sync/largest",
+  /** A port and `waitMs` in. Answers once something listens there. */
+  listening: "/sync/listening",
 } as const;
+
+export interface PortTarget {
+  port: number;
+  /** The Host header that the server should see. */
+  host: string;
+  /** How long to wait for something to listen. */
+  waitMs: number;
+}
 
 export const agentStatus = z.object({ opened: z.boolean(), placementId: z.string().max(256).nullable() });
 export type AgentStatus = z.infer<typeof agentStatus>;

@@ -15,13 +15,31 @@ export const TOKEN_HASH_VARIABLE = "SANDLOFT_TOKEN_SHA256";
 export const HEADER = {
   token: "x-sandloft-token",
   protocol: "x-sandloft-protocol",
-  /** Set by the agent on a call that it did not begin, which is therefore safe to send again. */
+  /** A `Refusal`: why the agent has no answer to give. */
   refused: "x-sandloft-refused",
   /** A file body's length, since Bun sends a stream with no Content-Length. */
   length: "x-sandloft-length",
+  /** The text that ends an upload of unknown length. workerd ends a body that broke off as if it were whole. */
+  endMark: "x-sandloft-end-mark",
+  /** Names one call, so that the agent begins it only once however often it is sent. */
+  call: "x-sandloft-call",
+  /** A `PortTarget`: the request is for a server of the user's. */
+  target: "x-sandloft-target",
+  /** That server gave no Content-Type. */
+  untyped: "x-sandloft-untyped",
 } as const;
 
-export type Refusal = "not-restored" | "stopping";
+/** A copy without the headers above, which neither a visitor nor a user's server may set or see. */
+export function withoutOwnHeaders(from: Headers): Headers {
+  const headers = new Headers(from);
+  for (const name of Object.values(HEADER)) headers.delete(name);
+  return headers;
+}
+
+/** A call is sent again only this soon after its first sending. The agent remembers it for much longer. */
+export const RESEND_WITHIN_MS = 5000;
+
+export type Refusal = "not-restored" | "stopping" | "repeated" | "not-listening" | "no-answer";
 
 export const EVENT_STREAM = "text/event-stream";
 export const BYTES = "application/octet-stream";

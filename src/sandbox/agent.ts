@@ -1,14 +1,18 @@
 import type * as z from "zod";
-import { decodeText, readBounded } from "../protocol/bytes.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { decodeText, randomName, readBounded } from "../protocol/bytes.ts";
+import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { MiB } from "../protocol/limits.ts";
 import { type AgentStatus, agentStatus, SYNC_PATH } from "../protocol/sync.ts";
-import { AGENT_PORT, HEADER, PROTOCOL_VERSION, type Refusal } from "../protocol/wire.ts";
+import { HEADER, PROTOCOL_VERSION, RESEND_WITHIN_MS, type Refusal } from "../protocol/wire.ts";
 import type { Machine } from "./machine.ts";
 import type { Records } from "./record.ts";
 
 /** Room for a restore plan that names the most chunks allowed. */
 const SYNC_REPLY_BYTES = 5 * MiB;
+
+/** The platform keeps connections for reuse, and may hand out one that has just closed. */
+const CONNECTION_BROKE = /closed unexpectedly|connection lost/i;
+const RESENDS = 3;
 
 /** The agent did not begin the call. */
 export class Refused extends Error {
@@ -35,20 +39,41 @@ export interface AgentRequest {
   headers?: Record<string, string>;
   body?: BodyInit | null;
   signal?: AbortSignal;
+  encodeResponseBody?: "manual";
 }
 
 /** HTTP to this start's agent. A failure of the wire is thrown as the platform gave it. */
 export class Agent {
+  readonly #instance = randomName(8);
+  #calls = 0;
+
   constructor(
     private readonly machine: Machine,
     private readonly records: Records,
   ) {}
 
   async fetch(path: string, request: AgentRequest): Promise<Response> {
-    const headers = { ...request.headers, [HEADER.token]: this.records.stored?.token ?? "" };
-    const response = await this.machine
-      .port(AGENT_PORT)
-      .fetch(`http://agent${path}`, { ...request, headers, redirect: "manual" });
+    const own = { [HEADER.token]: this.records.stored?.token ?? "", [HEADER.call]: this.#instance + this.#calls++ };
+    const send = (): Promise<Response> => this.#send(path, { ...request, headers: { ...request.headers, ...own } });
+    const giveUpAt = Date.now() + RESEND_WITHIN_MS;
+    try {
+      return await send();
+    } catch (error) {
+      let resends = request.body instanceof ReadableStream ? 0 : RESENDS;
+      for (let failure = error; CONNECTION_BROKE.test(messageOf(failure)) && resends-- > 0 && Date.now() < giveUpAt; ) {
+        try {
+          return await send();
+        } catch (next) {
+          failure = next;
+        }
+      }
+      // Whatever became of the later tries, the first may have begun.
+      throw error;
+    }
+  }
+
+  async #send(path: string, request: AgentRequest): Promise<Response> {
+    const response = await this.machine.agentPort.fetch(`http://agent${path}`, { ...request, redirect: "manual" });
     const protocol = response.headers.get(HEADER.protocol);
     const refusal = response.headers.get(HEADER.refused);
     if (protocol === String(PROTOCOL_VERSION) && !refusal) return response;
@@ -60,7 +85,7 @@ export class Agent {
   }
 
   /** One of the object's own requests. Anything but success is thrown. */
-  async post(path: string, body: object, signal: AbortSignal): Promise<Response> {
+  async post(path: string, body: object, signal?: AbortSignal): Promise<Response> {
     const response = await this.fetch(path, {
       method: "POST",
       body: body instanceof ReadableStream ? body : JSON.stringify(body),
@@ -74,7 +99,7 @@ export class Agent {
     await readJson(await this.post(path, body, signal));
   }
 
-  async ask<T>(path: string, body: object, schema: z.ZodType<T>, signal: AbortSignal): Promise<T> {
+  async ask<T>(path: string, body: object, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T> {
     const reply = schema.safeParse(await readJson(await this.post(path, body, signal)));
     if (!reply.success) throw misbehaved("sent a malformed reply");
     return reply.data;
@@ -82,33 +107,5 @@ export class Agent {
 
   status(signal: AbortSignal): Promise<AgentStatus> {
     return this.ask(SYNC_PATH.status, {}, agentStatus, signal);
-  }
-}
-
-const PIECE_BYTES = 512 * 1024;
-
-/** A body in large pieces. Left to itself, workerd reads 4 KiB at a time. */
-export async function* piecesOf(
-  body: ReadableStream | null,
-  signal?: AbortSignal,
-  onPiece?: () => void,
-): AsyncGenerator<Uint8Array> {
-  if (!body) return;
-  const reader = body.getReader({ mode: "byob" });
-  const cancel = (): void => void reader.cancel().catch(() => {});
-  signal?.addEventListener("abort", cancel);
-  try {
-    // A short read says that the source is slow, and then a small buffer will do.
-    for (let size = 16 * 1024; ; ) {
-      const { done, value } = await reader.read(new Uint8Array(size));
-      signal?.throwIfAborted();
-      if (done) return;
-      size = Math.min(Math.max(value.length * 4, 16 * 1024), PIECE_BYTES);
-      onPiece?.();
-      yield value;
-    }
-  } finally {
-    signal?.removeEventListener("abort", cancel);
-    cancel();
   }
 }

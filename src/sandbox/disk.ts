@@ -67,23 +67,31 @@ export class Disk {
 
   /** Saves the persisted directories and every volume that the sandbox writes. One that fails stops no other. */
   async save(outer: AbortSignal): Promise<Received> {
-    const { volumes, storageQuota } = this.records.settings;
     const own = this.#patiently(STALL_MS, outer, ({ signal, renew }) =>
-      this.#save(localVault(this.records.store, signal, renew), this.#selection, storageQuota, signal),
+      this.#save(
+        localVault(this.records.store, signal, renew),
+        this.#selection,
+        this.records.settings.storageQuota,
+        signal,
+      ),
     );
-    const saves = [own];
-    for (const { name, path } of volumes.filter(({ readOnly }) => !readOnly)) {
-      await Promise.allSettled(saves);
+    await own.catch(() => {});
+    const all = [...(await this.saveVolumes(outer)), await own];
+    const sum = (key: "uploadedBytes" | "filesRead"): number => all.reduce((total, each) => total + each[key], 0);
+    return { ...(await own), uploadedBytes: sum("uploadedBytes"), filesRead: sum("filesRead") };
+  }
+
+  async saveVolumes(outer: AbortSignal): Promise<Received[]> {
+    const saves: Promise<Received>[] = [];
+    for (const { name, path } of this.records.settings.volumes.filter(({ readOnly }) => !readOnly)) {
       const selection = { roots: EMPTY_VOLUME.roots, exclude: [], mount: path, skip: [] };
       const vault = this.peers.volumeVault(name);
       saves.push(
         this.#patiently(VOLUME_MS, outer, ({ signal }) => this.#save(vault, selection, LIMITS.storedBytes, signal)),
       );
+      await Promise.allSettled(saves);
     }
-    await Promise.allSettled(saves);
-    const all = await Promise.all(saves);
-    const sum = (key: "uploadedBytes" | "filesRead"): number => all.reduce((total, each) => total + each[key], 0);
-    return { ...(await own), uploadedBytes: sum("uploadedBytes"), filesRead: sum("filesRead") };
+    return Promise.all(saves);
   }
 
   get #selection(): Selection {

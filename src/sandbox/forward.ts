@@ -1,6 +1,5 @@
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { TAR } from "../protocol/files.ts";
-import { MiB } from "../protocol/limits.ts";
 import { hasRawBody, type Operation } from "../protocol/operation.ts";
 import { encodeCall } from "../protocol/request.ts";
 import { isUpgrade } from "../protocol/serve.ts";
@@ -11,9 +10,8 @@ import { containerLost, type Lifecycle } from "./lifecycle.ts";
 import { NOT_LISTENING } from "./machine.ts";
 import type { Parts } from "./parts.ts";
 import { relayBody, relaySocket } from "./relay.ts";
+import { uploadOf } from "./streams.ts";
 
-/** An upload up to this size is held, so that it can be sent again if the agent refuses it. */
-const HELD_BYTES = MiB;
 const ATTEMPTS = 4;
 
 /** The agent is not trusted: it chooses no header of ours, and no type that a browser would run. */
@@ -49,12 +47,11 @@ export class Forwarder {
     const { records, activity, agent } = this.parts;
     const raw = hasRawBody(operation, request);
     const { path, json } = encodeCall(operation, input, raw);
-    const length = Number(request.headers.get("content-length") ?? Number.NaN);
-    const body = raw ? (length <= HELD_BYTES ? await request.arrayBuffer() : request.body) : json;
-    const streamed = body instanceof ReadableStream;
     const headers: Record<string, string> = operation.websocket && isUpgrade(request) ? { upgrade: "websocket" } : {};
     for (const name of ["accept", "range"])
       if (request.headers.has(name)) headers[name] = request.headers.get(name) as string;
+    const upload = raw ? await uploadOf(request, headers) : { headers, body: json };
+    const streamed = upload.body instanceof ReadableStream;
 
     for (let attempt = 1; ; attempt++) {
       await (this.lifecycle.isReady ? undefined : activity.during(() => this.lifecycle.ready()));
@@ -66,7 +63,7 @@ export class Forwarder {
           if (streamed && !(await agent.status(request.signal)).opened) throw new Refused("not-restored");
           if (streamed && !this.lifecycle.isReady) throw new Refused("stopping");
           sent = true;
-          const response = await agent.fetch(path, { method: operation.method, headers, body, signal: request.signal });
+          const response = await agent.fetch(path, { method: operation.method, ...upload, signal: request.signal });
           return this.#relay(response, operation, boot);
         });
       } catch (error) {

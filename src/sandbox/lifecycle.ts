@@ -129,6 +129,7 @@ export class Lifecycle {
   async destroy(): Promise<void> {
     const { records, machine, host } = this.parts;
     if (!records.stored) throw notFound(records.id);
+    await this.#saveVolumes();
     records.update({ doomed: true });
     this.#preemption.abort(new SandloftError("OPERATION_INTERRUPTED", "The sandbox was destroyed during this call."));
     await this.#lock.run(async () => {
@@ -182,6 +183,25 @@ export class Lifecycle {
     );
     if (record.saveAt !== undefined) records.update({ lostChanges: true });
     await this.#stop(exitCode);
+  }
+
+  /** A volume outlives its writer. A failure stops one destroy, and since it is then on record, not the next. */
+  async #saveVolumes(): Promise<void> {
+    const { records, disk } = this.parts;
+    const atStake = (): boolean =>
+      ["running", "stopping"].includes(records.live?.state ?? "") && !records.live?.unsaved;
+    if (!atStake() || records.settings.volumes.every(({ readOnly }) => readOnly)) return;
+    await this.undisturbed(async (signal) => {
+      if (!atStake()) return;
+      try {
+        await disk.tell(SYNC_PATH.freeze, {}, signal);
+        await disk.saveVolumes(signal);
+      } catch (cause) {
+        if (signal.aborted || (await this.#isLost(cause))) return;
+        const { code, message } = saveFailed(this.parts, cause);
+        throw new SandloftError(code, `${message} Destroy it again to give up the volume's unsaved changes.`);
+      }
+    });
   }
 
   /** Callers share one start and its failure. The sharing ends with the lock, so that `onStart` can call in. */
@@ -273,7 +293,7 @@ export class Lifecycle {
     if (!saved) {
       try {
         // If this fails, so will the save, which knows what to do about it.
-        await disk.tell(SYNC_PATH.freeze, {}, signal).catch(() => {});
+        await disk.tell(SYNC_PATH.freeze, {}, signal).catch(() => signal.throwIfAborted());
         await this.save(signal);
         if (records.settings.keepSystem) await takeSnapshot(this.parts, "system", signal);
       } catch (error) {

@@ -1,6 +1,6 @@
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import type { Settings, SettingsPatch } from "../protocol/settings.ts";
-import { AGENT_PATH } from "../protocol/wire.ts";
+import { AGENT_PATH, AGENT_PORT } from "../protocol/wire.ts";
 import type { StartOptions } from "./host.ts";
 import type { SystemSnapshot } from "./record.ts";
 import { pause, within } from "./waiting.ts";
@@ -35,7 +35,7 @@ function unavailable(message: string, reason: string): SandloftError {
 
 /** The container, as the platform offers it. Nothing else touches `ctx.container`. */
 export class Machine {
-  readonly #ports = new Map<number, Fetcher>();
+  #agentPort: Fetcher | undefined;
 
   constructor(private readonly available: Container | undefined) {}
 
@@ -67,10 +67,9 @@ export class Machine {
     }
   }
 
-  port(port: number): Fetcher {
-    const fetcher = this.#ports.get(port) ?? this.#container.getTcpPort(port);
-    this.#ports.set(port, fetcher);
-    return fetcher;
+  get agentPort(): Fetcher {
+    this.#agentPort ??= this.#container.getTcpPort(AGENT_PORT);
+    return this.#agentPort;
   }
 
   /**
@@ -114,7 +113,7 @@ export class Machine {
       if (this.running) await this.#container.destroy();
       while (this.running && !signal.aborted) await pause(10);
     });
-    this.#ports.clear();
+    this.#agentPort = undefined;
   }
 
   async snapshot(image: string | null, outer: AbortSignal): Promise<SystemSnapshot> {
@@ -128,7 +127,7 @@ export class Machine {
     answers: (signal: AbortSignal) => Promise<T>,
     outer: AbortSignal,
   ): Promise<{ answer: T; ended: Promise<Ending> }> {
-    this.#ports.clear();
+    this.#agentPort = undefined;
     this.#container.start(this.#options(boot));
     const ended = this.adopt();
     const error = (): Error =>

@@ -1,9 +1,11 @@
+import * as z from "zod";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
-import { AGENT_PORT } from "../protocol/wire.ts";
-import { NOT_LISTENING } from "./machine.ts";
+import { type PortTarget, SYNC_PATH } from "../protocol/sync.ts";
+import { AGENT_PORT, HEADER, withoutOwnHeaders } from "../protocol/wire.ts";
+import { Refused } from "./agent.ts";
 import type { Parts } from "./parts.ts";
 import { relayBody, relaySocket } from "./relay.ts";
-import { pause, within } from "./waiting.ts";
+import { uploadOf } from "./streams.ts";
 
 function checkPort(port: number): void {
   if (Number.isInteger(port) && port >= 1 && port <= 65535 && port !== AGENT_PORT) return;
@@ -13,50 +15,46 @@ function checkPort(port: number): void {
   );
 }
 
-function notAnswering(port: number, cause: string): SandloftError {
-  const message = `Nothing answered on port ${port} (${cause}). Start the server, and have it listen on 0.0.0.0.`;
-  return new SandloftError("SERVICE_NOT_RESPONDING", message, { port });
+const REASONS: Record<string, string> = {
+  "not-listening": "no server is listening there yet",
+  "no-answer": "the server closed the connection, or does not speak HTTP",
+};
+
+function notAnswering(port: number, failure: unknown): SandloftError {
+  const cause = (failure instanceof Refused && REASONS[failure.reason]) || messageOf(failure);
+  return new SandloftError("SERVICE_NOT_RESPONDING", `Nothing answered on port ${port}: ${cause}.`, { port });
 }
 
 /** Waits until something in the container accepts connections on a port. */
-export async function waitForPort({ machine, activity }: Parts, port: number, timeoutMs: number): Promise<void> {
+export async function waitForPort({ agent, activity }: Parts, port: number, waitMs: number): Promise<void> {
   checkPort(port);
-  const error = (): Error => notAnswering(port, `waited ${timeoutMs} ms`);
-  await activity.during(() =>
-    within({ ms: timeoutMs, error }, async ({ signal }) => {
-      for (let wait = 10; !signal.aborted; wait = Math.min(wait * 1.5, 300)) {
-        if (!machine.running) throw notAnswering(port, "the container stopped");
-        try {
-          const response = await machine
-            .port(port)
-            .fetch("http://container/", { method: "HEAD", redirect: "manual", signal });
-          return await response.body?.cancel();
-        } catch (failure) {
-          // Any other failure came from a server, though perhaps not one that speaks HTTP.
-          if (!NOT_LISTENING.test(messageOf(failure))) return;
-          await pause(wait);
-        }
-      }
-    }),
-  );
+  try {
+    await activity.during(() => agent.ask(SYNC_PATH.listening, { port, waitMs }, z.object({})));
+  } catch (error) {
+    throw notAnswering(port, error);
+  }
 }
 
 /** Sends a request to a server of the user's, in a running container, and passes its answer on untouched. */
-export async function fetchPort({ machine, activity }: Parts, port: number, request: Request): Promise<Response> {
+export async function fetchPort(parts: Parts, port: number, request: Request, waitMs = 0): Promise<Response> {
+  const { agent, activity } = parts;
   checkPort(port);
-  // The platform refuses https here: the link to the container is secured beneath HTTP.
-  const url = request.url.replace(/^https:/, "http:");
+  const { host, pathname, search } = new URL(request.url);
+  const sent = Object.fromEntries(withoutOwnHeaders(request.headers));
+  sent[HEADER.target] = JSON.stringify({ port, host, waitMs } satisfies PortTarget);
   return activity.whileUsing(async () => {
-    let response: Response;
-    try {
-      const outgoing = new Request(url, request);
-      response = await machine.port(port).fetch(outgoing, { redirect: "manual", encodeResponseBody: "manual" });
-    } catch (error) {
-      throw notAnswering(port, messageOf(error));
-    }
+    const { method, signal } = request;
+    const outgoing = { method, signal, ...(await uploadOf(request, sent)), encodeResponseBody: "manual" } as const;
+    const response = await agent.fetch(pathname + search, outgoing).catch((error) => {
+      throw notAnswering(port, error);
+    });
     if (response.webSocket) return relaySocket(response, activity);
-    const { status, statusText, headers } = response;
-    const body = await relayBody(response, { activity, passive: true });
+    const { status, statusText } = response;
+    const headers = withoutOwnHeaders(response.headers);
+    if (response.headers.has(HEADER.untyped)) headers.delete("content-type");
+    const length = response.headers.get(HEADER.length);
+    if (length !== null) headers.set("content-length", length);
+    const body = method === "HEAD" ? null : await relayBody(response, { activity, passive: true });
     return new Response(body, { status, statusText, headers, encodeBody: "manual" });
   });
 }

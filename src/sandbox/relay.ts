@@ -4,7 +4,7 @@ import { KiB } from "../protocol/limits.ts";
 import { encodeEvent, HEARTBEAT } from "../protocol/sse.ts";
 import { HEADER } from "../protocol/wire.ts";
 import type { Activity } from "./activity.ts";
-import { piecesOf } from "./agent.ts";
+import { piecesOf, withLength } from "./streams.ts";
 
 /** A reply this small is read at once, which is faster, and leaves nothing open if the caller never reads it. */
 const SMALL_BYTES = 128 * KiB;
@@ -34,14 +34,6 @@ async function* tracked(body: ReadableStream, signal: AbortSignal, options: Rela
     yield encodeText("\n\n");
     yield encodeEvent({ type: "error", error: errorBody(await explain(error)) });
   }
-}
-
-/** A stream that workerd sends with a Content-Length, and that breaks if it turns out shorter. */
-export function withLength(stream: ReadableStream<Uint8Array>, length: string | null): ReadableStream {
-  if (length === null || !/^\d+$/.test(length)) return stream;
-  const fixed = new FixedLengthStream(Number(length));
-  stream.pipeTo(fixed.writable).catch(() => {});
-  return fixed.readable;
 }
 
 /** A container's response body, for passing on. */

@@ -93,6 +93,10 @@ serve(
       core.create({ settings, from, idempotencyKey: request.headers.get("idempotency-key") ?? undefined }),
   },
 );
+sandboxRoutes.use(({ env: { core, creation } }, next) => {
+  if (!creation && !core.parts.records.live) throw notFound(core.parts.records.id);
+  return next();
+});
 mount(controlOperations, control);
 mount(historyOperations, history);
 mount(

@@ -11,7 +11,7 @@ import { WORKSPACE } from "../protocol/wire.ts";
 import { type Node, SavedTree } from "../store/saved-tree.ts";
 import { tarOf } from "../store/tar.ts";
 import type { Records } from "./record.ts";
-import { withLength } from "./relay.ts";
+import { withLength } from "./streams.ts";
 
 type Reads = Pick<typeof fileOperations, "readFile" | "stat" | "listDirectory" | "readArchive">;
 type AnyRead = { [Name in keyof Reads]: { name: Name; input: Input<Reads[Name]> } }[keyof Reads];

@@ -3,7 +3,7 @@ import type { RestoreRequest } from "../protocol/sync.ts";
 import type { Store } from "../store/store.ts";
 import { type Incoming, type Received, receive, send } from "../store/transfer.ts";
 import type { VersionInfo } from "../store/versions.ts";
-import { piecesOf } from "./agent.ts";
+import { piecesOf } from "./streams.ts";
 
 type Frames = ReadableStream<Uint8Array>;
 

@@ -8,7 +8,7 @@ import { codeOf } from "../linux/libc.ts";
 import type { Mark } from "../linux/marks.ts";
 import { exitCodeOf, spawnMarked } from "../linux/spawn.ts";
 import type { Launcher, Program } from "./job.ts";
-import { COMMAND_VARIABLE, envScript, quote } from "./script.ts";
+import { COMMAND_VARIABLE, envScript, loadCommand, quote } from "./script.ts";
 
 /** Where a new process begins: a directory and variables, and for a session a script that brings its state. */
 export interface Origin {
@@ -19,14 +19,26 @@ export interface Origin {
 
 type SpawnOptions = Parameters<typeof spawnMarked>[2];
 
+function isTooLong(command: string): boolean {
+  return Buffer.byteLength(command) > LIMITS.argumentBytes;
+}
+
 /** Starts bash, which first reads `script`. BASH_ENV carries it, so that no argument limit applies. */
-function spawnAfterScript(script: Buffer, args: string[], mark: Mark, options: SpawnOptions): Subprocess {
+function spawnAfterScript(
+  script: Buffer,
+  { argv, command = "" }: Program,
+  mark: Mark,
+  options: SpawnOptions,
+): Subprocess {
   const inner = new MemoryFile().write(script);
-  const ownFile = envScript({ BASH_ENV: options.env?.BASH_ENV ?? null });
-  const outer = new MemoryFile().write(Buffer.from(`${ownFile}{ . ${inner.path}; } >/dev/null 2>&1\n`));
+  const long = isTooLong(command) ? new MemoryFile() : undefined;
+  const before = envScript({ BASH_ENV: options.env?.BASH_ENV ?? null }) + (long ? loadCommand(long, command) : "");
+  const outer = new MemoryFile().write(Buffer.from(`${before}{ . ${inner.path}; } >/dev/null 2>&1\n`));
+  const args = argv
+    ? ["-c", '{ set +x; } 2>&-; exec -- "$@"', "bash", ...argv]
+    : ["-c", "--", long ? `eval -- "$${COMMAND_VARIABLE}"` : command];
   const close = (): void => {
-    inner.close();
-    outer.close();
+    for (const file of [inner, outer, long]) file?.close();
   };
   try {
     const child = spawnMarked([BASH, "--norc", ...args], mark, {
@@ -49,19 +61,16 @@ export function spawnProgram(program: Program, origin: Origin, mark: Mark, io: S
   const wanted = program.cwd && requireDirectory(resolveFrom(origin.cwd, program.cwd));
   const cwd = wanted || (existsSync(origin.cwd) ? origin.cwd : home);
   const options = { ...io, cwd, env: { ...withEnv(origin.variables, env), PWD: cwd } };
-  const tooLong = Buffer.byteLength(command) > LIMITS.argumentBytes;
 
-  if (!origin.script && !tooLong) {
+  if (!origin.script && !isTooLong(command)) {
     if (argv) return spawnMarked(argv, mark, options);
     return spawnMarked([BASH, "--norc", "-c", "--", command], mark, { ...options, argv0: "bash" });
   }
   const script = Buffer.concat([
     origin.script ?? Buffer.alloc(0),
     Buffer.from(`${envScript(env)}${wanted ? `\\builtin cd -- ${quote(wanted)}\n` : ""}`),
-    Buffer.from(tooLong ? `${COMMAND_VARIABLE}=${quote(command)}\n` : ""),
   ]);
-  if (argv) return spawnAfterScript(script, ["-c", '{ set +x; } 2>&-; exec -- "$@"', "bash", ...argv], mark, options);
-  return spawnAfterScript(script, ["-c", "--", tooLong ? `eval -- "$${COMMAND_VARIABLE}"` : command], mark, options);
+  return spawnAfterScript(script, program, mark, options);
 }
 
 /** What a shell says and returns when a program cannot be run. */

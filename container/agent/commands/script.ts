@@ -1,5 +1,6 @@
 // Bash text that the agent writes or reads. Users' text enters it only through `quote`.
 import type { Env } from "../../../src/protocol/fields.ts";
+import type { MemoryFile } from "../linux/descriptors.ts";
 
 /** Nothing is special between single quotes, so this gives back exactly `text`. */
 export function quote(text: string): string {
@@ -16,6 +17,11 @@ export function envScript(env: Env): string {
 
 /** Bash keeps a `-c` command in this variable, so a command that lists variables sees nothing new. */
 export const COMMAND_VARIABLE = "BASH_EXECUTION_STRING";
+
+/** Puts `command` in `file`, and gives the line that reads it into that variable. Quoted, it could take bash minutes. */
+export function loadCommand(file: MemoryFile, command: string): string {
+  return `\\builtin mapfile -d '' ${COMMAND_VARIABLE} <${file.write(Buffer.from(`${command}\0`)).path}\n`;
+}
 
 /**
  * Commands that write a shell's status and state to `file`, as NUL-ended fields, after sourcing `undo`.

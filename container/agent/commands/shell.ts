@@ -6,7 +6,7 @@ import { type Mark, setMark } from "../linux/marks.ts";
 import { exitCodeOf, spawnMarked } from "../linux/spawn.ts";
 import type { Launched, Program } from "./job.ts";
 import type { Origin } from "./launch.ts";
-import { COMMAND_VARIABLE, dumpScript, envScript, quote, ShellState } from "./script.ts";
+import { COMMAND_VARIABLE, dumpScript, envScript, loadCommand, quote, ShellState } from "./script.ts";
 import type { Stdio } from "./stdio.ts";
 
 const shells = new Set<number>();
@@ -24,8 +24,13 @@ export function isShell(pid: number): boolean {
 export class Shell {
   readonly #child: Subprocess;
   readonly #wake: number;
-  readonly #files = { prelude: new MemoryFile(), undo: new MemoryFile(), dump: new MemoryFile() };
-  readonly #slots = [new Slot(), new Slot(), new Slot(), new Slot()] as const;
+  readonly #files = {
+    prelude: new MemoryFile(),
+    command: new MemoryFile(),
+    undo: new MemoryFile(),
+    dump: new MemoryFile(),
+  };
+  readonly #slots = [new Slot(), new Slot(), new Slot(), new Slot(), new Slot()] as const;
   readonly #dumpScript = dumpScript(this.#files.dump.path, this.#files.undo.path);
   #opening: Buffer;
   #turn: PromiseWithResolvers<Awaited<Launched["ended"]>> | undefined;
@@ -36,37 +41,28 @@ export class Shell {
   constructor(origin: Origin, mark: Mark) {
     const [wakeRead, wakeWrite] = pipe();
     const [doneRead, doneWrite] = pipe();
-    const [stdin, stdout, stderr, done] = this.#slots;
+    const [loopRead, loopWrite] = pipe();
+    const [, , , done, wake] = this.#slots;
     this.#wake = wakeWrite;
     this.#opening = origin.script ?? Buffer.alloc(0);
     done.point(doneWrite);
+    wake.point(wakeRead);
     try {
+      writeSync(loopWrite, this.#loop());
       this.#child = spawnMarked([BASH, "--norc"], mark, {
         argv0: "bash",
         cwd: existsSync(origin.cwd) ? origin.cwd : "/",
         env: { ...origin.variables, PWD: origin.cwd },
-        stdio: [wakeRead, DEV_NULL, DEV_NULL],
+        stdio: [loopRead, DEV_NULL, DEV_NULL],
       });
     } catch (error) {
       this.#close();
       closeSync(doneRead);
       throw error;
     } finally {
-      closeSync(wakeRead);
-      closeSync(doneWrite);
+      for (const fd of [wakeRead, doneWrite, loopRead, loopWrite]) closeSync(fd);
     }
     shells.add(this.pid);
-
-    const next = `builtin read -r ${COMMAND_VARIABLE} || builtin exit`;
-    const run = [
-      // An unfinished `[[` or quote leaves bash's parser confused until its next plain syntax error.
-      "builtin command eval ')' || builtin :",
-      `builtin . ${this.#files.prelude.path} && builtin :`,
-      `builtin eval -- "$${COMMAND_VARIABLE}" <${stdin.path} >|${stdout.path} 2>|${stderr.path}`,
-    ].join("; ");
-    // The one-turn loop catches a stray `break` or `continue`.
-    const turn = `for _ in 1; do ${run}; done; ${this.#dumpScript} || builtin :; builtin echo >|${done.path}`;
-    writeSync(wakeWrite, `while ${next}; do ${turn}; done; builtin exit\n`);
     void this.#listen(doneRead);
     void this.#awaitExit();
   }
@@ -92,6 +88,20 @@ export class Shell {
     return { pid: this.pid, ended: this.#turn.promise };
   }
 
+  #loop(): string {
+    const [stdin, stdout, stderr, done, wake] = this.#slots;
+    const run = [
+      // An unfinished `[[` or quote leaves bash's parser confused until its next plain syntax error.
+      "builtin command eval ')' || builtin :",
+      `builtin . ${this.#files.prelude.path} && builtin :`,
+      `builtin eval -- "$${COMMAND_VARIABLE}" <${stdin.path} >|${stdout.path} 2>|${stderr.path}`,
+    ].join("; ");
+    // The one-turn loop catches a stray `break` or `continue`.
+    const turn = `for _ in 1; do ${run}; done; ${this.#dumpScript} || builtin :; builtin echo >|${done.path}`;
+    // After `set -n` every command succeeds without running, which ends an `until` but would spin a `while`.
+    return `until ! builtin read -r ${COMMAND_VARIABLE} <${wake.path}; do ${turn}; done\n`;
+  }
+
   #prelude({ command = "", cwd, env = {} }: Program): string {
     // The directory may have been removed and made again.
     const lines = [`[[ . -ef \${PWD-.} ]] || \\builtin cd -- "$PWD"`, this.#exitTrap(command)];
@@ -103,7 +113,10 @@ export class Shell {
       lines.push(`{ ${undo.map((step) => `${step} >&9;`).join(" ")} } 9>|${this.#files.undo.path}`);
     }
     if (cwd) lines.push(`\\builtin cd -- ${quote(cwd)}`);
-    lines.push(`${envScript(env)}${COMMAND_VARIABLE}=${quote(command)}`, `\\builtin return ${this.state?.status ?? 0}`);
+    lines.push(
+      envScript(env) + loadCommand(this.#files.command, command),
+      `\\builtin return ${this.state?.status ?? 0}`,
+    );
     return `${lines.join("\n")}\n`;
   }
 

@@ -1,6 +1,6 @@
-import { connect } from "node:net";
 import type { StreamName, WaitInput, WaitResult } from "../../../src/protocol/commands.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
+import { authority, findListener, PROBE_TIMEOUT_MS } from "../ports/find.ts";
 import type { BackgroundProcess } from "./process.ts";
 
 type Found = Omit<WaitResult, "process">;
@@ -8,7 +8,6 @@ type PortCheck = NonNullable<WaitInput["port"]>;
 
 /** How much earlier output a match may reach back into. */
 const WINDOW = 64 * 1024;
-const PROBE_TIMEOUT_MS = 5000;
 
 function search(text: string, pattern: string | RegExp): Found | undefined {
   const match = typeof pattern === "string" ? undefined : pattern.exec(text);
@@ -50,23 +49,12 @@ function watchLog(
   check("stderr");
 }
 
-function accepts(host: string, port: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const socket = connect({ host, port, timeout: PROBE_TIMEOUT_MS });
-    for (const event of ["connect", "error", "timeout"]) {
-      socket.on(event, () => {
-        socket.destroy();
-        resolve(event === "connect");
-      });
-    }
-  });
-}
-
-async function answers(host: string, check: PortCheck, signal: AbortSignal): Promise<boolean> {
-  if (!(await accepts(host, check.port))) return false;
+async function answers(check: PortCheck, signal: AbortSignal): Promise<boolean> {
+  const host = await findListener(check.port);
+  if (!host) return false;
   if (check.mode === "tcp") return true;
   const { min, max } = check.status ?? { min: 200, max: 399 };
-  const url = `http://${host.includes(":") ? `[${host}]` : host}:${check.port}/${(check.path ?? "").replace(/^\//, "")}`;
+  const url = `http://${authority(host, check.port)}/${(check.path ?? "").replace(/^\//, "")}`;
   try {
     const response = await fetch(url, {
       redirect: "manual",
@@ -84,7 +72,7 @@ async function answers(host: string, check: PortCheck, signal: AbortSignal): Pro
 async function watchPort(check: PortCheck, signal: AbortSignal, found: (found: Found) => void): Promise<void> {
   // A probe of the loopback costs next to nothing, so the first ones come sooner than the interval.
   for (let pause = 10; !signal.aborted; pause *= 1.3) {
-    if ((await answers("127.0.0.1", check, signal)) || (await answers("::1", check, signal))) return found({});
+    if (await answers(check, signal)) return found({});
     await Bun.sleep(check.intervalMs ?? Math.min(pause, 500));
   }
 }

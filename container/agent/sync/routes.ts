@@ -5,6 +5,7 @@ import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
 import {
   type AgentStatus,
   type OpenRequest,
+  type PortTarget,
   type SaveRequest,
   type Selection,
   SYNC_PATH,
@@ -13,6 +14,7 @@ import type { Environment } from "../environment.ts";
 import { type Gate, refusal } from "../gate.ts";
 import { codeOf } from "../linux/libc.ts";
 import { Pace } from "../pace.ts";
+import { findListener } from "../ports/find.ts";
 import { largestDirectories, scan } from "./scan.ts";
 import { Trees } from "./trees.ts";
 
@@ -74,6 +76,10 @@ export function serveSync(app: Hono<{ Bindings: object }>, gate: Gate, environme
   app.post(SYNC_PATH.thaw, () => {
     gate.thaw();
     return Response.json({});
+  });
+  app.post(SYNC_PATH.listening, async ({ req }) => {
+    const { port, waitMs } = await req.json<PortTarget>();
+    return (await findListener(port, waitMs, req.raw.signal)) ? Response.json({}) : refusal("not-listening");
   });
   app.post(SYNC_PATH.largest, async ({ req }) => {
     const selection = await req.json<Selection>();

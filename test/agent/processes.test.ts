@@ -1,0 +1,117 @@
+import { expect, test } from "bun:test";
+import { api, collect, count, ORIGIN, post, session, TOKEN, until } from "./agent.ts";
+
+const start = (command, more = {}) => api.call("startProcess", { command, ...more });
+
+test("a process reports how it ended", async () => {
+  for (const [command, status, exitCode] of [
+    ["true", "completed", 0],
+    ["exit 3", "failed", 3],
+    ["kill $$", "killed", 143],
+  ]) {
+    const { id, status: first } = await start(command);
+    expect(first).toBe("running");
+    expect((await api.call("waitForProcess", { id })).process).toMatchObject({ status, exitCode, command });
+  }
+  const { id } = await start("sleep 920", { timeoutMs: 50 });
+  expect((await api.call("waitForProcess", { id })).process).toMatchObject({ status: "killed", timedOut: true });
+  expect((await api.call("forgetProcesses", {})).removed).toBeGreaterThanOrEqual(4);
+  await expect(api.call("getProcess", { id })).rejects.toMatchObject({ code: "PROCESS_NOT_FOUND" });
+});
+
+test("any signal reaches the whole tree", async () => {
+  const { id } = await start(
+    "trap 'echo got' USR1; setsid sleep 921 & sleep 922 & echo up; while :; do wait; sleep 0.02; done",
+    { id: "tree" },
+  );
+  await expect(start("true", { id })).rejects.toMatchObject({ code: "PROCESS_EXISTS" });
+  await until(() => count("sleep 92[12]") === 2);
+  await api.call("killProcess", { id, signal: "SIGUSR1" });
+  await api.call("waitForProcess", { id, log: "got" });
+  await until(() => count("sleep 92[12]") === 0);
+  expect(await api.call("killProcess", { id })).toMatchObject({ status: "killed", wasRunning: true });
+  expect((await api.call("killProcess", { id })).wasRunning).toBe(false);
+});
+
+test("logs are bounded, replayed and followed", async () => {
+  const big = await start("seq 2000000");
+  await api.call("waitForProcess", { id: big.id });
+  const logs = await api.call("processLogs", { id: big.id });
+  expect([logs.stdout.length, logs.truncated, logs.stdout.slice(-8)]).toEqual([2 * 2 ** 20, true, "2000000\n"]);
+
+  const { id } = await start("echo past; sleep 0.2; echo future >&2");
+  await api.call("waitForProcess", { id, log: "past" });
+  const events = await collect(await api.subscribe("processLogs", { id }));
+  expect(events.map((event) => event.data ?? event.type)).toEqual(["start", "past\n", "future\n", "exit"]);
+});
+
+test("waiting for a log line gives the line and the match, or says why not", async () => {
+  const { id } = await start("echo a; printf 'on po'; sleep 0.05; printf 'rt 81\\r\\n'; sleep 0.3; exit 4");
+  const found = await api.call("waitForProcess", { id, log: { source: "^on port (?<n>\\d+)", flags: "g" } });
+  expect(found).toMatchObject({ line: "on port 81", match: { captures: ["on port 81", "81"], groups: { n: "81" } } });
+  await expect(api.call("waitForProcess", { id, log: "never", timeoutMs: 20 })).rejects.toThrow("did not become ready");
+  await expect(api.call("waitForProcess", { id, log: "never" })).rejects.toMatchObject({ context: { exitCode: 4 } });
+});
+
+test("waiting for a port checks TCP or an HTTP status", async () => {
+  const { id } = await start("sleep 0.1; exec python3 -m http.server 8123 --bind 127.0.0.1");
+  await api.call("waitForProcess", { id, port: { port: 8123, mode: "tcp" } });
+  await api.call("waitForProcess", { id, port: { port: 8123 } });
+  await api.call("waitForProcess", { id, port: { port: 8123, path: "/no", status: { min: 404, max: 404 } } });
+  const missing = api.call("waitForProcess", { id, port: { port: 8123, path: "/no" }, timeoutMs: 100 });
+  await expect(missing).rejects.toMatchObject({ code: "PROCESS_READY_TIMEOUT" });
+  await api.call("killProcess", { id });
+});
+
+function attach(query) {
+  const socket = new WebSocket(`${ORIGIN.replace("http", "ws")}/terminal?${query}`, {
+    headers: { "x-sandloft-token": TOKEN },
+  });
+  const seen = { text: "", notices: [], closed: undefined, socket, type: (keys) => socket.send(Buffer.from(keys)) };
+  socket.onmessage = ({ data }) =>
+    typeof data === "string" ? seen.notices.push(JSON.parse(data)) : (seen.text += data);
+  socket.onclose = ({ code }) => (seen.closed = code);
+  return seen;
+}
+
+test("a terminal has its session's state, resizes, replays and reports its exit", async () => {
+  const run = session();
+  await run("cd /etc; export MINE=abc");
+  const first = attach(`session=${run.id}&cols=100&rows=30`);
+  await until(() => first.notices.length > 0);
+  first.type("echo $PWD-$MINE-$TERM; stty size\n");
+  await until(() => first.text.includes("/etc-abc-xterm-256color") && first.text.includes("30 100"));
+  first.type("sleep 923\n");
+  await until(() => count("sleep 923") === 1);
+  first.type("\x03");
+  await until(() => count("sleep 923") === 0);
+  first.socket.close();
+
+  const second = attach(`session=${run.id}`);
+  await until(() => second.notices.length > 0);
+  expect(second.text).toContain("30 100");
+  for (const message of ["{", '{"type":"resize","cols":0,"rows":1}', '{"type":"resize","cols":50,"rows":10}'])
+    second.socket.send(message);
+  second.type("stty size; exit 5\n");
+  await until(() => second.closed);
+  expect(second.text).toContain("10 50");
+  expect(second.notices.map(({ type, code }) => code ?? type)).toEqual(["ready", "error", "error", 5]);
+
+  const broken = attach("shell=/nope");
+  await until(() => broken.closed);
+  expect([broken.closed, broken.notices[0].type]).toEqual([1011, "error"]);
+});
+
+test("before the last save, processes may finish, the stubborn are frozen, and calls are refused", async () => {
+  await start("trap 'echo flushed > /tmp/flushed; exit' TERM; while :; do sleep 0.01; done");
+  const stubborn = await start("trap '' TERM; echo up; while :; do sleep 0.01; done");
+  await api.call("waitForProcess", { id: stubborn.id, log: "up" });
+  await post("/sync/freeze");
+  const state = async () => (await Bun.file(`/proc/${stubborn.pid}/stat`).text()).split(" ")[2];
+  await until(async () => (await state()) === "T");
+  expect(await Bun.file("/tmp/flushed").text()).toBe("flushed\n");
+  expect((await post("/exec", { command: "true" })).headers.get("x-sandloft-refused")).toBe("stopping");
+  await post("/sync/thaw");
+  await until(async () => (await state()) !== "T");
+  await api.call("killProcess", { id: stubborn.id, signal: 9 });
+}, 10_000);

@@ -1,0 +1,258 @@
+import { expect, test } from "bun:test";
+import * as fs from "node:fs";
+import { Trees } from "../../container/agent/sync/trees.ts";
+import { diff } from "../../src/store/diff.ts";
+import { SavedTree } from "../../src/store/saved-tree.ts";
+import { tarOf } from "../../src/store/tar.ts";
+import { verify } from "../../src/store/verify.ts";
+import { fingerprint, sh, Workspace } from "./workspace.ts";
+
+const MiB = 2 ** 20;
+/** Files written in the clock's last tick are read again by the next save. */
+const settle = () => Bun.sleep(30);
+
+const EVERYTHING = `
+  mkdir -p empty a/b a-b a.b; echo text > a/b/f; : > zero; head -c 3000000 /dev/urandom > big; cp big twin
+  printf x > $'bad\\xff\\xfe'; printf y > $'new\\nline'; echo z > 日本🙂; ln -s $'\\xff' odd-target
+  ln a/b/f hard; ln -s loop loop; ln -s /etc/passwd outside; ln -s ../.. a/up; ln -s a/b dirlink
+  echo s > suid; chown 1234:5678 suid; chmod 4751 suid; chmod 0 zero; chmod 1777 empty; chmod 500 a/b
+  touch -d '1960-01-01 00:00:00.123456789' twin; touch -hd @1000.5 loop
+  d=$(printf 'n%.0s' {1..200}); mkdir -p $d/$d; ln -s $d/$d $d/$d/long`;
+
+test("every kind of file comes back whole, with its attributes", async () => {
+  const workspace = new Workspace();
+  workspace.sh(
+    `${EVERYTHING}; python -c "import os; os.setxattr('big', 'user.a', b'\\0\\xff'); os.setxattr('a', 'user.b', b'')"`,
+  );
+  await workspace.expectToComeBackWhole();
+  expect(workspace.sh(`python -c "import os; print(os.getxattr('big', 'user.a'), os.listxattr('a'))"`)).toBe(
+    "b'\\x00\\xff' ['user.b']\n",
+  );
+  expect(workspace.store.storedBytes).toBeLessThan(3_100_000);
+});
+
+test("a saved tree can be read, listed and archived in place", async () => {
+  const workspace = new Workspace();
+  workspace.sh(`${EVERYTHING}; mkdir many; cd many; seq 3000 | xargs touch`);
+  await workspace.save();
+  const { root } = workspace;
+  const tree = new SavedTree(workspace.store, workspace.head);
+  const read = (path, ...range) => Buffer.concat([...tree.bytes(tree.resolve(`${root}/${path}`, true), ...range)]);
+  expect(workspace.head.manifest.length).toBeGreaterThan(1);
+  expect(read("dirlink/../b/./f").toString()).toBe("text\n");
+  expect(read("hard").toString()).toBe("text\n");
+  expect(read("big", 1_000_000, 2_500_000)).toEqual(fs.readFileSync(`${root}/big`).subarray(1_000_000, 2_500_000));
+  for (let i = 1; i <= 3000; i += 7) expect(tree.resolve(`${root}/many/${i}`, true).type).toBe("file");
+  expect(["loop", "outside", "zero/x", "nope", "a/up"].map((path) => tree.resolve(`${root}/${path}`, true))).toEqual([
+    "ELOOP",
+    "outside",
+    "ENOTDIR",
+    "ENOENT",
+    "outside",
+  ]);
+  expect(Array.from(tree.children(root), ({ path }) => path.slice(root.length + 1))).toEqual(
+    fs.readdirSync(root, "latin1").sort(),
+  );
+
+  const copy = fs.mkdtempSync("/tmp/copy-");
+  fs.writeFileSync(`${copy}.tar`, Buffer.concat([...tarOf(tree, tree.resolve(root, true))]));
+  sh(`tar xpf ${copy}.tar 2>&1`, copy);
+  const inSeconds = (text) => text.replace(/ (-?\d+)\.\d{10}/g, " $1");
+  expect(inSeconds(fingerprint(copy))).toBe(inSeconds(fingerprint(root)));
+});
+
+test("an unchanged tree reads no file and writes nothing, before and after a wake", async () => {
+  const workspace = new Workspace();
+  workspace.sh(EVERYTHING);
+  await settle();
+  await workspace.save();
+  for (const step of [() => {}, () => workspace.wake()]) {
+    await step();
+    const { writes } = workspace.db;
+    expect(await workspace.save()).toMatchObject({ changed: false, filesRead: 0, uploadedBytes: 0 });
+    expect(workspace.db.writes).toBe(writes);
+  }
+});
+
+test("a save sends only what changed", async () => {
+  const workspace = new Workspace();
+  workspace.sh("head -c 30000000 /dev/urandom > big; mkdir m; for i in {1..5000}; do echo $i > m/$i; done");
+  await workspace.expectToComeBackWhole();
+  expect(workspace.head.data.length).toBeLessThan(32);
+  for (const [change, most] of [
+    ["echo edit >> m/2500", 80_000],
+    ["printf x | dd of=big bs=1 seek=15000000 conv=notrunc 2>&1", 1.1 * MiB],
+    ["printf x >> big", 1.1 * MiB],
+    ["mv big moved; cp m/1 copy", 160_000],
+  ]) {
+    workspace.sh(change);
+    const { uploadedBytes, changed } = await workspace.save();
+    expect([changed, uploadedBytes < most]).toEqual([true, true]);
+  }
+  await workspace.expectToComeBackWhole();
+}, 30_000);
+
+test("a rewrite with the same size and mtime is seen, however soon it comes", async () => {
+  const workspace = new Workspace();
+  const path = `${workspace.root}/f`;
+  for (let i = 0; i < 200; i++) {
+    fs.writeFileSync(path, String(i).padStart(3));
+    fs.utimesSync(path, 1000, 1000);
+    expect((await workspace.save()).changed).toBe(true);
+    if (i % 50 === 0) await settle();
+  }
+  await workspace.expectToComeBackWhole();
+}, 30_000);
+
+test("a write through a memory map is seen, though it moves no timestamp", async () => {
+  const workspace = new Workspace();
+  const script =
+    "import mmap,sys\nf=open('m','r+b'); m=mmap.mmap(f.fileno(),0)\nfor l in sys.stdin: m[0:1]=l[0].encode(); print(flush=True)";
+  workspace.sh("echo 0 > m");
+  const writer = Bun.spawn(["python", "-c", script], { cwd: workspace.root, stdin: "pipe" });
+  const acks = writer.stdout.getReader();
+  for (const digit of "123") {
+    writer.stdin.write(`${digit}\n`);
+    await acks.read();
+    if (digit === "3") await Promise.all([writer.stdin.end(), writer.exited]);
+    await settle();
+    await workspace.save();
+  }
+  await workspace.wake();
+  expect(workspace.sh("cat m")).toBe("3\n");
+});
+
+test("files that grow, shrink or vanish during a save do not fail it, and the next one catches up", async () => {
+  const workspace = new Workspace();
+  workspace.sh("for f in a b c; do head -c 12000000 /dev/urandom > $f; done; mkdir d e; touch d/1 e/1; ln c z");
+  let disturbed = false;
+  await workspace.save(async function* (frames) {
+    for await (const frame of frames) {
+      if (!disturbed) workspace.sh("echo more >> a; truncate -s 100 b; rm c; rm -r d e; touch d");
+      disturbed = true;
+      yield frame;
+    }
+  });
+  expect(verify(workspace.store).problems).toEqual([]);
+  await workspace.expectToComeBackWhole();
+});
+
+test("a file that cannot be read fails the save, and leaves the last version", async () => {
+  const workspace = new Workspace();
+  workspace.sh("echo 1 > f");
+  await workspace.save();
+  workspace.sh("d=$(printf 'n%.0s' {1..250}); for i in {1..20}; do mkdir $d; cd $d; done; touch deep");
+  await expect(workspace.save()).rejects.toMatchObject({
+    code: "SAVE_FAILED",
+    message: expect.stringContaining("ENAMETOOLONG"),
+  });
+  expect(workspace.store.versions.head.number).toBe(1);
+  workspace.sh("rm -r nnn*");
+  await workspace.expectToComeBackWhole();
+});
+
+test("sparse files stay sparse, and sockets and FIFOs are skipped", async () => {
+  const workspace = new Workspace();
+  workspace.sh(`truncate -s 40G hole; echo mid | dd of=hole bs=1M seek=20000 conv=notrunc 2>&1; truncate -s 5M end; mkfifo fifo
+    python -c "import socket; socket.socket(socket.AF_UNIX).bind('sock')"`);
+  await workspace.save();
+  await workspace.wake();
+  expect(workspace.sh("ls; stat -c %s hole end; dd if=hole bs=1M skip=20000 count=1 2>/dev/null | head -c 3")).toBe(
+    "end\nhole\n42949672960\n5242880\nmid",
+  );
+  expect(fs.statSync(`${workspace.root}/hole`).blocks * 512).toBeLessThan(3 * MiB);
+  expect(verify(workspace.store).ok).toBe(true);
+});
+
+test("a file of more extents than one line holds comes back", async () => {
+  const workspace = new Workspace();
+  const fd = fs.openSync(`${workspace.root}/f`, "w");
+  for (let i = 0; i < 600; i++) fs.writeSync(fd, String(i), i * 2 * (MiB - 4096));
+  fs.closeSync(fd);
+  await workspace.expectToComeBackWhole();
+  expect(new SavedTree(workspace.store, workspace.head).resolve(`${workspace.root}/f`, true).extents).toHaveLength(
+    1199,
+  );
+}, 60_000);
+
+test("a git repository passes fsck", async () => {
+  const workspace = new Workspace();
+  workspace.sh(
+    "git init -q; cp -r /usr/include/linux .; git add .; git -c user.name=t -c user.email=t@example.com commit -qm m",
+  );
+  await workspace.expectToComeBackWhole();
+  expect(workspace.sh("git fsck --strict 2>&1; git status --short")).toBe("");
+}, 30_000);
+
+test("what is excluded is neither saved nor removed by a restore", async () => {
+  const workspace = new Workspace();
+  workspace.exclude = ["node_modules/", "*.log", "!keep.log", "/top"];
+  workspace.sh("mkdir -p a/node_modules; touch a/node_modules/x a/b.log keep.log top a/top");
+  await workspace.save();
+  workspace.sh("mkdir later; touch later/c.log later/d");
+  await workspace.save();
+  await workspace.restore(1);
+  const files = () => workspace.sh("find * -type f | sort | xargs");
+  expect(files()).toBe("a/b.log a/node_modules/x a/top keep.log later/c.log top\n");
+  await workspace.wake();
+  expect(files()).toBe("a/top keep.log\n");
+});
+
+test("a restore in place rewrites only what differs, and a diff names it", async () => {
+  const workspace = new Workspace();
+  workspace.sh(
+    "head -c 5000000 /dev/urandom > big; echo 1 > edit; echo 1 > gone; echo 1 > mode; echo 1 > touched; echo 1 > swap",
+  );
+  await settle();
+  await workspace.save();
+  const before = fingerprint(workspace.root);
+  const untouched = workspace.sh("stat -c '%i %z' big");
+  workspace.sh("echo 2 > edit; rm gone swap; mkdir swap; touch new swap/in touched; chmod +x mode");
+  await workspace.save();
+  const tree = (number) => new SavedTree(workspace.store, workspace.store.versions.get(number));
+  const at = (...names) => names.map((name) => `${workspace.root}/${name}`);
+  expect(diff(tree(1), tree(2))).toEqual({
+    added: at("new", "swap/in"),
+    changed: at("edit", "mode", "swap"),
+    removed: at("gone"),
+    truncated: false,
+  });
+  expect(await workspace.restore(1)).toHaveLength(1);
+  expect([fingerprint(workspace.root), workspace.sh("stat -c '%i %z' big")]).toEqual([before, untouched]);
+  expect((await workspace.save()).changed).toBe(false);
+  await workspace.expectToComeBackWhole();
+});
+
+test("mostly dead packs are rewritten and collected", async () => {
+  const workspace = new Workspace();
+  workspace.sh("for i in {100..499}; do head -c 20000 /dev/urandom > $i; done");
+  await workspace.save();
+  workspace.sh("rm *[1-9]");
+  await workspace.save();
+  workspace.sh("touch new");
+  await workspace.save();
+  workspace.store.collect();
+  expect(workspace.store.storedBytes).toBeGreaterThan(8_000_000);
+  workspace.store.collect(Date.now() + 25 * 3_600_000);
+  expect(workspace.store.storedBytes).toBeLessThan(900_000);
+  await workspace.expectToComeBackWhole();
+});
+
+test("a save past the quota harms no earlier version", async () => {
+  const workspace = new Workspace();
+  workspace.quota = 3 * MiB;
+  workspace.sh("head -c 1000000 /dev/urandom > small");
+  await workspace.save();
+  workspace.sh("head -c 9000000 /dev/urandom > large");
+  await expect(workspace.save()).rejects.toMatchObject({ code: "QUOTA_EXCEEDED" });
+  workspace.sh("rm large; head -c 1500000 /dev/urandom > medium");
+  await workspace.expectToComeBackWhole();
+});
+
+test("an agent that restarted cannot save over the head", async () => {
+  const workspace = new Workspace();
+  workspace.sh("echo precious > f");
+  await workspace.save();
+  workspace.trees = new Trees();
+  expect(() => workspace.save()).toThrow("does not hold the head");
+});

@@ -1,0 +1,75 @@
+// The baseline: the least that an object and a server in the same image could do.
+import { DurableObject } from "cloudflare:workers";
+
+const SERVER = `Bun.serve({ port: 47653, idleTimeout: 0, maxRequestBodySize: 1e12, async fetch(request) {
+  const command = new URL(request.url).searchParams.get("sh");
+  if (!command) return new Response("hi");
+  const child = Bun.spawn(["sh", "-c", command], { stdin: request.body ? "pipe" : "ignore" });
+  if (!request.body) return new Response(child.stdout);
+  for await (const piece of request.body) { child.stdin.write(piece); await child.stdin.flush(); }
+  await child.stdin.end();
+  return new Response(String(await child.exited));
+} })`;
+const ROW_BYTES = 2 ** 20;
+
+export class Bare extends DurableObject {
+  #port;
+
+  async start() {
+    const { container } = this.ctx;
+    container.start({ image: container.images.default, enableInternet: true, entrypoint: ["bun", "-e", SERVER] });
+    await container.setInactivityTimeout(3_600_000);
+    this.#port = container.getTcpPort(47653);
+    while (!(await this.ping().catch(() => ""))) await scheduler.wait(5);
+  }
+
+  async stop() {
+    await this.ctx.container.destroy();
+  }
+
+  async ping() {
+    return (await this.#port.fetch("http://bare/")).text();
+  }
+
+  fetch(request) {
+    return this.#port.fetch(request);
+  }
+
+  async text(command, body) {
+    return (await this.#sh(command, body)).text();
+  }
+
+  async platformExec() {
+    return (await (await this.ctx.container.exec(["echo", "hi"])).output()).exitCode;
+  }
+
+  async saveTar() {
+    const { sql } = this.ctx.storage;
+    sql.exec("CREATE TABLE IF NOT EXISTS rows (id INTEGER PRIMARY KEY, data BLOB)");
+    const reader = (await this.#sh("tar -c -C /workspace . | zstd")).body.getReader({ mode: "byob" });
+    for (;;) {
+      const { value } = await reader.readAtLeast(ROW_BYTES, new Uint8Array(ROW_BYTES));
+      if (!value?.length) return this.ctx.storage.sync();
+      sql.exec("INSERT INTO rows VALUES (NULL, ?)", value);
+    }
+  }
+
+  async restoreTar() {
+    const rows = this.ctx.storage.sql.exec("SELECT data FROM rows ORDER BY id");
+    const body = new ReadableStream({
+      pull(stream) {
+        const { done, value } = rows.next();
+        return done ? stream.close() : stream.enqueue(new Uint8Array(value.data));
+      },
+    });
+    const code = await this.text("zstd -d | tar -x -C /workspace", body);
+    if (code !== "0") throw new Error(`tar gave ${code}`);
+  }
+
+  #sh(command, body) {
+    return this.#port.fetch(`http://bare/?${new URLSearchParams({ sh: command })}`, {
+      method: body ? "POST" : "GET",
+      body,
+    });
+  }
+}

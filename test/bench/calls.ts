@@ -1,0 +1,113 @@
+// Warm calls, large transfers and starts, each beside the bare server doing the least that could pass for it.
+import assert from "node:assert/strict";
+import { getSandbox, proxyToSandbox } from "../../src/index.ts";
+import { compare, row, timed } from "./measure.ts";
+
+const BIG = 256 * 2 ** 20;
+
+async function withBoth(env, work) {
+  const id = crypto.randomUUID().slice(0, 8);
+  const [box, bare] = [getSandbox(env.Sandbox, id, { persist: [] }), env.Bare.getByName(id)];
+  await Promise.all([box.start(), bare.start()]);
+  try {
+    return await work(box, bare, id);
+  } finally {
+    await Promise.all([box.destroy(), bare.stop()]);
+  }
+}
+
+async function sizeOf(stream) {
+  const reader = stream.getReader({ mode: "byob" });
+  for (let size = 0, buffer = new ArrayBuffer(2 ** 20); ; ) {
+    const { done, value } = await reader.read(new Uint8Array(buffer));
+    if (done) return size;
+    size += value.length;
+    buffer = value.buffer;
+  }
+}
+
+function zeros() {
+  let left = BIG / 2 ** 20;
+  return new ReadableStream({
+    pull: (stream) => (left-- > 0 ? stream.enqueue(new Uint8Array(2 ** 20)) : stream.close()),
+  });
+}
+
+export const commands = (env) =>
+  withBoth(env, async (box, bare) => {
+    const ping = () => bare.ping();
+    const echo = (options) => async () => assert.match((await box.exec("echo hi", options)).stdout, /^hi/);
+    const stream = async () => assert.match(await new Response(await box.execStream("echo hi")).text(), /"complete"/);
+    const seq = async () => assert.equal((await box.exec("seq 200000")).stdout.length, 1_288_894);
+    for (let i = 0; i < 500; i++) await Promise.all([echo()(), ping()]);
+    return [
+      await compare("exec in a session", 2, echo(), ping),
+      await compare("exec in a fresh shell", 3.5, echo({ sessionId: null }), ping),
+      await compare("execStream, to its end", 3.5, stream, ping),
+      await compare("seq 200000, beside the same bytes", 2, seq, () => bare.text("seq 200000"), { batch: 2 }),
+      await compare("ctx.container.exec, which locally is Docker's", null, () => bare.platformExec(), ping, {
+        rounds: 5,
+        batch: 5,
+      }),
+    ];
+  });
+
+export const files = (env) =>
+  withBoth(env, async (box, bare) => {
+    const ping = () => bare.ping();
+    const text = "x".repeat(1024);
+    await box.exec("mkdir many; touch many/{1..200}");
+    const upload = async () => assert.equal((await box.writeFile("big", zeros())).bytesWritten, BIG);
+    const download = async () =>
+      assert.equal(await sizeOf((await box.readFile("big", { encoding: "none" })).content), BIG);
+    const bareUpload = async () =>
+      (await bare.fetch("http://bare/?sh=cat>big", { method: "POST", body: zeros() })).text();
+    const bareDownload = async () =>
+      assert.equal(await sizeOf((await bare.fetch("http://bare/?sh=cat+big")).body), BIG);
+    return [
+      await compare("write 1 KiB", 1.5, () => box.writeFile("a.txt", text), ping),
+      await compare("read 1 KiB", 1.5, async () => assert.equal((await box.readFile("a.txt")).content, text), ping),
+      await compare("list 200 files", 3, async () => assert.equal((await box.listFiles("many")).count, 200), ping),
+      await compare("256 MiB in, beside the same stream", 1.25, upload, bareUpload, { rounds: 3, batch: 1 }),
+      await compare("256 MiB out, beside the same stream", 1.25, download, bareDownload, { rounds: 3, batch: 1 }),
+    ];
+  });
+
+export const previews = (env) =>
+  withBoth(env, async (box, bare) => {
+    await (await box.startProcess(`bun -e 'Bun.serve({ port: 3000, fetch: () => new Response("hi") })'`)).waitForPort(
+      3000,
+    );
+    const { url } = await box.exposePort(3000);
+    const visit = async () => assert.equal(await (await proxyToSandbox(new Request(url), env)).text(), "hi");
+    return [await compare("a preview request", 1.5, visit, () => bare.ping())];
+  });
+
+export async function starts(env) {
+  const samples = [[], []];
+  for (let round = 0; round < 9; round++) {
+    const id = crypto.randomUUID();
+    const [box, bare] = [getSandbox(env.Sandbox, id), env.Bare.getByName(id)];
+    samples[0].push(await timed(() => box.exec("echo hi")));
+    await box.destroy();
+    samples[1].push(await timed(() => bare.start()));
+    await bare.stop();
+  }
+  return [row("create and first command, beside a bare start", 1.15, ...samples)];
+}
+
+export const memory = (env) =>
+  withBoth(env, async (box, bare) => {
+    const resident = "grep -sh ^Pss: /proc/[0-9]*/smaps_rollup | awk '{ kb += $2 } END { print kb / 1024 }'";
+    await box.exec("echo hi");
+    await scheduler.wait(5000);
+    return [
+      row(
+        "memory of an idle sandbox",
+        1.5,
+        [Number((await box.exec(resident)).stdout)],
+        [Number(await bare.text(resident))],
+        "MiB",
+      ),
+    ];
+  });

@@ -1,0 +1,21 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import WebSocket from "ws";
+
+/** The most that the Worker's isolate held during `work`, in MiB, as its inspector reports it every 100 ms. */
+export async function peakHeap(inspectorPort, work) {
+  const socket = new WebSocket(`ws://127.0.0.1:${inspectorPort}/ws`, { origin: "http://localhost" });
+  await once(socket, "open");
+  let [peak, id, working] = [0, 0, true];
+  socket.on("message", (data) => {
+    const { usedSize, backingStorageSize = 0 } = JSON.parse(data).result ?? {};
+    if (usedSize) peak = Math.max(peak, usedSize + backingStorageSize);
+  });
+  const done = work().finally(() => {
+    working = false;
+  });
+  for (; working; await sleep(100)) socket.send(JSON.stringify({ id: ++id, method: "Runtime.getHeapUsage" }));
+  socket.close();
+  if (peak === 0) throw new Error("The inspector reported no heap.");
+  return { ...(await done), heap: peak / 2 ** 20 };
+}

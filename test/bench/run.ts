@@ -1,0 +1,79 @@
+// `npm run bench [-- group...]`: every row beside its baseline, in one run. Writes bench.json.
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { request } from "node:http";
+import { cpus } from "node:os";
+import { startWrangler } from "../wrangler.ts";
+import { peakHeap } from "./heap.ts";
+import { row } from "./measure.ts";
+
+/** Runs an exported function of calls.ts or store.ts in the Worker. `fetch` would give up after five minutes. */
+function step(name, query = {}, body = undefined) {
+  return new Promise((resolve, reject) => {
+    const call = request(
+      `${wrangler.origin}/${name}?${new URLSearchParams(query)}`,
+      { method: "POST", agent: false },
+      async (response) => {
+        const text = Buffer.concat(await response.toArray()).toString();
+        return response.statusCode === 200 ? resolve(JSON.parse(text)) : reject(new Error(text));
+      },
+    ).on("error", reject);
+    return body?.pipe ? body.pipe(call) : call.end(body);
+  });
+}
+
+async function loaded(...sides) {
+  const id = randomUUID();
+  for (const side of sides)
+    await step("loadTree", { id, side }, spawn("tar", ["-c", "-C", "test/bench/tree", "node_modules"]).stdout);
+  return { id };
+}
+
+const GROUPS = {
+  ...Object.fromEntries(["commands", "files", "previews", "starts", "memory"].map((name) => [name, () => step(name)])),
+  async store() {
+    const samples = [];
+    for (let round = 0; round < 3; round++) samples.push(await step("storeRound", await loaded("ours", "bare")));
+    return [...(await step("storeRows", {}, JSON.stringify(samples))), ...(await step("largeFile"))];
+  },
+  async scale() {
+    const measure = (tree) => peakHeap(wrangler.inspectorPort, () => step("saveAndRestore", tree));
+    const one = await measure(await loaded("ours"));
+    const tree = await loaded("ours");
+    await step("multiplyTree", tree);
+    const ten = await measure(tree);
+    return [
+      row("ten times the tree: first save", 10, [ten.save], [one.save]),
+      row("ten times the tree: checkpoint", 10, ten.edits, one.edits),
+      row("ten times the tree: restore", 10, [ten.restore], [one.restore]),
+      row("ten times the tree: the object's peak memory", 1.5, [ten.heap], [one.heap], "MiB"),
+    ];
+  },
+};
+
+function line({ name, unit, ours, bare, ratio, target, under, met }) {
+  const number = (value) => String(Number(value.toPrecision(3)));
+  const spread = ({ median, p95 }) => `${number(median)} ${unit}${p95 === median ? "" : ` (p95 ${number(p95)})`}`;
+  const goal = under === undefined ? (target ? `${target}×` : "") : `under ${under}`;
+  return `| ${[name, spread(ours), bare ? spread(bare) : "", ratio ? `${number(ratio)}×` : "", goal + (met === false ? ", missed" : "")].join(" | ")} |`;
+}
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(GROUPS);
+const unknown = chosen.find((name) => !GROUPS[name]);
+if (unknown) throw new Error(`There is no group "${unknown}". The groups are: ${Object.keys(GROUPS).join(", ")}.`);
+
+const wrangler = await startWrangler("test/bench/wrangler.toml");
+const rows = [];
+try {
+  console.log("| Operation | Sandloft | Baseline | Ratio | Target |\n| --- | --- | --- | --- | --- |");
+  for (const group of chosen) {
+    for (const result of await GROUPS[group]()) {
+      rows.push({ group, ...result });
+      console.log(line(result));
+    }
+  }
+} finally {
+  await wrangler.stop();
+}
+writeFileSync("bench.json", `${JSON.stringify({ cores: cpus().length, cpu: cpus()[0]?.model, rows }, null, 2)}\n`);

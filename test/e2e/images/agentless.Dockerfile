@@ -1,0 +1,3 @@
+FROM debian:bookworm-slim
+CMD ["true"]
+EXPOSE 47653

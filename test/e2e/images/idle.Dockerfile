@@ -1,0 +1,3 @@
+FROM debian:bookworm-slim
+CMD ["sleep", "infinity"]
+EXPOSE 47653

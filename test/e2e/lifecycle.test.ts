@@ -1,0 +1,217 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect } from "vitest";
+import { call, docker, eventsIn, test, until } from "./client.ts";
+
+const asleep = (box) => until(async () => (await box.state()) === "asleep");
+
+describe.concurrent("by alarm", () => {
+  test("an idle sandbox saves, sleeps, and at last leaves nothing, though its object is reset in each state", async ({
+    create,
+  }) => {
+    const box = await create();
+    await box.sh("echo kept >file; sleep 999 &");
+    await box.patch({ sleepAfter: 2 });
+    await box.reset();
+    // Only Docker is asked, so that it is the alarm which wakes the object.
+    await until(async () => (await box.containers()).length === 0);
+    await asleep(box);
+    expect(await box.read("file")).toBe("kept\n");
+    expect((await box.events()).at(-1)).toMatchObject({ type: "slept", message: "It was idle for 2s." });
+    await box.patch({ destroyAfter: 2 });
+    await box.reset();
+    await until(async () => (await box.status()) === 404);
+    await box.expectNothingLeft();
+  });
+
+  test("a running command and keepAlive each hold off sleep, and reading state does not", async ({ create }) => {
+    const box = await create({ sleepAfter: 1, keepAlive: true });
+    await sleep(2500);
+    expect(await box.get()).toMatchObject({ state: "running", sleepAt: null, destroyAt: null });
+    const running = box.sh("touch /tmp/began; sleep 3; echo done");
+    await until(async () => (await box.exec("test -e /tmp/began")).exitCode === 0);
+    await box.patch({ keepAlive: false });
+    expect(await running).toBe("done\n");
+    await asleep(box);
+    expect((await box.eventTypes()).filter((type) => type === "started")).toHaveLength(1);
+  });
+
+  test("activity does not move expiresAt", async ({ create }) => {
+    const box = await create({ keepAlive: true });
+    await box.patch({ expiresAt: new Date(Date.now() + 1500).toISOString() });
+    await expect(box.exec("sleep 60")).rejects.toMatchObject({
+      code: "OPERATION_INTERRUPTED",
+      message: expect.stringContaining("destroyed"),
+    });
+    await box.expectNothingLeft();
+  });
+
+  test("an expiry can put it to sleep instead, and without autoWake only wake wakes it", async ({ create }) => {
+    const box = await create({ onExpire: "sleep", autoWake: false });
+    await box.write("file", "kept");
+    await box.patch({ expiresAt: new Date(Date.now() + 1000).toISOString() });
+    await asleep(box);
+    await expect(box.exec("true")).rejects.toMatchObject({ status: 409, code: "SANDBOX_ASLEEP" });
+    expect(await box.post("/wake")).toMatchObject({ state: "running", expiresAt: null });
+    expect(await box.sh("cat file")).toBe("kept");
+  });
+
+  test("changes are saved while it runs, and a quiet sandbox then writes no row", async ({ create }) => {
+    const box = await create({ saveEvery: 1 });
+    await box.sh("(sleep 2; echo late >file) >/dev/null &");
+    await until(async () => (await box.get()).version >= 2 && (await box.tap("record")).saveAt === undefined);
+    const rows = await box.tap("rowsWritten");
+    await sleep(2500);
+    expect(await box.tap("rowsWritten")).toBe(rows);
+    await box.kill();
+    expect(await box.sh("cat file")).toBe("late\n");
+  });
+});
+
+test("20 first calls at once start one container", async ({ named }) => {
+  const box = named();
+  const results = await Promise.all(
+    Array.from({ length: 20 }, (_, i) => box.tap("exec", `echo ${i} >>log`, { sessionId: null })),
+  );
+  expect(results.every(({ success }) => success)).toBe(true);
+  await box.post("/sleep");
+  const lines = await Promise.all(Array.from({ length: 20 }, () => box.sh("wc -l <log")));
+  expect(new Set(lines)).toEqual(new Set(["20\n"]));
+  expect(await box.containers()).toHaveLength(1);
+  expect(await box.eventTypes()).toEqual(["created", "started", "saved", "slept", "started"]);
+});
+
+test("a container, its sessions and its processes outlast a reset of the object", async ({ create }) => {
+  const box = await create();
+  await box.sh("x=kept", { session: "s" });
+  const { id } = await box.post("/processes", { command: "sleep 999" });
+  await box.reset();
+  expect(await box.sh("echo $x", { session: "s" })).toBe("kept\n");
+  expect((await box.get(`/processes/${id}`)).status).toBe("running");
+});
+
+test("a call during the save before sleep waits, and is then served", async ({ create }) => {
+  const box = await create();
+  await box.sh(`bash -c "trap 'echo goodbye >>log; exit' TERM; echo hello >log; sleep 999 & wait" >/dev/null &`);
+  await box.tap("hold", "/sync/freeze");
+  const sleeping = box.post("/sleep");
+  await box.reached();
+  expect(await box.state()).toBe("stopping");
+  const during = box.sh("cat log");
+  await sleep(200);
+  await box.tap("release");
+  expect(await during).toBe("hello\ngoodbye\n");
+  await sleeping;
+  expect((await box.eventTypes()).slice(-2)).toEqual(["slept", "started"]);
+});
+
+test.for([
+  ["starting", "/sync/open", "/wake"],
+  ["stopping", "/sync/freeze", "/sleep"],
+])("a reset while %s is finished by the alarm, and loses nothing", async ([state, path, route], { create }) => {
+  const box = await create();
+  await box.write("file", "kept");
+  if (state === "starting") await box.post("/sleep");
+  await box.tap("hold", path);
+  const cutOff = box.post(route).catch((error) => error);
+  await box.reached();
+  expect(await box.state()).toBe(state);
+  await box.reset();
+  expect(await cutOff).toMatchObject({ status: 409, code: "OPERATION_INTERRUPTED" });
+  await until(async () => (await box.containers()).length === 0);
+  expect(await box.sh("cat file")).toBe("kept");
+});
+
+test.for([
+  ["a start", "/sync/open", "/wake"],
+  ["a sleep", "/sync/freeze", "/sleep"],
+])("destroy pre-empts %s, and the ID can be used again", async ([, path, route], { create }) => {
+  const box = await create();
+  await box.write("file", "old");
+  if (route === "/wake") await box.post("/sleep");
+  await box.tap("hold", path);
+  const cutOff = box.post(route).catch((error) => error);
+  await box.reached();
+  expect((await box.destroy()).status).toBe(204);
+  expect(await cutOff).toMatchObject({ code: "OPERATION_INTERRUPTED" });
+  await box.tap("release");
+  await box.expectNothingLeft();
+  await call("POST", "/sandboxes", { id: box.id });
+  expect(await box.sh("ls")).toBe("");
+});
+
+test("a killed container ends its stream with an error, and comes back at its last save", async ({ create }) => {
+  const box = await create({ saveEvery: "1h" });
+  await box.write("file", "saved");
+  await box.post("/save");
+  await box.write("file", "unsaved");
+  const stream = await box.stream("echo begun; sleep 999");
+  const buffered = box.exec("touch /tmp/began; sleep 999").catch((error) => error);
+  await until(async () => (await box.exec("test -e /tmp/began")).exitCode === 0);
+  await box.kill();
+  expect(eventsIn(await stream.text()).at(-1)).toMatchObject({ type: "error", error: { code: "CONTAINER_LOST" } });
+  expect(await buffered).toMatchObject({ status: 502, code: "CONTAINER_LOST" });
+  expect(await box.sh("cat file")).toBe("saved");
+  expect(await box.events()).toContainEqual(
+    expect.objectContaining({ type: "lost", message: expect.stringContaining("version 1") }),
+  );
+  expect(await box.post("/save")).toMatchObject({ lostChanges: true });
+});
+
+test("when the platform asks the container to stop, its files are saved first", async ({ create }) => {
+  const box = await create({ saveEvery: 1 });
+  await box.sh("sleep 999 &");
+  await docker("kill", "--signal=TERM", ...(await box.containers()));
+  await box.write("file", "kept");
+  await asleep(box);
+  expect(await box.read("file")).toBe("kept");
+});
+
+test("while saves fail the container stays and info says why; after an hour a snapshot keeps the files", async ({
+  create,
+}) => {
+  const box = await create({ storageQuota: 2 ** 20 });
+  await box.sh("mkdir -p data/raw; head -c 3M /dev/urandom >data/raw/a; sleep 999 &");
+  const before = await box.sh("cksum data/raw/a");
+  await expect(box.post("/sleep")).rejects.toMatchObject({ status: 507, code: "QUOTA_EXCEEDED" });
+  expect(await box.get()).toMatchObject({
+    state: "running",
+    unsavedSince: expect.any(String),
+    saveError: expect.stringContaining("/workspace/data/raw (3.1 MB)"),
+  });
+  await box.sh("pgrep sleep");
+
+  await box.tap("record", { unsaved: { since: Date.now() - 3_600_001, error: "full" } });
+  expect(await box.post("/sleep")).toMatchObject({ state: "asleep", unsavedSince: expect.any(String) });
+  await box.patch({ storageQuota: 2 ** 30 });
+  await box.post("/save");
+  expect((await box.post("/sleep")).unsavedSince).toBeUndefined();
+  expect(await box.sh("cksum data/raw/a")).toBe(before);
+});
+
+describe.concurrent("starting", () => {
+  test("is tried again while the platform has no room", async ({ named }) => {
+    const box = named();
+    await box.tap("sabotage", "start", 2, "There is no container instance that can be provided");
+    expect(await call("POST", "/sandboxes", { id: box.id })).toMatchObject({ state: "running" });
+  });
+
+  test.for(["agentless", "idle"])(
+    "the %s image fails with the lines to add, and leaves nothing",
+    async (image, { named }) => {
+      const box = named();
+      await expect(call("POST", "/sandboxes", { id: box.id, image })).rejects.toMatchObject({
+        code: "AGENT_MISSING",
+        message: expect.stringContaining("COPY --from=sandloft"),
+      });
+      await box.expectNothingLeft();
+    },
+  );
+
+  test("any glibc image with those lines works, and its CMD runs once the files are back", async ({ create }) => {
+    const box = await create({ image: "slim" });
+    await until(async () => (await box.exec("cat cmd.log")).stdout === "started\n");
+    await box.post("/sleep");
+    await until(async () => (await box.exec("cat cmd.log")).stdout === "started\nstarted\n");
+    expect((await box.exec("command -v python3")).exitCode).toBe(1);
+  });
+});

@@ -1,0 +1,135 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { gunzipSync } from "node:zlib";
+import { afterAll, beforeAll, expect } from "vitest";
+import WebSocket from "ws";
+import { Box, call, origin, test, visit } from "./client.ts";
+
+const SERVER = `Bun.serve({
+  port: 3000,
+  websocket: { message: (socket, message) => message === "bye" ? socket.close(4001, "as asked") : socket.send(message) },
+  async fetch(request, server) {
+    const url = new URL(request.url);
+    if (server.upgrade(request, { headers: { "sec-websocket-protocol": "second" } })) return;
+    if (url.pathname === "/moved") {
+      return new Response(null, { status: 302, headers: [["location", "/there"], ["set-cookie", "a=1"], ["set-cookie", "b=2"]] });
+    }
+    if (url.pathname === "/gzip") return new Response(Bun.gzipSync("packed"), { headers: { "content-encoding": "gzip" } });
+    if (url.pathname === "/file") return new Response(Bun.file("/etc/debian_version"));
+    const size = (await request.arrayBuffer()).byteLength;
+    return Response.json({ method: request.method, path: url.pathname + url.search, size, headers: request.headers });
+  },
+});`;
+
+const box = new Box();
+let url = "";
+beforeAll(async () => {
+  await call("POST", "/sandboxes", { id: box.id });
+  await box.write("server.js", SERVER);
+  url = await box.serve("bun server.js", 3000);
+});
+afterAll(() => box.destroy());
+
+test("a preview passes the method, path, query, body and cookies, and says where the request came from", async () => {
+  expect(url).toMatch(new RegExp(`^http://3000-${box.id}-[a-z0-9_]{16}\\.localhost:\\d+/$`));
+  const headers = {
+    cookie: "k=v",
+    "x-sandloft-target": '{"port":22}',
+    "x-original-url": "http://47653-x-y.localhost/",
+  };
+  const { text } = await visit(`${url}v1/a%20b?q=1`, { method: "PUT", body: randomBytes(20e6), headers });
+  const { host } = new URL(url);
+  expect(text).not.toContain("x-sandloft");
+  expect(JSON.parse(text)).toMatchObject({
+    method: "PUT",
+    path: "/v1/a%20b?q=1",
+    size: 20e6,
+    headers: {
+      host,
+      cookie: "k=v",
+      "x-forwarded-host": host,
+      "x-forwarded-proto": "http",
+      "x-sandbox-name": box.id,
+      "x-original-url": `${url}v1/a%20b?q=1`,
+    },
+  });
+});
+
+test("redirects, cookies, ranges and compressed bodies come back as they were sent", async () => {
+  expect(await visit(`${url}moved`)).toMatchObject({
+    status: 302,
+    headers: { location: "/there", "set-cookie": ["a=1", "b=2"] },
+  });
+  expect(await visit(`${url}file`, { headers: { range: "bytes=0-1" } })).toMatchObject({ status: 206, text: "12" });
+  expect(gunzipSync((await visit(`${url}gzip`, { headers: { "accept-encoding": "gzip" } })).bytes).toString()).toBe(
+    "packed",
+  );
+});
+
+test("a WebSocket passes its subprotocol, text, bytes and close code", async () => {
+  const socket = new WebSocket(origin, ["first", "second"], { headers: { host: new URL(url).host } });
+  await once(socket, "open");
+  expect(socket.protocol).toBe("second");
+  for (const message of ["日本", randomBytes(2e6)]) {
+    socket.send(message);
+    const [data, binary] = await once(socket, "message");
+    expect([data.equals(Buffer.from(message)), binary]).toEqual([true, typeof message !== "string"]);
+  }
+  socket.send("bye");
+  expect((await once(socket, "close")).map(String)).toEqual(["4001", "as asked"]);
+});
+
+test.for(["127.0.0.1", "$(hostname -i | grep -oE '[0-9.]{7,}')"])(
+  "an HTTP/1.0 server on %s alone is reached, every time",
+  async (address) => {
+    await box.write(
+      "old.py",
+      `import http.server, sys
+class Handler(http.server.SimpleHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["content-length"]))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(str(len(body)).encode())
+http.server.ThreadingHTTPServer((sys.argv[1], 8000), Handler).serve_forever()`,
+    );
+    const old = await box.serve(`python3 old.py ${address}`, 8000, { id: "old" });
+    for (let i = 0; i < 20; i++) {
+      expect((await visit(`${old}server.js`)).text).toBe(SERVER);
+      expect((await visit(old, { method: "POST", body: "12345" })).text).toBe("5");
+    }
+    const large = await visit(old, { method: "POST", body: Buffer.alloc(5e6) });
+    expect([large.text, large.headers["content-type"]]).toEqual(["5000000", undefined]);
+    expect((await visit(`${old}server.js`, { method: "HEAD" })).headers["content-length"]).toBe(String(SERVER.length));
+    await box.post("/processes/old/kill");
+    await box.call("DELETE", "/ports/8000");
+  },
+);
+
+test("a wrong token, port or sandbox is a 404, and creates nothing", async ({ named }) => {
+  const nobody = named();
+  for (const wrong of [
+    url.replace(/-\w{16}\./, "-guess."),
+    url.replace("3000", "47653"),
+    url.replace(box.id, nobody.id),
+  ]) {
+    expect(await visit(wrong)).toMatchObject({ status: 404, text: expect.stringContaining("INVALID_TOKEN") });
+  }
+  await nobody.expectNothingLeft();
+});
+
+test("a port where nothing listens is a 502, and a revoked URL a 404", async () => {
+  const silent = (await box.post("/ports", { port: 4000, token: "mine" })).url;
+  expect(await visit(silent)).toMatchObject({ status: 502, text: expect.stringContaining("port 4000") });
+  expect((await box.get("/ports")).ports.map(({ port }) => port)).toEqual([3000, 4000]);
+  await box.call("DELETE", "/ports/4000");
+  expect((await visit(silent)).status).toBe(404);
+});
+
+test("after a sleep the URL is stale and wakes nothing, until the port is exposed again", async () => {
+  await box.post("/sleep");
+  expect(await visit(url)).toMatchObject({ status: 410, text: expect.stringContaining("STALE_PREVIEW_URL") });
+  expect(await box.containers()).toEqual([]);
+  expect(await box.serve("bun server.js", 3000)).toBe(url);
+  expect((await visit(url)).status).toBe(200);
+});

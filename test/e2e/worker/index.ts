@@ -1,0 +1,28 @@
+import worker from "../../../src/worker.ts";
+import { runScenario, scenarios } from "./scenario.ts";
+import "../scenarios/backups.ts";
+import "../scenarios/commands.ts";
+import "../scenarios/files.ts";
+import "../scenarios/handles.ts";
+import "../scenarios/ports.ts";
+import "../scenarios/processes.ts";
+import "../scenarios/subclass.ts";
+import "../scenarios/workspaces.ts";
+
+export * from "../../../src/worker.ts";
+export { Subclass } from "./subclass.ts";
+export { Tapped as Sandbox } from "./tapped.ts";
+
+export default {
+  async fetch(request, env, ctx) {
+    const [, area, id, method] = new URL(request.url).pathname.split("/");
+    if (area === "scenarios" && request.method === "GET") return Response.json([...scenarios.keys()]);
+    if (area === "scenarios") return runScenario(await request.text(), env);
+    if (area !== "tap") return worker.fetch(request, env, ctx);
+    try {
+      return Response.json((await env.Sandbox.getByName(id)[method](...(await request.json()))) ?? null);
+    } catch (error) {
+      return new Response(String(error), { status: 500 });
+    }
+  },
+};

@@ -1,0 +1,86 @@
+import { Sandbox } from "../../../src/index.ts";
+import { core } from "../../../src/sandbox/object.ts";
+
+/** The real class, with ways to look inside it and to inject faults. */
+export class Tapped extends Sandbox {
+  #hold;
+
+  reset() {
+    this.ctx.abort("The test reset the object.");
+  }
+
+  async storage() {
+    const tables = this.query(
+      "SELECT name FROM sqlite_master WHERE name NOT LIKE '_cf_%' AND name NOT LIKE '__miniflare%'",
+    );
+    return {
+      tables: tables.map(({ name }) => name),
+      keys: [...this.ctx.storage.kv.list()],
+      alarm: await this.ctx.storage.getAlarm(),
+    };
+  }
+
+  query(sql, ...values) {
+    return this.ctx.storage.sql.exec(sql, ...values).toArray();
+  }
+
+  rowsWritten() {
+    return this.query("SELECT total_changes() AS n")[0].n;
+  }
+
+  record(changes) {
+    if (changes) this[core].parts.records.update(changes);
+    return this[core].parts.records.stored;
+  }
+
+  /** The next `count` calls of a method of the platform's container fail. */
+  sabotage(method, count, message) {
+    const { container } = this.ctx;
+    container[method] = () => {
+      if (--count === 0) delete container[method];
+      throw new Error(message);
+    };
+  }
+
+  /** Stalls the next transfer on `path` that passes `bytes`, or every request there if `bytes` is 0. */
+  hold(path, bytes = 0) {
+    const { agent } = this[core].parts;
+    const hold = { reached: false, ...Promise.withResolvers() };
+    const stall = () => {
+      hold.reached = true;
+      return hold.promise;
+    };
+    const stalling = (stream) => {
+      const { readable, writable } = new IdentityTransformStream();
+      let passed = 0;
+      const transform = async (piece, controller) => {
+        passed += piece.length;
+        if (passed > bytes) await stall();
+        controller.enqueue(piece);
+      };
+      stream
+        .pipeThrough(new TransformStream({ transform }))
+        .pipeTo(writable)
+        .catch(() => {});
+      return readable;
+    };
+    this.#hold = hold;
+    agent.fetch = async (to, request) => {
+      const real = (changes) => Object.getPrototypeOf(agent).fetch.call(agent, to, { ...request, ...changes });
+      if (to !== path) return real();
+      if (bytes === 0) return stall().then(() => real());
+      if (request.body instanceof ReadableStream) return real({ body: stalling(request.body) });
+      const response = await real();
+      return new Response(stalling(response.body), response);
+    };
+  }
+
+  held() {
+    return this.#hold?.reached ?? false;
+  }
+
+  release() {
+    delete this[core].parts.agent.fetch;
+    this.#hold?.resolve();
+  }
+}

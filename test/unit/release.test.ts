@@ -1,0 +1,18 @@
+// Facts that have to stand in more than one file.
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { AGENT_PATH, AGENT_PORT, VERSION } from "../../src/protocol/wire.ts";
+
+const root = JSON.parse(readFileSync("package.json", "utf8"));
+
+test("the package, the protocol and the image agree on the release, the port and the agent's path", () => {
+  const dockerfile = readFileSync("container/Dockerfile", "utf8");
+  expect(root.version).toBe(VERSION);
+  for (const text of [`SANDBOX_VERSION=${VERSION}\n`, `EXPOSE ${AGENT_PORT}\n`, `--outfile ${AGENT_PATH} `])
+    expect(dockerfile).toContain(text);
+});
+
+test("the agent is built with the packages that it is checked with", () => {
+  const agent = JSON.parse(readFileSync("container/package.json", "utf8")).dependencies;
+  expect({ ...root.dependencies, ...root.devDependencies }).toMatchObject(agent);
+});

@@ -1,0 +1,53 @@
+// `wrangler dev` on a free port, with storage of its own, for the end-to-end tests and the benchmark.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+
+export const API_KEY = "the-key-of-the-tests";
+
+async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+export async function startWrangler(config, vars = {}) {
+  const [port, inspectorPort] = await Promise.all([freePort(), freePort()]);
+  const state = mkdtempSync(join(tmpdir(), "sandloft-state-"));
+  const log = process.env.SANDLOFT_TEST_LOG ?? join(state, "wrangler.log");
+  const variables = { SANDLOFT_API_KEY: API_KEY, PREVIEW_HOSTNAME: `localhost:${port}`, ...vars };
+  const args = [
+    ...["dev", "--config", config, "--ip", "127.0.0.1", "--port", port, "--inspector-port", inspectorPort],
+    ...["--persist-to", state, ...Object.entries(variables).flatMap((pair) => ["--var", pair.join(":")])],
+  ];
+  const output = openSync(log, "w");
+  const child = spawn(process.execPath, ["node_modules/wrangler/bin/wrangler.js", ...args.map(String)], {
+    stdio: ["ignore", output, output],
+    env: { ...process.env, WRANGLER_SEND_METRICS: "false", CLOUDFLARE_CF_FETCH_ENABLED: "false" },
+  });
+  const exited = once(child, "exit");
+  const origin = `http://127.0.0.1:${port}`;
+  const stop = async () => {
+    child.kill();
+    await exited;
+    rmSync(state, { recursive: true, force: true });
+  };
+  const healthy = () =>
+    fetch(`${origin}/health`, { signal: AbortSignal.timeout(2000) }).then(
+      (reply) => reply.ok,
+      () => false,
+    );
+  for (const giveUpAt = Date.now() + 180_000; !(await healthy()); await sleep(200)) {
+    if (child.exitCode === null && Date.now() < giveUpAt) continue;
+    const text = readFileSync(log, "utf8");
+    await stop();
+    throw new Error(`wrangler did not start:\n${text.slice(-4000)}`);
+  }
+  return { origin, inspectorPort, log, stop };
+}
