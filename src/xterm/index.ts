@@ -1,0 +1,2 @@
+export { SandboxAddon } from "./addon.ts";
+export type * from "./types.ts";
