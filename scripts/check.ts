@@ -6,8 +6,11 @@ import { run } from "./process.ts";
 const CHECKS: [tool: string, ...args: string[]][] = [
   ["biome", "ci"],
   ["tsc", "-p", "tsconfig.json"],
+  ["tsc", "-p", "src/cli/tsconfig.json"],
+  ["tsc", "-p", "src/xterm/tsconfig.json"],
   ["tsc", "-p", "container/tsconfig.json"],
   ["tsc", "-p", "scripts/tsconfig.json"],
+  ["tsc", "-p", "test/package/tsconfig.json"],
   // Without this flag the dry run would need an engine, to build the image that the tests already build and run.
   ["wrangler", "deploy", "--dry-run", "--containers-rollout=none"],
 ];

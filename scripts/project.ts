@@ -1,5 +1,5 @@
 // What `wrangler dev` will make of a project, read with wrangler's own functions so that the two cannot disagree.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, relative, resolve } from "node:path";
 import { parseArgs } from "node:util";
@@ -37,15 +37,22 @@ interface WranglerApi {
 
 const DEFAULT_PORT = 8787;
 
-function findWrangler(projectDir: string): string {
-  for (const dir of [projectDir, packageRoot]) {
-    try {
-      return dirname(createRequire(join(dir, "package.json")).resolve("wrangler/package.json"));
-    } catch {
-      // Not installed there.
-    }
+function wranglerSeenFrom(dir: string): { dir: string; version: string } | undefined {
+  try {
+    const manifest = createRequire(join(dir, "package.json")).resolve("wrangler/package.json");
+    return { dir: dirname(manifest), version: JSON.parse(readFileSync(manifest, "utf8")).version };
+  } catch {
+    return undefined;
   }
-  throw new SetupError(`wrangler is not installed in ${projectDir}. Run: npm install --save-dev wrangler`);
+}
+
+/** The project's own, unless it is older than the package's: under Node 20, npm picks one that cannot run sandboxes. */
+function findWrangler(projectDir: string): string {
+  const [newest] = [projectDir, packageRoot]
+    .flatMap((dir) => wranglerSeenFrom(dir) ?? [])
+    .sort((a, b) => b.version.localeCompare(a.version, "en", { numeric: true }));
+  if (!newest) throw new SetupError(`wrangler is not installed in ${projectDir}. Run: npm install`);
+  return newest.dir;
 }
 
 function wranglerApi(projectDir: string): WranglerApi {

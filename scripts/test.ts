@@ -20,7 +20,7 @@ const PHASES = new Map<string, Phase>([
   ["unit", (filters, report) => run(vitest("unit", filters, report), { cwd: packageRoot })],
   ["agent", agentTests],
   ["e2e", endToEndTests],
-  ["package", (filters, report) => run(vitest("package", filters, report), { cwd: packageRoot })],
+  ["package", packageTests],
 ]);
 
 export async function test([only, ...filters]: string[]): Promise<number> {
@@ -94,6 +94,11 @@ function agentTests(filters: string[], report: string): Promise<number> {
 async function endToEndTests(filters: string[], report: string): Promise<number> {
   await requirePrograms("Testing pages", { chromium: "chromium" });
   return runEndToEnd(vitest("e2e", filters, report));
+}
+
+async function packageTests(filters: string[], report: string): Promise<number> {
+  await requirePrograms("Testing the package", { chromium: "chromium", git: "git" });
+  return run(vitest("package", filters, report), { cwd: packageRoot });
 }
 
 /** Does all that needs the network first, then runs the command beside an engine, sealed if it is the private one. */
