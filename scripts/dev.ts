@@ -50,6 +50,7 @@ async function runWorker(project: Project, cwd: string, env: Env): Promise<numbe
     const stopped = stopRequested.aborted ? undefined : once(stopRequested, "abort");
     const code = await Promise.race([wrangler.exited, stopped]);
     if (typeof code === "number") return code;
+    await containers.noteSessions();
     await saveSandboxes(project, await containers.runningSandboxIds());
     return 0;
   } finally {

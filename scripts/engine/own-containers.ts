@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { attempt, type Env, lines } from "../process.ts";
+import { attempt, type Env, lines, waitFor } from "../process.ts";
 import { docker, listContainers, removeContainers } from "./containers.ts";
 
 /** workerd puts this on all the containers of one wrangler, with a random value. */
 const SESSION_LABEL = "dev.workerd.session";
+const REMOVAL_TIMEOUT_MS = 15_000;
 
 /**
  * One project's containers on an engine that others use too. Nothing that wrangler sets tells two copies of a project
@@ -17,6 +18,7 @@ export class OwnContainers {
   readonly #env: Env;
   readonly #label: string;
   readonly #wrapper: string;
+  readonly #sessions = new Set<string>();
 
   constructor(env: Env, projectDir: string, purpose: string) {
     this.#env = env;
@@ -36,11 +38,23 @@ export class OwnContainers {
       .flatMap((variable) => /^SANDBOX_ID=(.+)$/.exec(variable)?.[1] ?? []);
   }
 
-  /** Removes what wrangler has left. Its sidecars lack our label, and are found by their session. */
-  async remove(): Promise<void> {
-    for (const session of new Set(await this.#inspect(`{{index .Config.Labels "${SESSION_LABEL}"}}`))) {
-      await removeContainers(this.#env, `label=${SESSION_LABEL}=${session}`);
+  /** Sidecars lack our label, and are found by their session. One outlives its sandbox, so look before those stop. */
+  async noteSessions(): Promise<void> {
+    for (const session of await this.#inspect(`{{index .Config.Labels "${SESSION_LABEL}"}}`)) {
+      this.#sessions.add(session);
     }
+  }
+
+  /** Removes what wrangler has left. */
+  async remove(): Promise<void> {
+    await this.noteSessions();
+    for (const session of this.#sessions) {
+      const filter = `label=${SESSION_LABEL}=${session}`;
+      await removeContainers(this.#env, filter);
+      // wrangler leaves a process behind to remove them too, and Docker does not wait for a removal already begun.
+      await waitFor(async () => (await listContainers(this.#env, filter)).length === 0, REMOVAL_TIMEOUT_MS);
+    }
+    this.#sessions.clear();
     await removeContainers(this.#env, `label=${this.#label}`);
   }
 
