@@ -98,7 +98,8 @@ async function endToEndTests(filters: string[], report: string): Promise<number>
 
 async function packageTests(filters: string[], report: string): Promise<number> {
   await requirePrograms("Testing the package", { chromium: "chromium", git: "git" });
-  return run(vitest("package", filters, report), { cwd: packageRoot });
+  // On two cores vitest would take one worker, and the two installs would wait for each other.
+  return run(vitest("package", ["--maxWorkers=2", ...filters], report), { cwd: packageRoot });
 }
 
 /** Does all that needs the network first, then runs the command beside an engine, sealed if it is the private one. */
