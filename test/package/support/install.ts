@@ -37,6 +37,7 @@ export async function publishToGit(scratch: Scratch): Promise<string> {
 export async function createProject(dir: string, spec: string): Promise<void> {
   // Without it, npm would install into any folder above that has one.
   writeFileSync(join(dir, "package.json"), '{ "private": true, "type": "module" }\n');
-  await succeed(dir, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", spec);
+  // npm 12 takes a git URL only when it is allowed to.
+  await succeed(dir, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", "--allow-git=root", spec);
   await succeed(dir, "npx", "--no", "sandloft", "init");
 }
