@@ -51,7 +51,8 @@ export async function test([only, ...filters]: string[]): Promise<number> {
   return total.failed === 0 ? 0 : 1;
 }
 
-export function bench(args: string[]): Promise<number> {
+export async function bench(args: string[]): Promise<number> {
+  await installDependencies(join(packageRoot, "test", "bench", "tree"), { os: "linux", cpu: "x64" });
   return runEndToEnd([process.execPath, "test/bench/run.ts", ...args]);
 }
 

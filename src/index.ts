@@ -6,6 +6,8 @@ export * from "./compat/errors.ts";
 export { getSandbox, proxyTerminal } from "./compat/get-sandbox.ts";
 export { isExecResult, isProcess, isProcessStatus } from "./compat/guards.ts";
 export type { ExecutionSession } from "./compat/handles.ts";
+export { CodeInterpreter } from "./compat/interpreter.ts";
+export type * from "./compat/interpreter-types.ts";
 export { Sandbox } from "./compat/sandbox.ts";
 export { getTemplates, getVolumes, type Templates, type Volumes } from "./compat/shelves.ts";
 export {

@@ -26,9 +26,15 @@ export const BASH = Bun.which("bash") ?? "/bin/bash";
 /** The variables that every fresh shell and new session begins with. */
 export class Environment {
   variables = IMAGE_ENV;
+  readonly #listeners: (() => void)[] = [];
 
   set(env: Env): void {
     this.variables = withEnv(IMAGE_ENV, env);
+    for (const listener of this.#listeners) listener();
+  }
+
+  onChange(listener: () => void): void {
+    this.#listeners.push(listener);
   }
 }
 

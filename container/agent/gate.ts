@@ -10,7 +10,7 @@ const GRACE_MS = 3000;
 
 /** Says that a call was not begun. The object mends the cause and sends it again. */
 export function refusal(reason: Refusal): Response {
-  return new Response(null, { status: 409, headers: { [HEADER.refused]: reason } });
+  return new Response(reason, { status: 409, headers: { [HEADER.refused]: reason } });
 }
 
 /** Lets calls in only while the disk holds the saved files, and a later save will see what the calls do. */

@@ -1,16 +1,19 @@
 import type { Server } from "bun";
 import { Hono } from "hono";
 import { secretsEqual } from "../../src/protocol/bytes.ts";
+import { kernelOperations } from "../../src/protocol/code.ts";
 import { errorResponse, SandloftError } from "../../src/protocol/errors.ts";
 import { agentOperations } from "../../src/protocol/operations.ts";
 import { answerErrors, serve } from "../../src/protocol/serve.ts";
 import { HEADER, PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
+import { Cancellations } from "./cancellations.ts";
 import { execHandlers } from "./commands/exec.ts";
 import { processHandlers } from "./commands/processes.ts";
 import { Sessions } from "./commands/sessions.ts";
 import type { Environment } from "./environment.ts";
 import { fileHandlers } from "./files/handlers.ts";
 import { type Gate, refusal } from "./gate.ts";
+import { kernelHandlers } from "./kernels/handlers.ts";
 import { SeenCalls } from "./once.ts";
 import { proxy } from "./ports/proxy.ts";
 import { type Peer, upgrader, websocket } from "./sockets.ts";
@@ -25,8 +28,21 @@ export interface AgentOptions {
   environment: Environment;
 }
 
+/** See `HEADER.empty`. A reply to HEAD cannot be given a body, so its connection is not reused. */
+function padded(request: Request, response: Response): Response {
+  const { status, headers } = response;
+  if (request.method === "HEAD") headers.set("connection", "close");
+  if (request.method === "HEAD" || !([204, 205, 304].includes(status) || headers.get(HEADER.length) === "0")) {
+    return response;
+  }
+  headers.set(HEADER.empty, String(status));
+  headers.delete("content-length");
+  return new Response("-", { headers });
+}
+
 export function startAgent({ port, tokenHash, gate, environment }: AgentOptions): Server<Peer> {
   const sessions = new Sessions(environment);
+  const cancellations = new Cancellations();
   const seen = new SeenCalls();
   const upgrade = upgrader(() => server);
   const terminal = terminalPeers(sessions);
@@ -34,11 +50,12 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
   answerErrors(app);
   serveSync(app, gate, environment);
   serve(app, agentOperations, {
-    ...execHandlers(sessions),
+    ...execHandlers(sessions, cancellations),
     ...processHandlers(sessions),
     ...fileHandlers(sessions),
     terminal: (options, request) => upgrade(request, terminal(options)),
   });
+  serve(app, kernelOperations, kernelHandlers(environment, cancellations));
 
   function route(request: Request): Response | Promise<Response> {
     const token = request.headers.get(HEADER.token) ?? "";
@@ -63,7 +80,7 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
     maxRequestBodySize: Number.MAX_SAFE_INTEGER,
     websocket,
     async fetch(request) {
-      const response = await route(request);
+      const response = padded(request, await route(request));
       response.headers.set(HEADER.protocol, String(PROTOCOL_VERSION));
       return response;
     },

@@ -85,6 +85,15 @@ export class SessionAlreadyExistsError extends SandboxError {
 export class SessionDestroyedError extends SandboxError {
   static override readonly className = "SessionDestroyedError";
 }
+export class ContextNotFoundError extends SandboxError {
+  static override readonly className = "ContextNotFoundError";
+}
+export class InterpreterNotReadyError extends SandboxError {
+  static override readonly className = "InterpreterNotReadyError";
+}
+export class CodeExecutionError extends SandboxError {
+  static override readonly className = "CodeExecutionError";
+}
 export class FileNotFoundError extends SandboxError {
   static override readonly className = "FileNotFoundError";
 }

@@ -4,7 +4,8 @@ import { isUpgrade } from "../protocol/serve.ts";
 import { ORIGINAL_URL, type SandboxNamespace, stubOf } from "../sandbox/address.ts";
 import { SandboxError, SandboxSecurityError } from "./errors.ts";
 import { bodyOf } from "./files.ts";
-import { inSession, OPTIONS_AT, withExecCallbacks, withProcessCallbacks } from "./handles.ts";
+import { inSession, OPTIONS_AT, withExecCallbacks, withFormats, withProcessCallbacks } from "./handles.ts";
+import type { Result } from "./interpreter-types.ts";
 import { type StoredOptions, storedOptions } from "./options.ts";
 import { COMPAT_ORIGIN, type Invocation, LARGE, openReply, type Reply, streamOfLarge } from "./rpc.ts";
 import { checkPort, type Sandbox } from "./sandbox.ts";
@@ -113,6 +114,12 @@ function localMethods(
     execStream: (command, options = {}) => call("execStream", command, withStdin(options)),
     startProcess: (command, options = {}) =>
       withProcessCallbacks(sandbox, options, (rest) => call("startProcess", command, withStdin(rest))),
+    runCode(code, { onResult, ...options } = {}) {
+      return call("runCode", code, {
+        ...options,
+        onResult: onResult && ((data: Result) => onResult(withFormats(data))),
+      });
+    },
     async writeFile(path, content, options = {}) {
       if (typeof content !== "string" || content.length <= LARGE || options.encoding === undefined) {
         return call("writeFile", path, streamIfLarge(content), options);

@@ -1,5 +1,6 @@
 // Process and session objects. They are plain, and call back into whatever stands for the sandbox:
 // the object itself, or the caller's handle. So none holds an RPC session open.
+import type { Result, ResultData } from "./interpreter-types.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { parseSSEStream } from "./streams.ts";
 import type {
@@ -118,6 +119,26 @@ export function processHandle(sandbox: Sandbox, snapshot: ProcessSnapshot): Proc
   };
   blueprints.set(process, { kind: "process", snapshot });
   return process;
+}
+
+const FORMATS = [
+  "text",
+  "html",
+  "png",
+  "jpeg",
+  "svg",
+  "latex",
+  "markdown",
+  "javascript",
+  "json",
+  "data",
+  "pdf",
+] as const;
+
+/** The method is not enumerable, so that RPC sends the data alone. */
+export function withFormats(data: ResultData): Result {
+  const value = (): string[] => FORMATS.filter((format) => data[format] !== undefined);
+  return Object.defineProperty(data, "formats", { value }) as Result;
 }
 
 /** Runs `exec` with its `onComplete` and `onError`, on whichever side of RPC they were given. */

@@ -16,6 +16,7 @@ const CLASSES: Partial<Record<ErrorCode, [ErrorClass, code?: string, status?: nu
   PROCESS_EXISTS: [errors.ProcessError, "PROCESS_ERROR", 500],
   PROCESS_READY_TIMEOUT: [errors.ProcessReadyTimeoutError],
   PROCESS_EXITED_BEFORE_READY: [errors.ProcessExitedBeforeReadyError, undefined, 500],
+  CONTEXT_NOT_FOUND: [errors.ContextNotFoundError],
   FILE_NOT_FOUND: [errors.FileNotFoundError],
   FILE_EXISTS: [errors.FileExistsError],
   FILE_TOO_LARGE: [errors.FileTooLargeError],

@@ -1,17 +1,5 @@
 // Types of the 0.x features that throw NOT_SUPPORTED, or of their errors, so that code which names them still compiles.
 
-export interface CodeContext {
-  readonly id: string;
-  readonly language: string;
-  readonly cwd: string;
-  readonly createdAt: Date;
-  readonly lastUsed: Date;
-}
-export type CreateContextOptions = Record<string, unknown>;
-export type RunCodeOptions = Record<string, unknown>;
-export type ExecutionCallbacks = Record<string, unknown>;
-export type ExecutionResult = Record<string, unknown>;
-
 export type BucketProvider = "r2" | "s3" | "gcs";
 export interface BucketCredentials {
   accessKeyId: string;

@@ -1,12 +1,10 @@
+import { InterpreterBase } from "./interpreter.ts";
 import { notSupported } from "./translate.ts";
 import type * as U from "./unsupported-types.ts";
-import { WorkspaceBase } from "./workspace.ts";
 
 const NO_MOUNTS = (): Error =>
   notSupported("bucket mounts", 'Use "volumes" or "persist" for files that last, or createBackup() for R2.');
 const NO_TUNNELS = (): Error => notSupported("tunnels", "Use exposePort() for a public URL.");
-const NO_INTERPRETER = (): Error =>
-  notSupported("the code interpreter", 'Run code with exec(), such as exec(["python3", "-c", code]).');
 const NO_RULES = (): Error =>
   notSupported("outbound handlers or host lists", "To cut a sandbox off, set enableInternet = false.");
 
@@ -17,7 +15,7 @@ export const tunnels = {
 };
 
 /** The 0.x methods that Sandloft lacks. Each says so, and names the alternative. */
-export class UnsupportedBase<Env = unknown> extends WorkspaceBase<Env> {
+export class UnsupportedBase<Env = unknown> extends InterpreterBase<Env> {
   get tunnels(): typeof tunnels {
     return tunnels;
   }
@@ -28,26 +26,6 @@ export class UnsupportedBase<Env = unknown> extends WorkspaceBase<Env> {
 
   async unmountBucket(_mountPath: string): Promise<void> {
     throw NO_MOUNTS();
-  }
-
-  async createCodeContext(_options?: U.CreateContextOptions): Promise<U.CodeContext> {
-    throw NO_INTERPRETER();
-  }
-
-  async runCode(_code: string, _options?: U.RunCodeOptions): Promise<U.ExecutionResult> {
-    throw NO_INTERPRETER();
-  }
-
-  async runCodeStream(_code: string, _options?: U.RunCodeOptions): Promise<ReadableStream<Uint8Array>> {
-    throw NO_INTERPRETER();
-  }
-
-  async listCodeContexts(): Promise<U.CodeContext[]> {
-    throw NO_INTERPRETER();
-  }
-
-  async deleteCodeContext(_contextId: string): Promise<void> {
-    throw NO_INTERPRETER();
   }
 }
 

@@ -20,6 +20,10 @@ export const LIMITS = {
   pathLength: 4096,
   /** The longest timer that JavaScript can set. */
   timeoutMs: 2 ** 31 - 1,
+  /** What one cell may print, and what its results may total, both as JSON. */
+  cellTextBytes: 8 * MiB,
+  cellResultBytes: 12 * MiB,
+  contexts: 64,
   sessions: 256,
   runningProcesses: 512,
   finishedProcesses: 128,

@@ -1,3 +1,4 @@
+import { codeOperations } from "./code.ts";
 import { execOperations, processOperations } from "./commands.ts";
 import { controlOperations } from "./control.ts";
 import { fileOperations } from "./files.ts";
@@ -8,5 +9,5 @@ import { terminalOperations } from "./terminal.ts";
 export const agentOperations = { ...execOperations, ...processOperations, ...fileOperations, ...terminalOperations };
 
 /** Everything under `/v1/sandboxes/:id`. */
-export const operations = { ...controlOperations, ...historyOperations, ...agentOperations };
+export const operations = { ...controlOperations, ...historyOperations, ...codeOperations, ...agentOperations };
 export type Operations = typeof operations;

@@ -25,6 +25,11 @@ export const HEADER = {
   call: "x-sandloft-call",
   /** A `PortTarget`: the request is for a server of the user's. */
   target: "x-sandloft-target",
+  /**
+   * The real status of a reply that has no body, and is sent as a 200 with one byte. If the first reply on a
+   * connection has no body, workerd keeps that connection for reuse and then breaks the next call on it.
+   */
+  empty: "x-sandloft-empty",
   /** That server gave no Content-Type. */
   untyped: "x-sandloft-untyped",
 } as const;

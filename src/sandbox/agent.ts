@@ -34,6 +34,12 @@ async function readJson(response: Response): Promise<unknown> {
   }
 }
 
+/** The response, unless it holds an error, which is then thrown. */
+export async function succeeded(response: Response): Promise<Response> {
+  if (response.ok) return response;
+  throw SandloftError.from(((await readJson(response)) as { error?: unknown } | null)?.error);
+}
+
 export interface AgentRequest {
   method: string;
   headers?: Record<string, string>;
@@ -76,8 +82,14 @@ export class Agent {
     const response = await this.machine.agentPort.fetch(`http://agent${path}`, { ...request, redirect: "manual" });
     const protocol = response.headers.get(HEADER.protocol);
     const refusal = response.headers.get(HEADER.refused);
-    if (protocol === String(PROTOCOL_VERSION) && !refusal) return response;
-    await response.body?.cancel();
+    const empty = response.headers.get(HEADER.empty);
+    if (protocol === String(PROTOCOL_VERSION) && !refusal && !empty) return response;
+    await readBounded(response, MiB, () => misbehaved("sent too long a reply"));
+    if (protocol === String(PROTOCOL_VERSION) && !refusal) {
+      const headers = new Headers(response.headers);
+      headers.delete("content-length");
+      return new Response(null, { status: Number(empty), headers });
+    }
     if (protocol === String(PROTOCOL_VERSION)) throw new Refused(refusal as Refusal);
     throw misbehaved(
       `speaks protocol ${protocol?.slice(0, 20) ?? "none"}, and this release speaks ${PROTOCOL_VERSION}. Rebuild the image`,
@@ -91,8 +103,7 @@ export class Agent {
       body: body instanceof ReadableStream ? body : JSON.stringify(body),
       signal,
     });
-    if (response.ok) return response;
-    throw SandloftError.from(((await readJson(response)) as { error?: unknown } | null)?.error);
+    return succeeded(response);
   }
 
   async tell(path: string, body: object, signal: AbortSignal): Promise<void> {

@@ -2,6 +2,7 @@ import type { SandboxInfo } from "../protocol/control.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { Clock } from "./clock.ts";
 import { Configuration, type Creation } from "./configuration.ts";
+import { Contexts } from "./contexts.ts";
 import { Forwarder } from "./forward.ts";
 import { History } from "./history.ts";
 import type { Host } from "./host.ts";
@@ -26,6 +27,7 @@ export class Core implements SandboxPeer {
   readonly clock: Clock;
   readonly configuration: Configuration;
   readonly forwarder: Forwarder;
+  readonly contexts: Contexts;
   readonly history: History;
   readonly previews: Previews;
 
@@ -35,6 +37,7 @@ export class Core implements SandboxPeer {
     this.clock = new Clock(ctx.storage, this.parts, this.lifecycle);
     this.configuration = new Configuration(this.parts, this.lifecycle);
     this.forwarder = new Forwarder(this.parts, this.lifecycle);
+    this.contexts = new Contexts(this.parts.records, this.forwarder);
     this.history = new History(this.parts, this.lifecycle);
     this.previews = new Previews(this.parts, this.lifecycle, (env as { PREVIEW_HOSTNAME?: string }).PREVIEW_HOSTNAME);
     this.parts.records.onChange = () => this.clock.arm();

@@ -5,7 +5,7 @@ import { encodeCall } from "../protocol/request.ts";
 import { isUpgrade } from "../protocol/serve.ts";
 import { SYNC_PATH } from "../protocol/sync.ts";
 import { BYTES, EVENT_STREAM, HEADER, RAW_RESULT } from "../protocol/wire.ts";
-import { Refused } from "./agent.ts";
+import { Refused, succeeded } from "./agent.ts";
 import { containerLost, type Lifecycle } from "./lifecycle.ts";
 import { NOT_LISTENING } from "./machine.ts";
 import type { Parts } from "./parts.ts";
@@ -75,6 +75,11 @@ export class Forwarder {
         if (!repeatable || attempt === ATTEMPTS) throw failure;
       }
     }
+  }
+
+  /** For an operation that the object needs done, and whose reply is not for the caller. */
+  async call(operation: Operation, input: object, request: Request): Promise<void> {
+    await succeeded(await this.forward(operation, input, request));
   }
 
   async #relay(response: Response, operation: Operation, boot: number): Promise<Response> {

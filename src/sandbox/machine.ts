@@ -35,8 +35,6 @@ function unavailable(message: string, reason: string): SandloftError {
 
 /** The container, as the platform offers it. Nothing else touches `ctx.container`. */
 export class Machine {
-  #agentPort: Fetcher | undefined;
-
   constructor(private readonly available: Container | undefined) {}
 
   get running(): boolean {
@@ -67,9 +65,9 @@ export class Machine {
     }
   }
 
+  /** Asked for each time: the platform replaces its pool of connections after a failure, and a kept one goes stale. */
   get agentPort(): Fetcher {
-    this.#agentPort ??= this.#container.getTcpPort(AGENT_PORT);
-    return this.#agentPort;
+    return this.#container.getTcpPort(AGENT_PORT);
   }
 
   /**
@@ -113,7 +111,6 @@ export class Machine {
       if (this.running) await this.#container.destroy();
       while (this.running && !signal.aborted) await pause(10);
     });
-    this.#agentPort = undefined;
   }
 
   async snapshot(image: string | null, outer: AbortSignal): Promise<SystemSnapshot> {
@@ -127,7 +124,6 @@ export class Machine {
     answers: (signal: AbortSignal) => Promise<T>,
     outer: AbortSignal,
   ): Promise<{ answer: T; ended: Promise<Ending> }> {
-    this.#agentPort = undefined;
     this.#container.start(this.#options(boot));
     const ended = this.adopt();
     const error = (): Error =>

@@ -66,6 +66,42 @@ export function notFound(id: string): SandloftError {
   return new SandloftError("SANDBOX_NOT_FOUND", `There is no sandbox '${id}'. It was never created, or is destroyed.`);
 }
 
+/** Values by name, a row each, for what could outgrow the record's one row. They go with the sandbox. */
+export class Collection<T> {
+  constructor(
+    private readonly records: Records,
+    private readonly db: Database,
+    private readonly kind: string,
+  ) {}
+
+  get size(): number {
+    return this.#column("key").length;
+  }
+
+  values(): T[] {
+    return this.#column("value").map((text) => JSON.parse(text));
+  }
+
+  get(name: string): T | undefined {
+    return this.records.live && readMeta<T>(this.db, `${this.kind}:${name}`);
+  }
+
+  set(name: string, value: T): void {
+    if (this.records.live) writeMeta(this.db, `${this.kind}:${name}`, value);
+  }
+
+  delete(name: string): void {
+    if (this.records.live) this.db.sql.exec("DELETE FROM sandloft_meta WHERE key = ?", `${this.kind}:${name}`);
+  }
+
+  #column(name: "key" | "value"): string[] {
+    if (!this.records.live) return [];
+    // ";" follows ":".
+    const query = `SELECT ${name} AS text FROM sandloft_meta WHERE key > ? AND key < ?`;
+    return Array.from(this.db.sql.exec<{ text: string }>(query, `${this.kind}:`, `${this.kind};`), ({ text }) => text);
+  }
+}
+
 /** The record and the store, which come into being together and are deleted together. */
 export class Records {
   store: Store;
@@ -105,6 +141,10 @@ export class Records {
 
   get settings(): Settings {
     return this.resolve(this.stored?.settings ?? {});
+  }
+
+  collection<T>(kind: string): Collection<T> {
+    return new Collection(this, this.storage, kind);
   }
 
   resolve(settings: SettingsPatch): Settings {

@@ -1,4 +1,5 @@
 import { Hono } from "hono";
+import { codeOperations } from "../protocol/code.ts";
 import type { ExecInput } from "../protocol/commands.ts";
 import { controlOperations, createOperation } from "../protocol/control.ts";
 import { SandloftError } from "../protocol/errors.ts";
@@ -62,6 +63,14 @@ const history: Handlers<typeof historyOperations, Core> = {
   refreshVolume: ({ name }, _request, core) => core.history.refreshVolume(name),
 };
 
+const code: Handlers<typeof codeOperations, Core> = {
+  runCode: (input, request, core) => core.contexts.run(input, request),
+  createContext: (input, request, core) => core.contexts.create(input, request),
+  listContexts: (_input, _request, core) => ({ contexts: core.contexts.list() }),
+  restartContext: ({ id }, request, core) => core.contexts.restart(id, request),
+  deleteContext: ({ id }, request, core) => core.contexts.delete(id, request),
+};
+
 function forwarding(name: string, operation: Operation): Handler<Operation, Core> {
   return (input, request, core) => {
     if (operation.websocket && !isUpgrade(request)) {
@@ -99,6 +108,7 @@ sandboxRoutes.use(({ env: { core, creation } }, next) => {
 });
 mount(controlOperations, control);
 mount(historyOperations, history);
+mount(codeOperations, code);
 mount(
   agentOperations,
   Object.fromEntries(

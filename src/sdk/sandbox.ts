@@ -1,17 +1,26 @@
 import { decodeExact, decodeText, randomName } from "../protocol/bytes.ts";
+import { type CellEvent, type CellResult, gather } from "../protocol/code.ts";
 import type { ExecInput, ExecResult, RawResultHead } from "../protocol/commands.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { LIMITS, MiB } from "../protocol/limits.ts";
 import type { Input } from "../protocol/operation.ts";
 import { type Operations, operations } from "../protocol/operations.ts";
 import { HEADER, RAW_RESULT } from "../protocol/wire.ts";
-import { type Body, type Fetch, Routes } from "./routes.ts";
+import { type Body, type Fetch, Routes, type Subscription, tooLong } from "./routes.ts";
 
 export interface Download {
   body: ReadableStream<Uint8Array>;
   size: number;
   /** Reads it all, if it is at most `limit` bytes. */
   bytes(limit: number, tooLarge: () => SandloftError): Promise<Uint8Array>;
+}
+
+export type CellInput = Input<Operations["runCode"]>;
+type LiveCellEvent = Exclude<CellEvent, { type: "error" }>;
+
+export interface CellOptions {
+  signal?: AbortSignal;
+  onEvent?: (event: LiveCellEvent) => unknown;
 }
 
 function textOf<Name extends "stdout" | "stderr">(name: Name, bytes: Uint8Array): Record<Name, string> {
@@ -29,9 +38,7 @@ export class SandboxApi extends Routes<Operations> {
 
   /** An abort kills the command, which then answers with its output so far. */
   async exec(input: ExecInput, { stdin, signal }: { stdin?: Body; signal?: AbortSignal } = {}): Promise<ExecResult> {
-    const id = input.id ?? (signal && randomName(16));
-    const cancel = (): void => void this.call("cancelExec", { id: id as string }).catch(() => {});
-    signal?.addEventListener("abort", cancel);
+    const { id, release } = this.#cancellable(input.id, signal);
     try {
       const response = await this.send("exec", { ...input, id }, { body: stdin, headers: { accept: RAW_RESULT } });
       // The first line has room for the list of changed paths.
@@ -45,8 +52,53 @@ export class SandboxApi extends Routes<Operations> {
         ...textOf("stderr", bytes.subarray(middle)),
       };
     } finally {
-      signal?.removeEventListener("abort", cancel);
+      release();
     }
+  }
+
+  /** An abort interrupts the cell, which then answers with its output so far. `onEvent` hears that output live. */
+  async runCode(input: CellInput, { signal, onEvent }: CellOptions = {}): Promise<CellResult> {
+    if (!onEvent) {
+      const { id, release } = this.#cancellable(input.id, signal);
+      if (signal?.aborted) await this.call("cancelExec", { id: id as string });
+      return this.call("runCode", { ...input, id }).finally(release);
+    }
+    const output: Pick<CellResult, "stdout" | "stderr" | "results"> = { stdout: "", stderr: "", results: [] };
+    for await (const event of await this.streamCode(input, signal)) {
+      if (!event) continue;
+      if (event.type === "end") {
+        const { type: _, ...outcome } = event;
+        return { ...output, ...outcome };
+      }
+      gather(output, event);
+      await onEvent(event);
+    }
+    throw this.cutShort();
+  }
+
+  /** A cell's events. They end with `end`, or else throw. */
+  async streamCode(input: CellInput, signal?: AbortSignal): Promise<Subscription<LiveCellEvent>> {
+    const { id, release } = this.#cancellable(input.id, signal);
+    if (signal?.aborted) await this.call("cancelExec", { id: id as string });
+    const source = await this.subscribe("runCode", { ...input, id });
+    const cutShort = (): Error => this.cutShort();
+    async function* events(): AsyncGenerator<LiveCellEvent | undefined> {
+      try {
+        let size = 0;
+        for await (const event of source) {
+          // The agent has these caps too, but is not trusted to keep them.
+          size +=
+            event?.type === "result" ? JSON.stringify(event).length : event && "data" in event ? event.data.length : 0;
+          if (size > LIMITS.replyBytes) throw tooLong();
+          yield event;
+          if (event?.type === "end") return;
+        }
+        throw cutShort();
+      } finally {
+        release();
+      }
+    }
+    return { close: source.close, [Symbol.asyncIterator]: events };
   }
 
   async download(input: Input<Operations["readFile"]>): Promise<Download> {
@@ -64,5 +116,13 @@ export class SandboxApi extends Routes<Operations> {
   /** The error for a stream of a command's events that ended with no exit. */
   cutShort(): Error {
     return this.translate(new SandloftError("OPERATION_INTERRUPTED", "The output ended before the command did."));
+  }
+
+  /** The ID for a call that `signal` is to cancel, and a way to stop listening for that. */
+  #cancellable(given: string | undefined, signal: AbortSignal | undefined): { id?: string; release(): void } {
+    const id = given ?? (signal && randomName(16));
+    const cancel = (): void => void this.call("cancelExec", { id: id as string }).catch(() => {});
+    signal?.addEventListener("abort", cancel);
+    return { id, release: () => signal?.removeEventListener("abort", cancel) };
   }
 }

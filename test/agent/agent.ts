@@ -13,8 +13,11 @@ export const agent = Bun.spawn([AGENT_PATH], {
 });
 agent.unref();
 
-export const request = (path, init = {}) =>
-  fetch(ORIGIN + path, { ...init, headers: { ...init.headers, [HEADER.token]: TOKEN } });
+export async function request(path, init = {}) {
+  const response = await fetch(ORIGIN + path, { ...init, headers: { ...init.headers, [HEADER.token]: TOKEN } });
+  const status = Number(response.headers.get(HEADER.empty));
+  return status ? new Response(null, { status, headers: response.headers }) : response;
+}
 export const post = (path, body = {}, init = {}) =>
   request(path, { method: "POST", body: JSON.stringify(body), ...init });
 export const api = new SandboxApi(request);

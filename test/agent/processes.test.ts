@@ -68,9 +68,13 @@ function attach(query) {
     headers: { "x-sandloft-token": TOKEN },
   });
   const seen = { text: "", notices: [], closed: undefined, socket, type: (keys) => socket.send(Buffer.from(keys)) };
-  socket.onmessage = ({ data }) =>
-    typeof data === "string" ? seen.notices.push(JSON.parse(data)) : (seen.text += data);
-  socket.onclose = ({ code }) => (seen.closed = code);
+  socket.onmessage = ({ data }) => {
+    if (typeof data === "string") seen.notices.push(JSON.parse(data));
+    else seen.text += data;
+  };
+  socket.onclose = ({ code }) => {
+    seen.closed = code;
+  };
   return seen;
 }
 

@@ -73,6 +73,35 @@ export const files = (env) =>
     ];
   });
 
+export const code = (env) =>
+  withBoth(env, async (box, bare) => {
+    const ping = () => bare.ping();
+    const rows = [];
+    for (const language of ["python", "javascript", "typescript"]) {
+      const context = await box.createCodeContext({ language });
+      const add = async () => assert.equal((await box.runCode("1+1", { context })).results[0].text, "2");
+      await add();
+      await scheduler.wait(3000);
+      for (let i = 0; i < 300; i++) await Promise.all([add(), ping()]);
+      rows.push(await compare(`1+1 in ${language}`, 2.5, add, ping));
+    }
+    const samples = [[], []];
+    for (let round = 0; round < 9; round++) {
+      let context = null;
+      // Both come after a pause, in which the pool refills and everything goes cold.
+      await scheduler.wait(3000);
+      samples[0].push(
+        await timed(async () => {
+          context = await box.createCodeContext();
+        }),
+      );
+      await scheduler.wait(3000);
+      samples[1].push(await timed(ping));
+      await box.deleteCodeContext(context.id);
+    }
+    return [...rows, row("a new Python context, from the pool", 5, ...samples)];
+  });
+
 export const previews = (env) =>
   withBoth(env, async (box, bare) => {
     await (await box.startProcess(`bun -e 'Bun.serve({ port: 3000, fetch: () => new Response("hi") })'`)).waitForPort(

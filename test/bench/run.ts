@@ -31,7 +31,9 @@ async function loaded(...sides) {
 }
 
 const GROUPS = {
-  ...Object.fromEntries(["commands", "files", "previews", "starts", "memory"].map((name) => [name, () => step(name)])),
+  ...Object.fromEntries(
+    ["commands", "files", "code", "previews", "starts", "memory"].map((name) => [name, () => step(name)]),
+  ),
   async store() {
     const samples = [];
     for (let round = 0; round < 3; round++) samples.push(await step("storeRound", await loaded("ours", "bare")));

@@ -14,6 +14,7 @@ const SERVER = `Bun.serve({
     if (url.pathname === "/moved") {
       return new Response(null, { status: 302, headers: [["location", "/there"], ["set-cookie", "a=1"], ["set-cookie", "b=2"]] });
     }
+    if (url.pathname === "/empty") return new Response(null, { status: Number(url.search.slice(1)) });
     if (url.pathname === "/gzip") return new Response(Bun.gzipSync("packed"), { headers: { "content-encoding": "gzip" } });
     if (url.pathname === "/file") return new Response(Bun.file("/etc/debian_version"));
     const size = (await request.arrayBuffer()).byteLength;
@@ -64,6 +65,20 @@ test("redirects, cookies, ranges and compressed bodies come back as they were se
   expect(gunzipSync((await visit(`${url}gzip`, { headers: { "accept-encoding": "gzip" } })).bytes).toString()).toBe(
     "packed",
   );
+});
+
+test("replies with no body, on new connections, break no later call", async () => {
+  for (const [status, method] of [
+    [304, "GET"],
+    [204, "POST"],
+    [200, "GET"],
+    [200, "HEAD"],
+  ]) {
+    const burst = (run) => Promise.all(Array.from({ length: 12 }, run));
+    for (const reply of await burst(() => visit(`${url}empty?${status}`, { method })))
+      expect(reply).toMatchObject({ status, text: "" });
+    await burst(() => box.sh("sleep 0.05"));
+  }
 });
 
 test("a WebSocket passes its subprotocol, text, bytes and close code", async () => {

@@ -19,13 +19,13 @@ test("a duration is seconds, or a number with a unit", () => {
   expect(duration("never").parse("never")).toBe("never");
 });
 
-test("a preview's host gives back its port, ID and token, whatever hyphens the ID has", () => {
+test("a preview's host gives back its port, ID and token, whatever hyphens the ID has", async () => {
   const label = fc.record({
     port: fc.integer({ min: 1024, max: 65535 }),
     id: fc.stringMatching(/^x[a-z0-9_-]{0,20}y$/),
     token: fc.stringMatching(/^[a-z0-9_]{1,16}$/),
   });
-  fc.assert(
+  await fc.assert(
     fc.property(
       label,
       (given) =>
@@ -52,7 +52,7 @@ test.each(["bytes=10-", "bytes=4-2", "bytes=0-1,3-4", "bytes=-0", "lines=1-2"])(
   expect(() => rangeReply(range, 10)).toThrow("is not one range");
 });
 
-test("any text survives the trip through a query", () => {
+test("any text survives the trip through a query", async () => {
   const text = fc.string({ unit: "grapheme", minLength: 1 }).filter((each) => !each.includes("\0"));
   const trip = fc.property(text, fc.array(text), fc.boolean(), (path, exclude, gitignore) => {
     const call = encodeCall(operations.readArchive, { path, exclude, gitignore }, false);
@@ -62,7 +62,7 @@ test("any text survives the trip through a query", () => {
       gitignore,
     });
   });
-  fc.assert(trip, SEEDED);
+  await fc.assert(trip, SEEDED);
 });
 
 test("JSON may begin with a BOM, and an option in the wrong place is refused", () => {
@@ -73,12 +73,12 @@ test("JSON may begin with a BOM, and an option in the wrong place is refused", (
   );
 });
 
-test("UTF-8 that is cut anywhere is whole once its partial character is held back", () => {
+test("UTF-8 that is cut anywhere is whole once its partial character is held back", async () => {
   const whole = fc.property(fc.string({ unit: "grapheme" }), fc.nat(), (text, at) => {
     const head = Buffer.from(text).subarray(0, at % (text.length * 4 + 1));
     return text.startsWith(head.subarray(0, head.length - partialCharacter(head)).toString());
   });
-  fc.assert(whole, SEEDED);
+  await fc.assert(whole, SEEDED);
 });
 
 test("a secret equals only itself", () => {

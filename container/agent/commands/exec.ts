@@ -12,6 +12,7 @@ import { LIMITS } from "../../../src/protocol/limits.ts";
 import { hasRawBody } from "../../../src/protocol/operation.ts";
 import { type Handlers, wantsEvents } from "../../../src/protocol/serve.ts";
 import { RAW_RESULT } from "../../../src/protocol/wire.ts";
+import type { Cancellations } from "../cancellations.ts";
 import { EventStream } from "../events.ts";
 import { Capture, OutputEvents, outputAsJson } from "./capture.ts";
 import { Job } from "./job.ts";
@@ -25,40 +26,7 @@ export function stdinOf(input: CommandInput, request: Request): Stdin | undefine
   return request.body ?? undefined;
 }
 
-/** A cancel can overtake the command that it is for, so it is remembered for this long. */
-const EARLY_CANCEL_MS = 60_000;
-
-class Cancellations {
-  readonly #byId = new Map<string, AbortController>();
-
-  async guard(
-    id: string | undefined,
-    hangUp: AbortSignal,
-    run: (signal: AbortSignal) => Promise<Outcome>,
-  ): Promise<Outcome> {
-    if (id === undefined) return run(hangUp);
-    const controller = this.#byId.get(id) ?? new AbortController();
-    this.#byId.set(id, controller);
-    try {
-      return await run(AbortSignal.any([hangUp, controller.signal]));
-    } finally {
-      this.#byId.delete(id);
-    }
-  }
-
-  cancel(id: string): void {
-    if (!this.#byId.has(id)) {
-      const early = new AbortController();
-      this.#byId.set(id, early);
-      setTimeout(() => this.#byId.get(id) === early && this.#byId.delete(id), EARLY_CANCEL_MS).unref();
-    }
-    this.#byId.get(id)?.abort();
-  }
-}
-
-export function execHandlers(sessions: Sessions): Handlers<typeof execOperations> {
-  const cancellations = new Cancellations();
-
+export function execHandlers(sessions: Sessions, cancellations: Cancellations): Handlers<typeof execOperations> {
   function run(
     input: ExecInput,
     hangUp: AbortSignal,

@@ -7,6 +7,7 @@ import { WORKSPACE } from "../../../src/protocol/wire.ts";
 import { type Environment, requireDirectory, withEnv, workspace } from "../environment.ts";
 import { type Mark, newScope, scopeOf } from "../linux/marks.ts";
 import { endAll } from "../linux/signals.ts";
+import { Queue } from "../queue.ts";
 import { CANCELLED_EXIT_CODE, Job, type JobOptions, type Launched, type Program } from "./job.ts";
 import type { Origin } from "./launch.ts";
 import { envScript, type ShellState } from "./script.ts";
@@ -39,7 +40,7 @@ export class Session {
   /** Changes that no shell has been given yet, and those that the running command's shell has. */
   #pending = "";
   #applying = "";
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #queue = new Queue();
 
   constructor(
     readonly id: string,
@@ -69,21 +70,13 @@ export class Session {
 
   /** Runs a command after those before it. Its timeout counts from its own start. */
   async run(program: Program, options: RunOptions): Promise<Outcome> {
-    const before = this.#queue;
-    const mine = Promise.withResolvers<void>();
-    this.#queue = before.then(() => mine.promise);
-    try {
-      await settledOrAborted(before, options.signal);
-      if (options.signal?.aborted) {
-        return { exitCode: CANCELLED_EXIT_CODE, durationMs: 0, timedOut: false, cancelled: true };
-      }
+    const outcome = await this.#queue.run(options.signal, async () => {
       this.#refuseIfDeleted();
-      const outcome = await this.#runNow(program, options);
+      const ran = await this.#runNow(program, options);
       this.#refuseIfDeleted();
-      return outcome;
-    } finally {
-      mine.resolve();
-    }
+      return ran;
+    });
+    return outcome ?? { exitCode: CANCELLED_EXIT_CODE, durationMs: 0, timedOut: false, cancelled: true };
   }
 
   async end(): Promise<void> {
@@ -135,14 +128,6 @@ export class Session {
     const message = `Session '${this.id}' was destroyed during command execution.`;
     throw new SandloftError("SESSION_DESTROYED", message, { sessionId: this.id });
   }
-}
-
-function settledOrAborted(promise: Promise<unknown>, signal: AbortSignal | undefined): Promise<unknown> {
-  return new Promise((resolve) => {
-    if (signal?.aborted) resolve(undefined);
-    signal?.addEventListener("abort", resolve);
-    void promise.then(resolve);
-  });
 }
 
 /** Where a command runs: in a session, or in none. */

@@ -48,21 +48,21 @@ const MEMORY_FILE_NAME = Buffer.from("sandloft\0");
 
 /** A file that exists only in memory. */
 export class MemoryFile {
-  readonly #fd = checked(libc.memfd_create(MEMORY_FILE_NAME, MFD_CLOEXEC), "memfd_create");
-  readonly path = pathOf(this.#fd);
+  readonly fd = checked(libc.memfd_create(MEMORY_FILE_NAME, MFD_CLOEXEC), "memfd_create");
+  readonly path = pathOf(this.fd);
 
   write(content: Uint8Array): this {
-    ftruncateSync(this.#fd, 0);
-    for (let done = 0; done < content.length; ) done += writeSync(this.#fd, content, done, content.length - done, done);
+    ftruncateSync(this.fd, 0);
+    for (let done = 0; done < content.length; ) done += writeSync(this.fd, content, done, content.length - done, done);
     return this;
   }
 
   read(): Buffer {
-    const content = Buffer.allocUnsafe(fstatSync(this.#fd).size);
-    return content.subarray(0, readSync(this.#fd, content, 0, content.length, 0));
+    const content = Buffer.allocUnsafe(fstatSync(this.fd).size);
+    return content.subarray(0, readSync(this.fd, content, 0, content.length, 0));
   }
 
   close(): void {
-    closeSync(this.#fd);
+    closeSync(this.fd);
   }
 }

@@ -4,6 +4,7 @@ import "../scenarios/backups.ts";
 import "../scenarios/commands.ts";
 import "../scenarios/files.ts";
 import "../scenarios/handles.ts";
+import "../scenarios/interpreter.ts";
 import "../scenarios/ports.ts";
 import "../scenarios/processes.ts";
 import "../scenarios/subclass.ts";

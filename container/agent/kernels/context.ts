@@ -1,0 +1,133 @@
+import type { Cell, CellError, CellOutcome, ContextSpec } from "../../../src/protocol/code.ts";
+import { SandloftError } from "../../../src/protocol/errors.ts";
+import type { Env } from "../../../src/protocol/fields.ts";
+import { type Environment, requireDirectory, type Variables, withEnv, workspace } from "../environment.ts";
+import { Queue } from "../queue.ts";
+import type { Ending, Kernel } from "./kernel.ts";
+import { CellOutput, type Emit } from "./output.ts";
+import type { Pool } from "./pool.ts";
+
+const ABORTED: CellError = { name: "AbortError", message: "The cell was cancelled.", traceback: [] };
+
+function changesBetween(before: Variables, after: Variables): Env {
+  const names = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
+  return Object.fromEntries(names.map((name) => [name, after[name] ?? null]));
+}
+
+/** Runs one context's cells in order, on a kernel that it replaces when it has to. */
+export class Context {
+  readonly #queue = new Queue();
+  #kernel: Kernel | undefined;
+  /** The kernel has yet to be told its directory. */
+  #entering = false;
+  #count = 0;
+  #ended = false;
+
+  constructor(
+    private readonly spec: ContextSpec,
+    private readonly pool: Pool,
+    private readonly environment: Environment,
+    /** Why the variables of earlier cells are gone, until a result has said so. */
+    private loss?: string,
+  ) {}
+
+  async start(): Promise<Kernel> {
+    if (this.#ended) throw new SandloftError("CONTEXT_NOT_FOUND", `Context '${this.spec.id}' was ended meanwhile.`);
+    if (this.#kernel?.death) {
+      if (!this.#entering) this.loss = `The kernel was restarted after the previous cell: ${this.#kernel.death}.`;
+      this.#discard();
+    }
+    if (!this.#kernel || this.#entering) {
+      workspace();
+      requireDirectory(this.spec.cwd);
+    }
+    const { language, env = {} } = this.spec;
+    const own = Object.keys(env).length > 0 ? this.#variables : undefined;
+    this.#entering ||= !this.#kernel;
+    this.#kernel ??= this.pool.take(language === "python" ? "python" : "node", own);
+    const kernel = this.#kernel;
+    await kernel.ready;
+    return kernel;
+  }
+
+  async run(cell: Cell, emit: Emit, cancel: AbortSignal): Promise<CellOutcome> {
+    const outcome = await this.#queue.run(cancel, () => this.#runNow(cell, emit, cancel));
+    const unrun = { executionCount: this.#count, durationMs: 0, timedOut: false, truncated: false };
+    return outcome ?? { ...unrun, context: this.spec.id, cancelled: true, error: ABORTED };
+  }
+
+  async end(): Promise<void> {
+    this.#ended = true;
+    await this.#kernel?.end("its context was deleted or restarted");
+  }
+
+  get #variables(): Variables {
+    return withEnv(this.environment.variables, this.spec.env);
+  }
+
+  #discard(): void {
+    void this.#kernel?.end("");
+    this.#kernel = undefined;
+  }
+
+  async #runNow(cell: Cell, emit: Emit, cancel: AbortSignal): Promise<CellOutcome | undefined> {
+    const { id, language } = this.spec;
+    // Loaded on first use, so that a sandbox which runs no JavaScript holds no parser.
+    const [kernel, code] = await Promise.all([
+      this.start(),
+      language === "python" ? cell.code : import("./rewrite.ts").then(({ rewrite }) => rewrite(cell.code, language)),
+    ]);
+    if (cancel.aborted) return undefined;
+    const executionCount = ++this.#count;
+    void emit({ type: "start", executionCount });
+
+    const timeoutMs = cell.timeoutMs ?? this.spec.timeoutMs;
+    const timeout = new AbortController();
+    const timer = timeoutMs ? setTimeout(() => timeout.abort(), timeoutMs) : undefined;
+    const interruption = AbortSignal.any([cancel, timeout.signal]);
+    // A reader that has stalled must not keep the kernel from hearing an interrupt.
+    const interrupted = new Promise((resolve) => interruption.addEventListener("abort", resolve));
+    const output = new CellOutput((event) => {
+      const room = emit(event);
+      return room && Promise.race([room, interrupted]);
+    });
+    const startedAt = performance.now();
+    let ending: Ending = typeof code === "string" ? {} : { error: code };
+    if (typeof code === "string") {
+      const variables = this.#variables;
+      const request = {
+        number: executionCount,
+        code,
+        cwd: this.#entering ? this.spec.cwd : undefined,
+        env: changesBetween(kernel.variables, variables),
+        borrowed: cell.env ?? {},
+      };
+      [kernel.variables, this.#entering] = [variables, false];
+      ending = await kernel.run(request, output.listener, interruption);
+    }
+    clearTimeout(timer);
+    output.flush();
+
+    let error =
+      ending.death === undefined
+        ? ending.error
+        : { name: "KernelDied", message: `The kernel died: ${ending.death}.`, traceback: [] };
+    const timedOut = timeout.signal.aborted;
+    if (timedOut) {
+      error = { traceback: [], ...error, name: "TimeoutError", message: `The cell timed out after ${timeoutMs} ms.` };
+    } else if (cancel.aborted) error = { ...ABORTED, ...error, name: ABORTED.name, message: ABORTED.message };
+    const reset = ending.death ? `The kernel was restarted: ${ending.death}.` : this.loss;
+    if (ending.death) this.#discard();
+    this.loss = undefined;
+    return {
+      context: id,
+      executionCount,
+      durationMs: Math.round((performance.now() - startedAt) * 10) / 10,
+      error,
+      timedOut,
+      cancelled: (cancel.aborted && !timedOut) || undefined,
+      truncated: output.truncated,
+      reset: reset && `${reset} Its variables were reset.`,
+    };
+  }
+}

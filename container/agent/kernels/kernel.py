@@ -1,0 +1,281 @@
+"""The Python kernel: IPython, speaking the protocol that wire.ts describes."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import builtins
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Coroutine
+from types import FrameType
+from typing import Any, NoReturn
+
+import IPython
+from IPython.core.compilerop import CachingCompiler
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.formatters import BaseFormatter
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+MARK = b"\0" + sys.argv[1].encode()
+REQUEST_FD, WAKE_FD = 3, 4
+FRAME_BYTES = 4000
+TABLE_ROWS = 1000
+OWN_FILES = (sys._getframe().f_code.co_filename, os.path.dirname(IPython.__file__))
+FORMATS = {
+    "text/plain": "text",
+    "text/html": "html",
+    "text/markdown": "markdown",
+    "text/latex": "latex",
+    "image/svg+xml": "svg",
+    "image/png": "png",
+    "image/jpeg": "jpeg",
+    "application/pdf": "pdf",
+    "application/javascript": "javascript",
+    "application/json": "json",
+    "application/vnd.sandloft.table": "data",
+}
+
+# Handles of our own, which a cell that closes or redirects its streams leaves alone.
+OUT, ERR = (os.open(f"/proc/self/fd/{fd}", os.O_WRONLY) for fd in (1, 2))
+sending = threading.RLock()
+in_cell = False
+failure: dict[str, Any] | None = None
+
+
+def write_frames(fd: int, first: bytes, rest: bytes, payload: bytes) -> None:
+    for at in range(0, len(payload), FRAME_BYTES):
+        part = payload[at : at + FRAME_BYTES]
+        os.write(fd, MARK + (rest if at else first) + len(part).to_bytes(2, "big") + part)
+
+
+def encode_other(value: object) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+
+def send(message: dict[str, Any], fd: int = OUT) -> None:
+    try:
+        text = json.dumps(message, default=encode_other, allow_nan=False)
+    except ValueError:
+        # JSON has no NaN or Infinity.
+        text = json.dumps(json.loads(json.dumps(message, default=encode_other), parse_constant=lambda _: None))
+    with sending:
+        write_frames(fd, b"B", b"M", text.encode() + b"\n")
+
+
+def send_display(bundle: dict[str, Any], metadata: dict[str, Any] | None, main: bool) -> None:
+    result: dict[str, Any] = {"main": main, **({"metadata": metadata} if metadata else {})}
+    for media_type, value in bundle.items():
+        if media_type in FORMATS:
+            result[FORMATS[media_type]] = value
+        else:
+            result.setdefault("extra", {})[media_type] = value
+    send({"type": "result", "result": result})
+
+
+class Stderr(io.RawIOBase):
+    """Travels in stdout's pipe, and so keeps its place among everything else."""
+
+    name = "<stderr>"
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 2
+
+    def write(self, data: Any) -> int:
+        payload = bytes(data)
+        write_frames(OUT, b"E", b"E", payload)
+        return len(payload)
+
+
+class TableFormatter(BaseFormatter):
+    def __call__(self, value: Any) -> dict[str, list[Any]] | None:
+        pandas = sys.modules.get("pandas")
+        if pandas is None or not isinstance(value, pandas.DataFrame):
+            return None
+        head = value.head(TABLE_ROWS)
+        # The keys of a groupby are in the index.
+        columns = [(name, pandas.Series(head.index.get_level_values(i))) for i, name in enumerate(head.index.names)]
+        columns = [column for column in columns if column[0] is not None] + list(head.items())
+        options = {"orient": "values", "date_format": "iso", "double_precision": 15, "default_handler": str}
+        try:
+            return {str(name): json.loads(column.to_json(**options)) for name, column in columns}
+        except (ValueError, OverflowError):
+            return None
+
+
+class LastExpression(DisplayHook):
+    def write_output_prompt(self) -> None:
+        pass
+
+    def finish_displayhook(self) -> None:
+        self._is_active = False
+
+    def compute_format_data(self, result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        bundle, metadata = super().compute_format_data(result)
+        if type(result) in (dict, list):
+            try:
+                bundle.setdefault("application/json", json.loads(json.dumps(result, allow_nan=False)))
+            except (TypeError, ValueError, RecursionError):
+                pass
+        return bundle, metadata
+
+    def write_format_data(self, format_dict: dict[str, Any], md_dict: dict[str, Any] | None = None) -> None:
+        send_display(format_dict, md_dict, main=True)
+
+
+class Displays(DisplayPublisher):
+    def publish(self, data: dict[str, Any], metadata: dict[str, Any] | None = None, *_: Any, **__: Any) -> None:
+        send_display(data, metadata, main=False)
+
+    def clear_output(self, wait: bool = False) -> None:
+        pass
+
+
+class CellNames(CachingCompiler):
+    def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
+        return f"<cell {cell_number}>"
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    report = traceback.TracebackException.from_exception(error)
+    pending = [report]
+    while pending:
+        each = pending.pop()
+        frames = [frame for frame in each.stack if not frame.filename.startswith(OWN_FILES)]
+        # What precedes the user's first frame is the machinery that ran it.
+        first = next((i for i, frame in enumerate(frames) if frame.filename.startswith("<cell ")), None)
+        each.stack[:] = frames[first:] if first is not None or each is not report else []
+        related = [each.__cause__, each.__context__, *(getattr(each, "exceptions", None) or [])]
+        pending += [other for other in related if other is not None]
+    lines = [frame.lineno for frame in report.stack if frame.filename == f"<cell {cell_number}>"]
+    line = lines[-1] if lines else error.lineno if isinstance(error, SyntaxError) else None
+    try:
+        message = str(error)
+    except Exception:
+        message = "<its str() failed>"
+    described = {"name": type(error).__name__, "message": message, "traceback": "".join(report.format()).splitlines()}
+    return {**described, **({"line": line} if line else {})}
+
+
+class Shell(InteractiveShell):
+    def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
+        global failure
+        error = (exc_tuple or sys.exc_info())[1]
+        if error is not None:
+            failure = describe(error)
+
+    def showsyntaxerror(self, *_: Any, **__: Any) -> None:
+        self.showtraceback()
+
+    def showindentationerror(self) -> None:
+        self.showtraceback()
+
+    def enable_gui(self, gui: str | None = None) -> None:
+        pass
+
+    def ask_exit(self) -> NoReturn:
+        raise SystemExit
+
+    def system(self, cmd: str) -> None:
+        """IPython's own would use a terminal, which merges the streams and turns LF into CRLF."""
+        self.user_ns["_exit_code"] = subprocess.call(["bash", "-c", self.var_expand(cmd, depth=1)])
+
+
+def run_awaiting(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    task = loop.create_task(coroutine)
+    try:
+        return loop.run_until_complete(task)
+    except KeyboardInterrupt:
+        # Otherwise it would go on in the next cell that awaits.
+        if task.cancel():
+            loop.run_until_complete(asyncio.wait([task], timeout=0.5))
+        raise
+
+
+def refuse_input(prompt: object = "") -> NoReturn:
+    raise EOFError("input() is not available, since a cell has no stdin. Pass the value in the code or a file.")
+
+
+def interrupt(_signal: int, _frame: FrameType | None) -> None:
+    if in_cell:
+        raise KeyboardInterrupt
+
+
+def set_variables(variables: dict[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def run(request: dict[str, Any]) -> None:
+    global cell_number, failure, in_cell
+    cell_number, failure = request["number"], None
+    if "cwd" in request:
+        os.chdir(request["cwd"])
+    set_variables(request["env"])
+    before = {name: os.environ.get(name) for name in request["borrowed"]}
+    set_variables(request["borrowed"])
+    # An earlier cell may have installed a handler of its own.
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        in_cell = True
+        result = shell.run_cell(request["code"].removeprefix("\ufeff"), store_history=True)
+        in_cell = False
+        # A failure that the cell itself displayed and got past is not the cell's.
+        failure = None if result.success else failure or describe(result.error_before_exec or result.error_in_exec)
+    except KeyboardInterrupt as error:
+        in_cell = False
+        failure = describe(error)
+    set_variables(before)
+
+
+def new_shell() -> Shell:
+    config = Config()
+    config.HistoryManager.enabled = False
+    config.InteractiveShell.colors = "nocolor"
+    config.InteractiveShell.display_page = True
+    classes = {"displayhook_class": LastExpression, "display_pub_class": Displays, "compiler_class": CellNames}
+    made = Shell.instance(config=config, loop_runner=run_awaiting, separate_in="", **classes)
+    table = TableFormatter(parent=made.display_formatter)
+    made.display_formatter.formatters["application/vnd.sandloft.table"] = table
+    return made
+
+
+os.set_inheritable(REQUEST_FD, False)
+os.set_inheritable(WAKE_FD, False)
+os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+sys.argv[:] = [""]
+sys.stderr = io.TextIOWrapper(Stderr(), "utf-8", "backslashreplace", write_through=True)
+builtins.input = refuse_input
+warnings.filterwarnings("ignore", "To exit: use")
+signal.signal(signal.SIGINT, interrupt)
+loop = asyncio.new_event_loop()
+asyncio.set_event_loop(loop)
+cell_number = 0
+shell = new_shell()
+# The first cell loads much that later ones do not, so a spare kernel runs one.
+shell.run_cell("None")
+own_pid = os.getpid()
+
+while os.getpid() == own_pid:
+    for pipe in (ERR, OUT):
+        send({"type": "idle", "error": failure if pipe == OUT else None}, pipe)
+    if not os.read(WAKE_FD, 1):
+        break
+    run(json.loads(os.pread(REQUEST_FD, os.fstat(REQUEST_FD).st_size, 0)))
+# A cell's fork comes here too.
+os._exit(0)

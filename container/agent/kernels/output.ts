@@ -1,0 +1,46 @@
+import { concat, decodeText, partialCharacter } from "../../../src/protocol/bytes.ts";
+import type { CellEvent } from "../../../src/protocol/code.ts";
+import type { StreamName } from "../../../src/protocol/commands.ts";
+import { LIMITS } from "../../../src/protocol/limits.ts";
+import type { Listener } from "./kernel.ts";
+
+export type Emit = (event: CellEvent) => Promise<unknown> | undefined;
+
+/** A cell's output as events, under its caps. Text and results have one each, so a flood costs no chart. */
+export class CellOutput {
+  truncated = false;
+  readonly #held: Record<StreamName, Uint8Array> = { stdout: new Uint8Array(), stderr: new Uint8Array() };
+  #textRoom: number = LIMITS.cellTextBytes;
+  #resultRoom: number = LIMITS.cellResultBytes;
+
+  constructor(private readonly emit: Emit) {}
+
+  readonly listener: Listener = (message) => {
+    if ("bytes" in message) {
+      const all = concat([this.#held[message.type], message.bytes]);
+      const end = all.length - partialCharacter(all);
+      this.#held[message.type] = all.subarray(end);
+      return this.#text(message.type, all.subarray(0, end));
+    }
+    if (message.type === "result" && message.size <= this.#resultRoom) {
+      this.#resultRoom -= message.size;
+      return this.emit({ type: "result", result: message.result });
+    }
+    this.truncated = true;
+    return undefined;
+  };
+
+  flush(): void {
+    for (const type of ["stdout", "stderr"] as const) void this.#text(type, this.#held[type]);
+  }
+
+  #text(type: StreamName, bytes: Uint8Array): ReturnType<Emit> {
+    const cut = bytes.length > this.#textRoom;
+    const head = bytes.subarray(0, Math.max(0, this.#textRoom));
+    const data = decodeText(cut ? head.subarray(0, head.length - partialCharacter(head)) : head);
+    this.truncated ||= cut;
+    // Counted as JSON, in which a control character takes six bytes.
+    this.#textRoom = cut ? 0 : Math.max(0, this.#textRoom - (Buffer.byteLength(JSON.stringify(data)) - 2));
+    return data ? this.emit({ type, data }) : undefined;
+  }
+}

@@ -1,0 +1,169 @@
+import * as z from "zod";
+import { errorEvent } from "./commands.ts";
+import { env, name, nothing, path, timeoutMs, timestamp } from "./fields.ts";
+import type { Operation } from "./operation.ts";
+
+export type Language = "python" | "javascript" | "typescript";
+
+const LANGUAGES: Record<string, Language> = {
+  python: "python",
+  python3: "python",
+  javascript: "javascript",
+  js: "javascript",
+  node: "javascript",
+  typescript: "typescript",
+  ts: "typescript",
+};
+
+export function languageOf(text: string): Language | undefined {
+  return Object.hasOwn(LANGUAGES, text.toLowerCase()) ? LANGUAGES[text.toLowerCase()] : undefined;
+}
+
+const language = z
+  .string()
+  .refine(languageOf, 'must be "python", "javascript" or "typescript"')
+  .describe('"python" unless set, or "javascript" or "typescript".');
+
+/** All that the agent needs to begin a context, or to begin it again. */
+const contextSpec = z.object({
+  id: z.string(),
+  language: z.enum(["python", "javascript", "typescript"]),
+  cwd: z.string(),
+  env: env.optional(),
+  timeoutMs: timeoutMs.optional(),
+});
+export type ContextSpec = z.infer<typeof contextSpec>;
+
+const contextInfo = contextSpec.omit({ env: true }).extend({ createdAt: timestamp, lastUsedAt: timestamp });
+export type ContextInfo = z.infer<typeof contextInfo>;
+
+const text = z.string().optional();
+const base64 = text.describe("Base64.");
+const display = z.object({
+  main: z.boolean().describe("It is the value of the last expression."),
+  text,
+  html: text,
+  markdown: text,
+  svg: text,
+  latex: text,
+  javascript: text,
+  png: base64,
+  jpeg: base64,
+  pdf: base64,
+  json: z.unknown().optional(),
+  data: z.record(z.string(), z.array(z.unknown())).optional().describe("A DataFrame's first rows, by column."),
+  extra: z.record(z.string(), z.unknown()).optional().describe("Other forms, by media type."),
+  metadata: z.record(z.string(), z.unknown()).optional(),
+});
+export type Display = z.infer<typeof display>;
+
+const cellError = z.object({
+  name: z.string(),
+  message: z.string(),
+  traceback: z.array(z.string()),
+  line: z.int().optional().describe("In this cell, from 1."),
+});
+export type CellError = z.infer<typeof cellError>;
+
+const cellOutcome = z.object({
+  context: z.string(),
+  executionCount: z.int(),
+  durationMs: z.number(),
+  error: cellError.optional(),
+  timedOut: z.boolean(),
+  cancelled: z.boolean().optional(),
+  truncated: z.boolean(),
+  reset: z.string().optional().describe("Present if the context lost its variables, before or in this cell: why."),
+});
+export type CellOutcome = z.infer<typeof cellOutcome>;
+
+const cellResult = cellOutcome.extend({ stdout: z.string(), stderr: z.string(), results: z.array(display) });
+export type CellResult = z.infer<typeof cellResult>;
+
+const cellEvent = z.union([
+  z.object({ type: z.literal("start"), executionCount: z.int() }),
+  z.object({ type: z.enum(["stdout", "stderr"]), data: z.string() }),
+  z.object({ type: z.literal("result"), result: display }),
+  cellOutcome.extend({ type: z.literal("end") }),
+  errorEvent,
+]);
+export type CellEvent = z.infer<typeof cellEvent>;
+
+/** Adds an event to the output of a buffered result. */
+export function gather(output: Pick<CellResult, "stdout" | "stderr" | "results">, event: CellEvent): undefined {
+  if (event.type === "stdout" || event.type === "stderr") output[event.type] += event.data;
+  if (event.type === "result") output.results.push(event.result);
+}
+
+const cell = z.strictObject({
+  code: z.string(),
+  env: env.optional().describe("For this cell alone."),
+  timeoutMs: timeoutMs.optional().describe("Then the cell is interrupted, and the variables stay."),
+  id: name.optional().describe("A name of your choice, by which /exec/:id/cancel interrupts the cell."),
+});
+export type Cell = z.infer<typeof cell>;
+
+const byId = z.strictObject({ id: name });
+
+/** The object keeps the contexts, so that they outlast a sleep. Their variables are in the container. */
+export const codeOperations = {
+  runCode: {
+    method: "POST",
+    path: "/code",
+    summary: "Run a cell. One that throws is a 200 with its error. Hanging up interrupts it.",
+    input: cell.extend({
+      language: language.optional(),
+      context: name.optional().describe("Without it, the language's default context."),
+    }),
+    output: cellResult,
+    events: cellEvent,
+  },
+  createContext: {
+    method: "POST",
+    path: "/contexts",
+    summary: "Create a context: an interpreter that shares nothing with the others.",
+    input: z.strictObject({
+      id: name.optional(),
+      language: language.optional(),
+      cwd: path.optional(),
+      env: env.optional(),
+      timeoutMs: timeoutMs.optional().describe("For each cell that sets none."),
+    }),
+    output: contextInfo,
+    status: 201,
+  },
+  listContexts: {
+    method: "GET",
+    path: "/contexts",
+    summary: "List the contexts, oldest first, without waking the sandbox.",
+    input: nothing,
+    output: z.object({ contexts: z.array(contextInfo) }),
+  },
+  restartContext: {
+    method: "POST",
+    path: "/contexts/:id/restart",
+    summary: "Clear a context's variables, and end what it started.",
+    input: byId,
+  },
+  deleteContext: {
+    method: "DELETE",
+    path: "/contexts/:id",
+    summary: "Delete a context, and end what it started.",
+    input: byId,
+  },
+} as const satisfies Record<string, Operation>;
+
+/** What the object asks of the agent for those. */
+export const kernelOperations = {
+  startKernel: { method: "POST", path: "/kernels", summary: "Start a context's kernel.", input: contextSpec },
+  runCell: {
+    method: "POST",
+    path: "/kernels/run",
+    summary: "Run a cell, starting the kernel if there is none.",
+    // `used`: an earlier cell has run, so a kernel that has to be started is a loss to report.
+    input: cell.extend({ context: contextSpec, used: z.boolean() }),
+    output: cellResult,
+    events: cellEvent,
+  },
+  endKernel: { method: "DELETE", path: "/kernels/:id", summary: "End a context's kernel, if it has one.", input: byId },
+} as const satisfies Record<string, Operation>;

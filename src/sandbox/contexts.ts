@@ -1,0 +1,114 @@
+import { randomName } from "../protocol/bytes.ts";
+import {
+  type ContextInfo,
+  type ContextSpec,
+  type codeOperations,
+  kernelOperations,
+  type Language,
+  languageOf,
+} from "../protocol/code.ts";
+import { SandloftError } from "../protocol/errors.ts";
+import { LIMITS } from "../protocol/limits.ts";
+import type { Input } from "../protocol/operation.ts";
+import { resolveFrom } from "../protocol/paths.ts";
+import { WORKSPACE } from "../protocol/wire.ts";
+import type { Forwarder } from "./forward.ts";
+import { iso } from "./info.ts";
+import type { Collection, Records } from "./record.ts";
+
+interface StoredContext {
+  spec: ContextSpec;
+  createdAt: number;
+  lastUsedAt: number;
+  /** It may hold variables. */
+  used: boolean;
+}
+
+/** How far `lastUsedAt` may lag. A row per cell would cost more than the cell. */
+const LAG_MS = 5000;
+
+function describe({ spec: { env: _, ...spec }, createdAt, lastUsedAt }: StoredContext): ContextInfo {
+  return { ...spec, createdAt: iso(createdAt), lastUsedAt: iso(lastUsedAt) };
+}
+
+/** The interpreter's contexts. Each cell carries its context's description, so the agent needs no setting up. */
+export class Contexts {
+  readonly #all: Collection<StoredContext>;
+
+  constructor(
+    private readonly records: Records,
+    private readonly forwarder: Forwarder,
+  ) {
+    this.#all = records.collection("context");
+  }
+
+  list(): ContextInfo[] {
+    return this.#all
+      .values()
+      .sort((a, b) => a.createdAt - b.createdAt)
+      .map(describe);
+  }
+
+  async create(input: Input<typeof codeOperations.createContext>, request: Request): Promise<ContextInfo> {
+    const { id = `context-${randomName(12)}`, language = "python", cwd = ".", ...rest } = input;
+    if (this.#all.get(id)) throw new SandloftError("CONTEXT_EXISTS", `Context '${id}' already exists.`);
+    const spec = { ...rest, id, language: languageOf(language) as Language, cwd: resolveFrom(WORKSPACE, cwd) };
+    const context = this.#add(spec);
+    try {
+      await this.forwarder.call(kernelOperations.startKernel, spec, request);
+    } catch (error) {
+      this.#all.delete(id);
+      throw error;
+    }
+    return describe(context);
+  }
+
+  async run(input: Input<typeof codeOperations.runCode>, request: Request): Promise<Response> {
+    const { context: id, language: named, ...cell } = input;
+    const language = languageOf(named ?? "python") as Language;
+    const fallback = { id: `default-${language}`, language, cwd: WORKSPACE };
+    const { spec, used, lastUsedAt } =
+      id === undefined ? (this.#all.get(fallback.id) ?? this.#add(fallback)) : this.#find(id);
+    if ((named !== undefined || id === undefined) && language !== spec.language) {
+      throw new SandloftError("VALIDATION_FAILED", `Context '${spec.id}' runs ${spec.language}, not ${language}.`);
+    }
+    const response = await this.forwarder.forward(kernelOperations.runCell, { ...cell, context: spec, used }, request);
+    const stale = response.ok && (!used || Date.now() - lastUsedAt > LAG_MS);
+    const now = stale && this.#all.get(spec.id);
+    if (now) this.#all.set(spec.id, { ...now, used: true, lastUsedAt: Date.now() });
+    return response;
+  }
+
+  async restart(id: string, request: Request): Promise<void> {
+    this.#all.set(id, { ...this.#find(id), used: false });
+    await this.#endKernel(id, request);
+  }
+
+  async delete(id: string, request: Request): Promise<void> {
+    this.#find(id);
+    this.#all.delete(id);
+    await this.#endKernel(id, request);
+  }
+
+  async #endKernel(id: string, request: Request): Promise<void> {
+    if (this.records.current.state !== "asleep") await this.forwarder.call(kernelOperations.endKernel, { id }, request);
+  }
+
+  #find(id: string): StoredContext {
+    const context = this.#all.get(id);
+    if (context) return context;
+    throw new SandloftError("CONTEXT_NOT_FOUND", `Context '${id}' not found. Create it first.`, { contextId: id });
+  }
+
+  #add(spec: ContextSpec): StoredContext {
+    if (this.#all.size >= LIMITS.contexts) {
+      throw new SandloftError(
+        "LIMIT_EXCEEDED",
+        `A sandbox has at most ${LIMITS.contexts} contexts. Delete some first.`,
+      );
+    }
+    const context = { spec, createdAt: Date.now(), lastUsedAt: Date.now(), used: false };
+    this.#all.set(spec.id, context);
+    return context;
+  }
+}
