@@ -1,7 +1,7 @@
 import type { ExecutionSession } from "./compat/handles.ts";
 import type { Sandbox } from "./compat/sandbox.ts";
 
-export { ContainerProxy } from "@cloudflare/containers";
+export { type OutboundHandler, type OutboundHandlerContext, outboundParams } from "@cloudflare/containers";
 export * from "./compat/errors.ts";
 export { getSandbox, proxyTerminal } from "./compat/get-sandbox.ts";
 export { isExecResult, isProcess, isProcessStatus } from "./compat/guards.ts";
@@ -20,8 +20,11 @@ export {
 export { isDurableObjectCodeUpdateReset, isPlatformTransientError } from "./compat/translate.ts";
 export type * from "./compat/types.ts";
 export type * from "./compat/unsupported-types.ts";
+export { ContainerProxy } from "./egress/proxy.ts";
 export type { SandboxEvent, SandboxInfo, SaveResult } from "./protocol/control.ts";
 export type { Checkpoint, Diff, Verification } from "./protocol/history.ts";
+export type { EgressEntry, Network } from "./protocol/network.ts";
+export type { ServiceInfo, ServiceSpec } from "./protocol/services.ts";
 export type { Settings } from "./protocol/settings.ts";
 export type { TemplateInfo, VolumeInfo } from "./protocol/shelves.ts";
 export { proxyToSandbox } from "./sandbox/address.ts";

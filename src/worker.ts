@@ -2,6 +2,7 @@ import { api, type Env } from "./api/app.ts";
 import { proxyToSandbox } from "./sandbox/address.ts";
 
 export { Sandbox } from "./compat/sandbox.ts";
+export { ContainerProxy } from "./egress/proxy.ts";
 
 export default {
   // A preview's host is looked at first, so that no page of a sandbox's shares an origin with the API.

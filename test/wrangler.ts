@@ -17,7 +17,7 @@ async function freePort() {
   return port;
 }
 
-export async function startWrangler(config, vars = {}) {
+export async function startWrangler(config, vars = {}, env = {}) {
   const [port, inspectorPort] = await Promise.all([freePort(), freePort()]);
   const state = mkdtempSync(join(tmpdir(), "sandloft-state-"));
   const log = process.env.SANDLOFT_TEST_LOG ?? join(state, "wrangler.log");
@@ -29,7 +29,7 @@ export async function startWrangler(config, vars = {}) {
   const output = openSync(log, "w");
   const child = spawn(process.execPath, ["node_modules/wrangler/bin/wrangler.js", ...args.map(String)], {
     stdio: ["ignore", output, output],
-    env: { ...process.env, WRANGLER_SEND_METRICS: "false", CLOUDFLARE_CF_FETCH_ENABLED: "false" },
+    env: { ...process.env, ...env, WRANGLER_SEND_METRICS: "false", CLOUDFLARE_CF_FETCH_ENABLED: "false" },
   });
   const exited = once(child, "exit");
   const origin = `http://127.0.0.1:${port}`;

@@ -15,6 +15,11 @@ export function withEnv(base: Variables, changes: Env | undefined): Variables {
   return merged;
 }
 
+export function changesBetween(before: Variables, after: Variables): Env {
+  const names = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
+  return Object.fromEntries(names.map((name) => [name, after[name] ?? null]));
+}
+
 /** What the container was started with. The agent's own tools run with this, whatever users set. */
 export const IMAGE_ENV: Variables = withEnv(
   { LANG: "C.UTF-8", LC_ALL: "C.UTF-8", HOME: "/root", ...(process.env as Variables) },
@@ -26,14 +31,20 @@ export const BASH = Bun.which("bash") ?? "/bin/bash";
 /** The variables that every fresh shell and new session begins with. */
 export class Environment {
   variables = IMAGE_ENV;
-  readonly #listeners: (() => void)[] = [];
+  #network: Variables = {};
+  readonly #listeners: ((network: Env) => void)[] = [];
 
-  set(env: Env): void {
-    this.variables = withEnv(IMAGE_ENV, env);
-    for (const listener of this.#listeners) listener();
+  /** `network` has the secrets' placeholders and the paths of certificates. */
+  set(env: Env, network: Variables = {}): void {
+    const changes = changesBetween(this.#network, network);
+    this.#network = network;
+    this.variables = withEnv({ ...IMAGE_ENV, ...network }, env);
+    for (const name of Object.keys(changes)) changes[name] = this.variables[name] ?? null;
+    for (const listener of this.#listeners) listener(changes);
   }
 
-  onChange(listener: () => void): void {
+  /** The listener gets what changed for the network's sake, which shells that are already open need too. */
+  onChange(listener: (network: Env) => void): void {
     this.#listeners.push(listener);
   }
 }

@@ -8,14 +8,17 @@ import { answerErrors, serve } from "../../src/protocol/serve.ts";
 import { HEADER, PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
 import { Cancellations } from "./cancellations.ts";
 import { execHandlers } from "./commands/exec.ts";
+import type { BackgroundProcess } from "./commands/process.ts";
 import { processHandlers } from "./commands/processes.ts";
 import { Sessions } from "./commands/sessions.ts";
+import { Supervisor } from "./commands/supervisor.ts";
 import type { Environment } from "./environment.ts";
 import { fileHandlers } from "./files/handlers.ts";
 import { type Gate, refusal } from "./gate.ts";
 import { kernelHandlers } from "./kernels/handlers.ts";
 import { SeenCalls } from "./once.ts";
 import { proxy } from "./ports/proxy.ts";
+import { Tunnels } from "./ports/tunnel.ts";
 import { type Peer, upgrader, websocket } from "./sockets.ts";
 import { serveSync } from "./sync/routes.ts";
 import { terminalPeers } from "./terminals.ts";
@@ -43,17 +46,21 @@ function padded(request: Request, response: Response): Response {
 export function startAgent({ port, tokenHash, gate, environment }: AgentOptions): Server<Peer> {
   const sessions = new Sessions(environment);
   const cancellations = new Cancellations();
+  const processes = new Map<string, BackgroundProcess>();
+  const supervisor = new Supervisor(sessions, processes, gate);
+  const tunnels = new Tunnels();
   const seen = new SeenCalls();
   const upgrade = upgrader(() => server);
   const terminal = terminalPeers(sessions);
   const app = new Hono<{ Bindings: object }>();
   answerErrors(app);
-  serveSync(app, gate, environment);
+  serveSync(app, { gate, environment, supervisor, tunnels });
   serve(app, agentOperations, {
     ...execHandlers(sessions, cancellations),
-    ...processHandlers(sessions),
+    ...processHandlers(sessions, processes),
     ...fileHandlers(sessions),
     terminal: (options, request) => upgrade(request, terminal(options)),
+    tunnel: ({ port }, request) => tunnels.open(port, request, upgrade, supervisor.hasPort(port)),
   });
   serve(app, kernelOperations, kernelHandlers(environment, cancellations));
 

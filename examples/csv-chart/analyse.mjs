@@ -17,7 +17,7 @@ async function call(method, path, body) {
 function orders() {
   const regions = ["north", "south", "east", "west"];
   const rows = ["order,date,region,amount"];
-  for (let order = 0; order < 680_000; order++) {
+  for (let order = 0; order < 700_000; order++) {
     const day = Math.floor(order / 4) % 730;
     const date = new Date(Date.UTC(2025, 0, 1 + day));
     const amount = 20 + Math.random() * 20 + (day / 60) * (order % 4) + (date.getUTCMonth() === 11 ? 25 : 0);

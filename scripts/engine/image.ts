@@ -8,17 +8,20 @@ import { hashFiles } from "./stand-ins.ts";
 /** The sandbox image as the end-to-end tests find it. */
 export const TEST_IMAGE = "sandloft-test:latest";
 
-const dockerfile = join(packageRoot, "container", "Dockerfile");
+const sandboxDockerfile = join(packageRoot, "container", "Dockerfile");
+/** The one other test image whose build needs the network. */
+export const databaseDockerfile = join(packageRoot, "test", "e2e", "images", "database.Dockerfile");
 
 /** Changes whenever a step of the build that needs the network may have to run again. */
 export function imageDownloadsVersion(): string {
   const manifests = ["package.json", "package-lock.json"].map((name) => join(packageRoot, "container", name));
-  return hashFiles([dockerfile, ...manifests]);
+  return hashFiles([sandboxDockerfile, databaseDockerfile, ...manifests]);
 }
 
 /** Builds the sandbox image just as wrangler does, so that either build fills the other's cache. */
-export async function buildImage(env: Env, tag: string): Promise<void> {
-  say("Building the sandbox image (a minute or two the first time, then seconds)");
+export async function buildImage(env: Env, tag: string, dockerfile = sandboxDockerfile): Promise<void> {
+  if (dockerfile === sandboxDockerfile)
+    say("Building the sandbox image (a minute or two the first time, then seconds)");
   const network = env.WRANGLER_CI_OVERRIDE_NETWORK_MODE_HOST ? ["--network", "host"] : [];
   const flags = ["--quiet", "--load", "--platform", "linux/amd64", "--provenance=false", ...network];
   const input = openSync(dockerfile, "r");

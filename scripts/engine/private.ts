@@ -5,7 +5,7 @@ import { say } from "../common.mjs";
 import { attempt, type Env } from "../process.ts";
 import { removeContainers, removeImages } from "./containers.ts";
 import { Daemon } from "./daemon.ts";
-import { buildImage, imageDownloadsVersion, TEST_IMAGE } from "./image.ts";
+import { buildImage, databaseDockerfile, imageDownloadsVersion, TEST_IMAGE } from "./image.ts";
 import type { Engine } from "./index.ts";
 import { lock, tryLock, type Unlock, withLock } from "./lock.ts";
 import { inNamespace, SEALED_HOST_ADDRESS } from "./network.ts";
@@ -80,6 +80,7 @@ export async function withSealedEngine<T>(work: (engine: Engine) => Promise<T>):
         await daemon.start({ sealed: false });
         await ensureStandIns(env);
         await buildImage(env, TEST_IMAGE);
+        await buildImage(env, "sandloft-database", databaseDockerfile);
       }
       await daemon.start({ sealed: true });
       await removeContainers(env);

@@ -1,3 +1,4 @@
+import type { Routing } from "../egress/proxy.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { validate } from "../protocol/operation.ts";
 import { type SettingsPatch, settingsPatch } from "../protocol/settings.ts";
@@ -14,6 +15,7 @@ import { invalid, translate, translating } from "./translate.ts";
 import type { ContainerState, ContainerTimeouts, Schedule } from "./types.ts";
 
 export const inside = Symbol("inside");
+export const routing = Symbol("routing");
 
 /** What the classes that extend this one share, out of the way of a user's subclass. */
 export interface Inside {
@@ -33,15 +35,6 @@ interface StartConfig {
 interface HostRecord {
   containerTimeouts?: ContainerTimeouts;
 }
-
-const OUTBOUND_FIELDS = [
-  "allowedHosts",
-  "deniedHosts",
-  "interceptHttps",
-  "outbound",
-  "outboundByHost",
-  "outboundHandlers",
-];
 
 /** What 0.x's Sandbox inherited from the Container class: fields, hooks, timers and requests to ports. */
 export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
@@ -65,6 +58,7 @@ export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
     const host: Host = {
       defaults: () => this.#classDefaults(),
       startOptions: () => this.#startOptions(),
+      routing: () => this[routing](),
       onStart: async () => this.onStart(),
       onStop: async (params) => this.onStop(params),
       onError: async (error) => void (await this.onError(error instanceof SandloftError ? translate(error) : error)),
@@ -90,6 +84,10 @@ export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
       },
       ensure: async () => void (await translating(() => this[core].configuration.create(this.#creation()))),
     };
+  }
+
+  [routing](): Routing | undefined {
+    return undefined;
   }
 
   /** Runs after each start, with the files restored. It may call the sandbox, and other calls wait for it. */
@@ -232,14 +230,6 @@ export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
   }
 
   #startOptions(): StartOptions {
-    // Starting without a network rule that the class asks for would leave its sandboxes open.
-    const rule = OUTBOUND_FIELDS.find((name) => Reflect.get(this, name) || Reflect.get(this.constructor, name));
-    if (rule) {
-      throw new SandloftError(
-        "NOT_SUPPORTED",
-        `Sandloft does not support "${rule}". To cut a sandbox off, set enableInternet = false.`,
-      );
-    }
     const {
       envVars = this.envVars,
       entrypoint = this.entrypoint,

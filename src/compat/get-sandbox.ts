@@ -28,21 +28,16 @@ function streamIfLarge(content: T.Content | undefined): T.Content | undefined {
 function upgrade(
   stub: Pick<Fetcher, "fetch">,
   request: Request,
-  call: { method: string; argument: unknown; options: StoredOptions },
+  call: { method: string; argument: unknown },
 ): Promise<Response> {
   const inner = new Request(`${COMPAT_ORIGIN}/?${new URLSearchParams({ call: JSON.stringify(call) })}`, request);
   inner.headers.set(ORIGINAL_URL, request.url);
   return stub.fetch(inner);
 }
 
-async function terminal(
-  stub: Pick<Fetcher, "fetch">,
-  request: Request,
-  argument: T.PtyOptions,
-  options: StoredOptions,
-): Promise<Response> {
+async function terminal(stub: Pick<Fetcher, "fetch">, request: Request, argument: T.PtyOptions): Promise<Response> {
   if (!isUpgrade(request)) throw invalid("terminal() requires a WebSocket upgrade request.");
-  return upgrade(stub, request, { method: "terminal", argument, options });
+  return upgrade(stub, request, { method: "terminal", argument });
 }
 
 /** Attaches a WebSocket upgrade to a session's terminal, given a stub or the result of `getSandbox`. */
@@ -52,7 +47,7 @@ export function proxyTerminal(
   request: Request,
   options: T.PtyOptions = {},
 ): Promise<Response> {
-  return terminal(stub, request, { ...options, sessionId }, {});
+  return terminal(stub, request, { ...options, sessionId });
 }
 
 /** One handle's calls of the object. */
@@ -109,6 +104,11 @@ function localMethods(
 ): Partial<Sandbox> {
   const withStdin = <O extends T.BaseExecOptions>(options: O): O =>
     options.stdin === undefined ? options : { ...options, stdin: streamIfLarge(options.stdin) };
+  // A request may create the sandbox. The options go ahead of it, since they can hold secrets and a URL is logged.
+  const informed = async (): Promise<Stub> => {
+    if (Object.keys(connection.options).length > 0) await call("getState");
+    return connection.stub;
+  };
   return {
     exec: (command, options = {}) => withExecCallbacks(options, (rest) => call("exec", command, withStdin(rest))),
     execStream: (command, options = {}) => call("execStream", command, withStdin(options)),
@@ -134,12 +134,13 @@ function localMethods(
       // Older documentation had `const { ports } = await getExposedPorts()`.
       return Object.defineProperty(ports, "ports", { value: ports });
     },
-    terminal: (request, options = {}) => terminal(connection.stub, request, options, connection.options),
+    terminal: async (request, options = {}) => terminal(await informed(), request, options),
     async wsConnect(request, port) {
       checkPort(port);
-      return upgrade(connection.stub, request, { method: "wsConnect", argument: port, options: connection.options });
+      return upgrade(await informed(), request, { method: "wsConnect", argument: port });
     },
-    fetch: (...args) => connection.stub.fetch(...args),
+    connectTcp: async (request, port) => upgrade(await informed(), request, { method: "connectTcp", argument: port }),
+    fetch: async (...args) => (await informed()).fetch(...args),
     tunnels,
   };
 }

@@ -4,6 +4,7 @@ import { STATUS_OF } from "../protocol/errors.ts";
 import { env as envSchema } from "../protocol/fields.ts";
 import { validate } from "../protocol/operation.ts";
 import { isUpgrade } from "../protocol/serve.ts";
+import type { ServiceInfo, ServiceSpec } from "../protocol/services.ts";
 import { ORIGINAL_URL } from "../sandbox/address.ts";
 import { core, isInternal } from "../sandbox/object.ts";
 import * as commands from "./commands.ts";
@@ -195,6 +196,25 @@ export class Sandbox<Env = unknown> extends UnsupportedBase<Env> {
     return this[core].previews.hasToken(port, token);
   }
 
+  /** Keeps a command running across exits and sleeps. With a `port`, the result's URL wakes the sandbox. */
+  startService(service: ServiceSpec & { hostname?: string }): Promise<ServiceInfo> {
+    return this[inside].api.call("startService", service);
+  }
+
+  listServices(hostname?: string): Promise<ServiceInfo[]> {
+    return this[core].services.list(hostname);
+  }
+
+  deleteService(name: string): Promise<void> {
+    return this[inside].api.call("deleteService", { name });
+  }
+
+  /** Answers a WebSocket upgrade with a TCP connection to a port. Check who is asking first. */
+  async connectTcp(request: Request, port: number): Promise<Response> {
+    if (!isUpgrade(request)) throw invalid("connectTcp() requires a WebSocket upgrade request.");
+    return this[inside].api.send("tunnel", { port }, { headers: { upgrade: "websocket" } });
+  }
+
   async terminal(request: Request, options: T.PtyOptions = {}): Promise<Response> {
     if (!isUpgrade(request)) throw invalid("terminal() requires a WebSocket upgrade request.");
     const { api, session } = this.#in(options);
@@ -242,11 +262,11 @@ export class Sandbox<Env = unknown> extends UnsupportedBase<Env> {
     if (isInternal(request)) return super.fetch(request);
     try {
       if (!request.url.startsWith(`${COMPAT_ORIGIN}/`)) return await this.containerFetch(request);
-      // A WebSocket cannot cross RPC, so these two come this way.
-      const { method, argument, options } = JSON.parse(new URL(request.url).searchParams.get("call") ?? "");
+      // A WebSocket cannot cross RPC, so these come this way.
+      const { method, argument } = JSON.parse(new URL(request.url).searchParams.get("call") ?? "");
       const original = new Request(request.headers.get(ORIGINAL_URL) ?? request.url, request);
-      this[inside].expect(options);
-      return await (method === "terminal" ? this.terminal(original, argument) : this.wsConnect(original, argument));
+      if (method === "terminal") return await this.terminal(original, argument);
+      return await (method === "connectTcp" ? this.connectTcp(original, argument) : this.wsConnect(original, argument));
     } catch (error) {
       if (!(error instanceof SandboxError)) throw error;
       return Response.json({ error: error.message, code: error.code }, { status: error.httpStatus });

@@ -67,7 +67,7 @@ export const exposablePort = z
 export const previewToken = z
   .string()
   .regex(/^[a-z0-9_]{1,16}$/, "Invalid token: it must be 1-16 lowercase letters, digits or underscores");
-const hostname = z
+export const hostname = z
   .string()
   .max(255)
   .regex(/^[a-z0-9.-]+(:\d{1,5})?$/i, 'must be a bare host such as "preview.example.com" or "localhost:8787"')

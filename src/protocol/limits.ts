@@ -30,6 +30,11 @@ export const LIMITS = {
   listEntries: 100_000,
   watchers: 64,
   exposedPorts: 100,
+  services: 16,
+  /** In each of `allow` and `deny`. */
+  networkRules: 128,
+  secrets: 32,
+  egressEntries: 1000,
   events: 200,
   checkpoints: 10_000,
   /** Those that `exec` and a restore take by themselves. The oldest gives way. */

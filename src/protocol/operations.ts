@@ -3,11 +3,26 @@ import { execOperations, processOperations } from "./commands.ts";
 import { controlOperations } from "./control.ts";
 import { fileOperations } from "./files.ts";
 import { historyOperations } from "./history.ts";
+import { networkOperations } from "./network.ts";
+import { serviceOperations, tunnelOperations } from "./services.ts";
 import { terminalOperations } from "./terminal.ts";
 
 /** What the agent answers, and the object only forwards. */
-export const agentOperations = { ...execOperations, ...processOperations, ...fileOperations, ...terminalOperations };
+export const agentOperations = {
+  ...execOperations,
+  ...processOperations,
+  ...fileOperations,
+  ...terminalOperations,
+  ...tunnelOperations,
+};
 
 /** Everything under `/v1/sandboxes/:id`. */
-export const operations = { ...controlOperations, ...historyOperations, ...codeOperations, ...agentOperations };
+export const operations = {
+  ...controlOperations,
+  ...historyOperations,
+  ...codeOperations,
+  ...networkOperations,
+  ...serviceOperations,
+  ...agentOperations,
+};
 export type Operations = typeof operations;

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { duration } from "./duration.ts";
 import { env, path, storageName, systemText } from "./fields.ts";
 import { LIMITS, MiB } from "./limits.ts";
+import { network } from "./network.ts";
 import { isCanonical, isWithin } from "./paths.ts";
 import { WORKSPACE } from "./wire.ts";
 
@@ -48,6 +49,7 @@ export const settings = z.strictObject({
     .nullable()
     .describe("An image name from wrangler.toml; null is `default`, or else the first."),
   size: z.enum(SIZES).describe("The instance type."),
+  network: network.describe('What the sandbox may reach. A change to or from "open" restarts the container.'),
   keepSystem: z.boolean().describe("Also keep the rest of the disk across a sleep, by platform snapshot."),
   storageQuota: z.int().min(MiB).max(LIMITS.storedBytes).describe("The most bytes to store, checkpoints included."),
   volumes: z
@@ -77,6 +79,7 @@ export const DEFAULT_SETTINGS: Settings = {
   keepAlive: false,
   image: null,
   size: "standard-1",
+  network: "open",
   keepSystem: false,
   storageQuota: LIMITS.storedBytes,
   volumes: [],

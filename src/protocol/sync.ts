@@ -3,6 +3,7 @@ import * as z from "zod";
 import type { Env } from "./fields.ts";
 import { LIMITS } from "./limits.ts";
 import type { Version } from "./manifest.ts";
+import type { ServiceSpec } from "./services.ts";
 
 export const SYNC_PATH = {
   /** Answers with `AgentStatus`. */
@@ -22,6 +23,8 @@ export const SYNC_PATH = {
   largest: "/sync/largest",
   /** A port and `waitMs` in. Answers once something listens there. */
   listening: "/sync/listening",
+  /** Answers with a `ServiceState` for each name. */
+  services: "/sync/services",
 } as const;
 
 export interface PortTarget {
@@ -32,7 +35,12 @@ export interface PortTarget {
   waitMs: number;
 }
 
-export const agentStatus = z.object({ opened: z.boolean(), placementId: z.string().max(256).nullable() });
+export const agentStatus = z.object({
+  opened: z.boolean(),
+  placementId: z.string().max(256).nullable(),
+  /** How long ago a tunnel carried data. */
+  tunnelIdleMs: z.int().min(0).nullable(),
+});
 export type AgentStatus = z.infer<typeof agentStatus>;
 
 export interface OpenRequest {
@@ -41,6 +49,9 @@ export interface OpenRequest {
   env: Env;
   /** The directories that must exist. */
   roots: string[];
+  services?: ServiceSpec[];
+  /** Present while outbound requests go through the proxy. */
+  egress?: { placeholders: Record<string, string> };
 }
 
 /** Which files a tree holds. The agent keeps one tree for the sandbox, and one for each volume. */

@@ -23,8 +23,8 @@ export class Activity {
   }
 
   /** Puts off sleep and destruction. */
-  touch(): void {
-    this.#lastAt = Date.now();
+  touch(at = Date.now()): void {
+    this.#lastAt = Math.max(this.#lastAt, at);
     const record = this.records.live;
     if (!record) return;
     const allowed = Math.min(toMs(this.records.settings.sleepAfter) * LAG.share, LAG.mostMs);

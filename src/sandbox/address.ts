@@ -1,4 +1,5 @@
 // How a Worker reaches an object's own routes. No request from the internet can bear these hosts.
+import type { SandboxNamespace } from "../platform/namespace.ts";
 import { parsePreviewHost } from "../protocol/preview-host.ts";
 
 export const SANDBOX_ORIGIN = "http://sandbox.sandloft.invalid";
@@ -12,12 +13,7 @@ export function shelfName(kind: "template" | "volume", name: string): string {
   return `-${kind}:${name}`;
 }
 
-/** Any namespace of Sandbox objects, whatever the class. */
-export interface SandboxNamespace {
-  idFromName(name: string): DurableObjectId;
-  idFromString(id: string): DurableObjectId;
-  get(id: DurableObjectId): unknown;
-}
+export type { SandboxNamespace };
 
 export function stubOf(namespace: SandboxNamespace, name: string): DurableObjectStub {
   return namespace.get(namespace.idFromName(name)) as DurableObjectStub;

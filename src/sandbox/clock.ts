@@ -9,6 +9,9 @@ const HEARTBEAT_MS = BACKSTOP_MS / 6;
 /** How soon the alarm takes up a transition that an eviction cut short, or tries again after a failure. */
 const RETRY_MS = 5000;
 
+/** For how long after a tunnel was opened the agent is believed about it. A bill must not run on its word for ever. */
+const TUNNEL_TRUST_MS = 24 * 3_600_000;
+
 /** Keeps every deadline on the object's one alarm. */
 export class Clock {
   /** Unknown after an eviction, when the first change sets the alarm again. */
@@ -72,6 +75,7 @@ export class Clock {
 
   async #doWhatIsDue(): Promise<void> {
     const { records, activity } = this.parts;
+    if (this.#isDue("sleepAt") || this.#isDue("destroyAt")) await this.#countTunnels();
     if (this.#isDue("destroyAt")) return this.lifecycle.destroy();
     await this.lifecycle.exclusively(async () => {});
     if (this.#isDue("destroyAt")) return this.lifecycle.destroy();
@@ -81,6 +85,15 @@ export class Clock {
     if (!this.#isDue("saveAt")) return;
     const { leaving } = await this.lifecycle.exclusively((signal) => this.lifecycle.save(signal));
     if (leaving) await this.lifecycle.sleep("The platform asked the container to stop.");
+  }
+
+  /** Data in a tunnel does not pass through the object, so the agent is asked about it. */
+  async #countTunnels(): Promise<void> {
+    const { records, agent, activity } = this.parts;
+    const { tunnelAt = 0, state } = records.current;
+    if (state !== "running" || Date.now() - tunnelAt > TUNNEL_TRUST_MS) return;
+    const idleMs = (await agent.status(AbortSignal.timeout(RETRY_MS)).catch(() => undefined))?.tunnelIdleMs;
+    if (typeof idleMs === "number") activity.touch(Date.now() - idleMs);
   }
 
   async #sleep(): Promise<void> {

@@ -45,14 +45,14 @@ export class Configuration {
 
   /** Makes the sandbox, asleep. Says false if there already is one. A failure leaves nothing behind. */
   async create(creation: Creation): Promise<boolean> {
-    const { records, peers, events } = this.parts;
+    const { records, peers, events, egress } = this.parts;
     if (records.live) return false;
     this.#check(creation.settings, {});
     return this.lifecycle.exclusively(async (signal) => {
       if (records.live) return false;
       const { from, idempotencyKey, host } = creation;
       const seed = creation.seed ?? (from === undefined ? undefined : await peers.template(from).seed());
-      const settings = { ...seed?.settings, ...creation.settings };
+      const settings = { ...seed?.settings, ...egress.prepare(creation.settings, seed?.settings.network ?? "open") };
       const { volumes, storageQuota } = records.resolve(settings);
       try {
         this.#check({ volumes }, settings);
@@ -75,9 +75,9 @@ export class Configuration {
   }
 
   async update(patch: SettingsPatch): Promise<void> {
-    const { records } = this.parts;
+    const { records, egress } = this.parts;
     const present: Record<string, unknown> = records.current.settings;
-    const changed = Object.entries(patch).filter(
+    const changed = Object.entries(egress.prepare(patch, records.settings.network)).filter(
       ([key, value]) => value !== undefined && JSON.stringify(value) !== JSON.stringify(present[key]),
     );
     if (changed.length === 0) return;
@@ -86,12 +86,15 @@ export class Configuration {
     const { volumes } = changes;
     if (volumes) await this.lifecycle.undisturbed((signal) => this.#attach(volumes, changes, signal));
     else this.#apply(changes);
+    // Processes that are running would otherwise keep the old rules until the next call.
+    if (changes.network) await this.lifecycle.applySettings();
   }
 
   #apply(changes: SettingsPatch): void {
     const { records, activity } = this.parts;
     const { settings, state, saveAt, system, reconfigure } = records.current;
-    const reachesAgent = state !== "asleep" && Boolean(changes.env ?? changes.persist ?? changes.volumes);
+    const reachesAgent =
+      state !== "asleep" && Boolean(changes.env ?? changes.persist ?? changes.volumes ?? changes.network);
     records.update({
       settings: { ...settings, ...changes },
       reconfigure: reachesAgent || reconfigure,

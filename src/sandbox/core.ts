@@ -12,6 +12,7 @@ import { assemble, type Parts } from "./parts.ts";
 import { Previews } from "./previews.ts";
 import { notFound } from "./record.ts";
 import type { Seed } from "./seed.ts";
+import { Services } from "./services.ts";
 
 /** What other objects ask of a sandbox. */
 export interface SandboxPeer {
@@ -30,6 +31,7 @@ export class Core implements SandboxPeer {
   readonly contexts: Contexts;
   readonly history: History;
   readonly previews: Previews;
+  readonly services: Services;
 
   constructor(ctx: DurableObjectState, env: unknown, host: Host) {
     this.parts = assemble(ctx, env, host);
@@ -40,6 +42,7 @@ export class Core implements SandboxPeer {
     this.contexts = new Contexts(this.parts.records, this.forwarder);
     this.history = new History(this.parts, this.lifecycle);
     this.previews = new Previews(this.parts, this.lifecycle, (env as { PREVIEW_HOSTNAME?: string }).PREVIEW_HOSTNAME);
+    this.services = new Services(this.parts, this.lifecycle, this.previews);
     this.parts.records.onChange = () => this.clock.arm();
     this.lifecycle.resume();
   }

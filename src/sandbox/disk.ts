@@ -3,7 +3,7 @@ import { SandloftError } from "../protocol/errors.ts";
 import { messageFrame } from "../protocol/frames.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import type { Attachment } from "../protocol/settings.ts";
-import { type OpenRequest, type RestoreRequest, restorePlan, type Selection, SYNC_PATH } from "../protocol/sync.ts";
+import { type RestoreRequest, restorePlan, type Selection, SYNC_PATH } from "../protocol/sync.ts";
 import type { Received } from "../store/transfer.ts";
 import type { Agent } from "./agent.ts";
 import type { Records } from "./record.ts";
@@ -26,19 +26,12 @@ export class Disk {
     private readonly peers: Peers,
   ) {}
 
-  /** Fills a new container's disk, and lets calls in. With `keepDisk` the disk is newer than the stores. */
+  /** Fills a new container's disk. With `keepDisk` the disk is newer than the stores. */
   async load(keepDisk: boolean, signal: AbortSignal): Promise<void> {
     await this.restore(keepDisk ? "keepDisk" : "everything", signal);
     for (const volume of this.records.settings.volumes) {
       await this.mount(volume, keepDisk && !volume.readOnly ? "keepDisk" : "everything", signal);
     }
-    await this.open(true, signal);
-  }
-
-  async open(first: boolean, signal: AbortSignal): Promise<void> {
-    const { env, persist, volumes } = this.records.settings;
-    const request: OpenRequest = { first, env, roots: [...persist, ...volumes.map(({ path }) => path)] };
-    await this.tell(SYNC_PATH.open, request, signal);
   }
 
   tell(path: string, body: object, outer: AbortSignal): Promise<void> {

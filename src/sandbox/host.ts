@@ -1,3 +1,4 @@
+import type { Routing } from "../egress/proxy.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 
 export interface StartOptions {
@@ -21,6 +22,8 @@ export interface StopParams {
 export interface Host {
   defaults(): SettingsPatch;
   startOptions(): StartOptions;
+  /** Nothing unless the class has outbound handlers or host lists. */
+  routing(): Routing | undefined;
   onStart(): Promise<void>;
   onStop(params: StopParams): Promise<void>;
   onError(error: unknown): Promise<void>;

@@ -1,3 +1,4 @@
+import { withoutValues } from "../egress/secrets.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import type { Deadlines } from "./deadlines.ts";
 import type { Parts } from "./parts.ts";
@@ -33,5 +34,6 @@ export function describeSandbox({ records, activity, machine }: Parts, deadlines
     saveError: unsaved?.error,
     system: describeSystem(system),
     ...records.settings,
+    network: withoutValues(records.settings.network),
   };
 }

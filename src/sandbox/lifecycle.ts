@@ -3,7 +3,7 @@ import { toMs } from "../protocol/duration.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { SYNC_PATH } from "../protocol/sync.ts";
 import { Refused } from "./agent.ts";
-import { boot } from "./boot.ts";
+import { boot, configure } from "./boot.ts";
 import { Hooks } from "./hooks.ts";
 import type { Ending } from "./machine.ts";
 import type { Parts } from "./parts.ts";
@@ -92,6 +92,13 @@ export class Lifecycle {
         await this.#wakeOnce(wake);
       }
     }
+  }
+
+  /** Resolves once a container, if there is one, has the present settings. Wakes nothing. */
+  async applySettings(): Promise<void> {
+    const pending = (): boolean =>
+      this.parts.records.live?.state !== "asleep" && Boolean(this.parts.records.live?.reconfigure);
+    while (pending()) await this.exclusively(async (signal) => (pending() ? this.#wake(false, signal) : undefined));
   }
 
   /** Saves if there is a container. Call it under the lock. */
@@ -239,8 +246,14 @@ export class Lifecycle {
 
   async #wake(wake: boolean, signal: AbortSignal): Promise<void> {
     const { records, machine, events, host } = this.parts;
-    if (records.current.state === "running") return this.#reconfigure(signal);
-    if (!wake && records.current.boot > 0) return;
+    if (records.current.state === "running") {
+      if (Boolean(records.current.sealed) === this.parts.egress.sealed) return this.#reconfigure(signal);
+      records.update({
+        state: "stopping",
+        stopping: { reason: 'Its "network" changed, which needs a new container.' },
+      });
+      await this.#finishSleep(signal);
+    } else if (!wake && records.current.boot > 0) return;
     const startedAt = Date.now();
     // An expiry that has put the sandbox to sleep is spent. Otherwise it could never run again.
     const { expiresAt, onExpire } = records.settings;
@@ -275,12 +288,12 @@ export class Lifecycle {
   }
 
   async #reconfigure(signal: AbortSignal): Promise<void> {
-    const { records, disk } = this.parts;
-    const { reconfigure, settings } = records.current;
-    if (!reconfigure) return;
+    const { records } = this.parts;
+    const { reconfigurations } = records;
+    if (!records.current.reconfigure) return;
     try {
-      await disk.open(false, signal);
-      if (records.current.settings === settings) records.update({ reconfigure: undefined });
+      await configure(this.parts, false, signal);
+      if (records.reconfigurations === reconfigurations) records.update({ reconfigure: undefined });
     } catch (error) {
       if (signal.aborted || !(await this.#isLost(error))) throw error;
       await this.lose("The container stopped answering.");

@@ -113,6 +113,12 @@ export class Machine {
     });
   }
 
+  /** Sends the container's HTTP and HTTPS to `proxy`, in place of any earlier one, until the container ends. */
+  async intercept(proxy: Fetcher): Promise<void> {
+    await this.#container.interceptOutboundHttps("*", proxy);
+    await this.#container.interceptAllOutboundHttp(proxy);
+  }
+
   async snapshot(image: string | null, outer: AbortSignal): Promise<SystemSnapshot> {
     const error = (): Error => new Error(`It took over ${SNAPSHOT_MS / 1000} s.`);
     const { id } = await within({ ms: SNAPSHOT_MS, error, outer }, () => this.#container.snapshotContainer({}));

@@ -1,9 +1,11 @@
 import { DurableObject } from "cloudflare:workers";
-import { errorBody, STATUS_OF } from "../protocol/errors.ts";
+import { EGRESS_ORIGIN } from "../egress/proxy.ts";
+import type { EgressEntry } from "../protocol/network.ts";
 import { parsePreviewHost } from "../protocol/preview-host.ts";
 import { ORIGINAL_URL, PREVIEW_ORIGIN, SANDBOX_ORIGIN, SHELVES_ORIGIN } from "./address.ts";
 import { Core } from "./core.ts";
 import type { Host } from "./host.ts";
+import { previewFailure } from "./preview-page.ts";
 import { sandboxRoutes } from "./routes.ts";
 import { Catalog, shelfRoutes } from "./shelves/catalog.ts";
 import { answerPeer, type PeerCall, type PeerReply, type Roles } from "./shelves/peers.ts";
@@ -34,6 +36,7 @@ export class SandboxObject<Env = unknown> extends DurableObject<Env> {
     const { url } = request;
     if (url.startsWith(`${SANDBOX_ORIGIN}/`)) return sandboxRoutes.fetch(request, { core: this[core] });
     if (url.startsWith(`${SHELVES_ORIGIN}/`)) return shelfRoutes.fetch(request, this.#catalog);
+    if (url.startsWith(`${EGRESS_ORIGIN}/`)) return this[core].parts.egress.handle(request);
     return this.#preview(request);
   }
 
@@ -44,6 +47,11 @@ export class SandboxObject<Env = unknown> extends DurableObject<Env> {
   /** For other objects of this class. */
   sandloftPeer(call: PeerCall): Promise<PeerReply> {
     return answerPeer(this.#roles, call);
+  }
+
+  /** For the proxy. */
+  sandloftEgress(entry: EgressEntry, seq?: number): number {
+    return this[core].parts.egress.record(entry, seq);
   }
 
   async #preview(inner: Request): Promise<Response> {
@@ -57,12 +65,11 @@ export class SandboxObject<Env = unknown> extends DurableObject<Env> {
     try {
       return await this[core].previews.serve(port, token, request);
     } catch (error) {
-      const { message, code } = errorBody(error);
-      return Response.json({ error: message, code }, { status: STATUS_OF[code] });
+      return previewFailure(error, request);
     }
   }
 }
 
 export function isInternal({ url }: Request): boolean {
-  return [SANDBOX_ORIGIN, SHELVES_ORIGIN, PREVIEW_ORIGIN].some((origin) => url.startsWith(`${origin}/`));
+  return [SANDBOX_ORIGIN, SHELVES_ORIGIN, PREVIEW_ORIGIN, EGRESS_ORIGIN].some((origin) => url.startsWith(`${origin}/`));
 }

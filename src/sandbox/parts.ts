@@ -1,6 +1,7 @@
 import { Activity } from "./activity.ts";
 import { Agent } from "./agent.ts";
 import { Disk } from "./disk.ts";
+import { Egress } from "./egress.ts";
 import { Events } from "./events.ts";
 import type { Host } from "./host.ts";
 import { Machine } from "./machine.ts";
@@ -16,6 +17,7 @@ export interface Parts {
   machine: Machine;
   agent: Agent;
   peers: Peers;
+  egress: Egress;
   disk: Disk;
 }
 
@@ -33,6 +35,7 @@ export function assemble(ctx: DurableObjectState, env: unknown, host: Host): Par
     machine,
     agent,
     peers,
+    egress: new Egress(ctx, env, { records, machine, host }),
     disk: new Disk(agent, records, peers),
   };
 }

@@ -1,11 +1,11 @@
 import * as z from "zod";
+import { uploadOf } from "../platform/streams.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { type PortTarget, SYNC_PATH } from "../protocol/sync.ts";
 import { AGENT_PORT, HEADER, withoutOwnHeaders } from "../protocol/wire.ts";
 import { Refused } from "./agent.ts";
 import type { Parts } from "./parts.ts";
 import { relayBody, relaySocket } from "./relay.ts";
-import { uploadOf } from "./streams.ts";
 
 function checkPort(port: number): void {
   if (Number.isInteger(port) && port >= 1 && port <= 65535 && port !== AGENT_PORT) return;

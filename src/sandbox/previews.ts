@@ -14,6 +14,9 @@ type ExposeInput = Input<typeof controlOperations.exposePort>;
 /** 80 bits. */
 const TOKEN_LENGTH = 16;
 
+/** How long a request waits for a service to listen. */
+const SERVICE_WAIT_MS = 30_000;
+
 /** Which ports the public may reach, and by what token. */
 export class Previews {
   constructor(
@@ -36,8 +39,22 @@ export class Previews {
   }
 
   async expose(input: ExposeInput): Promise<Preview> {
-    const { records, activity } = this.parts;
-    await activity.during(() => this.lifecycle.ready());
+    await this.parts.activity.during(() => this.lifecycle.ready());
+    return this.grant(input);
+  }
+
+  /** Whether the port could be exposed with no options. */
+  isPossible(port: number): boolean {
+    try {
+      this.check({ port });
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  grant(input: ExposeInput): Preview {
+    const { records } = this.parts;
     this.check(input);
     const { ports, boot } = records.current;
     const before = ports[input.port];
@@ -62,9 +79,15 @@ export class Previews {
     );
   }
 
-  /** A URL is good only for the container that it was given out for: after a restart, anything may have the port. */
+  urlOf(port: number, hostname = this.defaultHostname): string | undefined {
+    const exposed = this.parts.records.live?.ports[port];
+    return exposed && hostname ? this.#describe(port, exposed, hostname).url : undefined;
+  }
+
+  /** A plain URL is good only for the container that it was made for: after a restart, anything may have the port. */
   isLive(port: number): boolean {
     const record = this.parts.records.live;
+    if (record?.ports[port] && this.#isService(port)) return true;
     return record?.state === "running" && this.parts.machine.running && record.ports[port]?.boot === record.boot;
   }
 
@@ -73,15 +96,23 @@ export class Previews {
     return exposed !== undefined && secretsEqual(token, exposed.token);
   }
 
-  /** Never creates or wakes a sandbox. */
+  /** Never creates a sandbox, and wakes one only for a service. */
   async serve(port: number, token: string, request: Request): Promise<Response> {
     if (!this.hasToken(port, token))
       throw new SandloftError("INVALID_TOKEN", "This preview URL is unknown, or was revoked.");
+    if (this.#isService(port)) {
+      if (!this.lifecycle.isReady) await this.parts.activity.during(() => this.lifecycle.ready());
+      return fetchPort(this.parts, port, request, SERVICE_WAIT_MS);
+    }
     if (!this.isLive(port)) {
       const message = "The sandbox has slept or restarted since this preview URL was made. Expose the port again.";
       throw new SandloftError("STALE_PREVIEW_URL", message);
     }
     return fetchPort(this.parts, port, request);
+  }
+
+  #isService(port: number): boolean {
+    return this.parts.records.services.values().some((service) => service.port === port);
   }
 
   #describe(port: number, { token, name }: ExposedPort, hostname: string | undefined): Preview {

@@ -1,5 +1,6 @@
 import type { State } from "../protocol/control.ts";
 import { SandloftError } from "../protocol/errors.ts";
+import type { ServiceSpec } from "../protocol/services.ts";
 import { DEFAULT_SETTINGS, type Settings, type SettingsPatch } from "../protocol/settings.ts";
 import { type Database, hasSchema, migrate, readMeta, writeMeta } from "../store/database.ts";
 import { Store } from "../store/store.ts";
@@ -36,6 +37,10 @@ export interface SandboxRecord {
   boot: number;
   /** What this start's agent wants with every call. */
   token?: string;
+  /** This start was made with the internet off, for a network policy. */
+  sealed?: boolean;
+  /** When a tunnel was last opened to this start. */
+  tunnelAt?: number;
   placementId?: string | null;
   exitCode?: number;
   /** While stopping: why, and whether the last save is done. */
@@ -105,6 +110,9 @@ export class Collection<T> {
 /** The record and the store, which come into being together and are deleted together. */
 export class Records {
   store: Store;
+  readonly services: Collection<ServiceSpec>;
+  /** Goes up with each change that the agent has to hear of, so that one made while it is being told is not missed. */
+  reconfigurations = 0;
   onChange: () => void = () => {};
   #record: SandboxRecord | undefined;
   #loaded = false;
@@ -115,6 +123,7 @@ export class Records {
     private readonly classDefaults: () => SettingsPatch,
   ) {
     this.store = new Store(storage);
+    this.services = this.collection("service");
   }
 
   /** The record in any condition. */
@@ -162,6 +171,7 @@ export class Records {
   update(changes: Partial<SandboxRecord>): void {
     const record = this.stored;
     if (!record) return;
+    if (changes.reconfigure) this.reconfigurations++;
     const stateSince = changes.state && changes.state !== record.state ? Date.now() : record.stateSince;
     this.#write({ ...record, ...changes, stateSince });
   }

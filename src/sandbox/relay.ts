@@ -1,10 +1,10 @@
+import { piecesOf, withLength } from "../platform/streams.ts";
 import { encodeText, streamOf } from "../protocol/bytes.ts";
 import { errorBody, type SandloftError } from "../protocol/errors.ts";
 import { KiB } from "../protocol/limits.ts";
 import { encodeEvent, HEARTBEAT } from "../protocol/sse.ts";
 import { HEADER } from "../protocol/wire.ts";
 import type { Activity } from "./activity.ts";
-import { piecesOf, withLength } from "./streams.ts";
 
 /** A reply this small is read at once, which is faster, and leaves nothing open if the caller never reads it. */
 const SMALL_BYTES = 128 * KiB;

@@ -4,9 +4,11 @@ import type { ExecInput } from "../protocol/commands.ts";
 import { controlOperations, createOperation } from "../protocol/control.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { historyOperations } from "../protocol/history.ts";
+import { networkOperations } from "../protocol/network.ts";
 import type { Operation } from "../protocol/operation.ts";
 import { agentOperations } from "../protocol/operations.ts";
 import { answerErrors, type Handler, type Handlers, isUpgrade, serve } from "../protocol/serve.ts";
+import { serviceOperations } from "../protocol/services.ts";
 import { verify } from "../store/verify.ts";
 import type { Creation } from "./configuration.ts";
 import type { Core } from "./core.ts";
@@ -71,6 +73,12 @@ const code: Handlers<typeof codeOperations, Core> = {
   deleteContext: ({ id }, request, core) => core.contexts.delete(id, request),
 };
 
+const services: Handlers<typeof serviceOperations, Core> = {
+  startService: (input, _request, core) => core.services.start(input),
+  listServices: async ({ hostname }, _request, core) => ({ services: await core.services.list(hostname) }),
+  deleteService: ({ name }, _request, core) => core.services.delete(name),
+};
+
 function forwarding(name: string, operation: Operation): Handler<Operation, Core> {
   return (input, request, core) => {
     if (operation.websocket && !isUpgrade(request)) {
@@ -109,6 +117,8 @@ sandboxRoutes.use(({ env: { core, creation } }, next) => {
 mount(controlOperations, control);
 mount(historyOperations, history);
 mount(codeOperations, code);
+mount(serviceOperations, services);
+mount(networkOperations, { egressLog: (_input, _request, core) => ({ entries: core.parts.egress.list() }) });
 mount(
   agentOperations,
   Object.fromEntries(

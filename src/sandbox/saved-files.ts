@@ -1,3 +1,4 @@
+import { withLength } from "../platform/streams.ts";
 import { concat, streamOf } from "../protocol/bytes.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { fileError } from "../protocol/file-errors.ts";
@@ -11,7 +12,6 @@ import { WORKSPACE } from "../protocol/wire.ts";
 import { type Node, SavedTree } from "../store/saved-tree.ts";
 import { tarOf } from "../store/tar.ts";
 import type { Records } from "./record.ts";
-import { withLength } from "./streams.ts";
 
 type Reads = Pick<typeof fileOperations, "readFile" | "stat" | "listDirectory" | "readArchive">;
 type AnyRead = { [Name in keyof Reads]: { name: Name; input: Input<Reads[Name]> } }[keyof Reads];

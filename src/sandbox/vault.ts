@@ -1,9 +1,9 @@
+import { piecesOf } from "../platform/streams.ts";
 import type { Version } from "../protocol/manifest.ts";
 import type { RestoreRequest } from "../protocol/sync.ts";
 import type { Store } from "../store/store.ts";
 import { type Incoming, type Received, receive, send } from "../store/transfer.ts";
 import type { VersionInfo } from "../store/versions.ts";
-import { piecesOf } from "./streams.ts";
 
 type Frames = ReadableStream<Uint8Array>;
 

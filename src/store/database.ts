@@ -24,6 +24,7 @@ const MIGRATIONS = [
     "CREATE TABLE sandloft_events (seq INTEGER PRIMARY KEY, at INTEGER NOT NULL, type TEXT NOT NULL, message TEXT NOT NULL)",
     "CREATE TABLE sandloft_schedules (id TEXT PRIMARY KEY, at INTEGER NOT NULL, callback TEXT NOT NULL, task TEXT NOT NULL) WITHOUT ROWID",
   ],
+  ["CREATE TABLE sandloft_egress (slot INTEGER PRIMARY KEY, seq INTEGER NOT NULL, entry TEXT NOT NULL)"],
 ];
 
 /** Asks without writing, so that an object which was only probed has no storage. */

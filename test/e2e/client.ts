@@ -7,6 +7,7 @@ import { test as base, expect, inject } from "vitest";
 import { API_KEY } from "../wrangler.ts";
 
 export const origin = inject("origin");
+export const site = inject("site");
 export const auth = { authorization: `Bearer ${API_KEY}` };
 export const unique = (prefix = "t") => `${prefix}-${randomBytes(4).toString("hex")}`;
 

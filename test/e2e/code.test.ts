@@ -48,6 +48,6 @@ test("the example uploads 20 MB of CSV, analyses it and saves a chart", async ({
   onTestFinished(() => rmSync(chart, { force: true }));
   const env = { SANDLOFT_URL: origin, SANDLOFT_API_KEY: API_KEY };
   const { stdout } = await promisify(execFile)(process.execPath, ["examples/csv-chart/analyse.mjs", chart], { env });
-  expect(stdout).toMatch(/Uploaded 20\.\d MB.*north +170000/s);
+  expect(stdout).toMatch(/Uploaded 20\.\d MB.*north +175000/s);
   expect(readFileSync(chart).toString("latin1", 1, 4)).toBe("PNG");
 });

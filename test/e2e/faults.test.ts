@@ -10,7 +10,8 @@ const FAULTS = {
     const agent = () => docker("exec", id, "pgrep", "-x", "sandloft-agent").catch(() => "");
     const old = await agent();
     await docker("exec", id, "kill", "-KILL", old);
-    await until(async () => ![old, ""].includes(await agent()));
+    // The object may notice first, and replace the whole container.
+    await until(async () => ![old, ""].includes(await agent()) || !(await box.containers()).includes(id));
   },
 };
 const fill = (name) => `mkdir -p ${name}; for i in $(seq 20); do head -c 1500000 /dev/urandom >${name}/$i; done`;

@@ -1,8 +1,15 @@
 import { startWrangler } from "../wrangler.ts";
+import { startSites } from "./sites.ts";
 
 export default async function setup({ provide }) {
-  const { origin, log, stop } = await startWrangler("test/e2e/wrangler.toml");
+  const sites = await startSites();
+  const { origin, log, stop } = await startWrangler(
+    "test/e2e/wrangler.toml",
+    { SITE_HTTP: sites.http, SITE_HTTPS: sites.https, SANDLOFT_SECRETS_KEY: "the-key-that-seals" },
+    { NODE_EXTRA_CA_CERTS: sites.authorityFile },
+  );
   provide("origin", origin);
   provide("log", log);
-  return stop;
+  provide("site", sites.http);
+  return () => stop().finally(sites.stop);
 }

@@ -16,7 +16,7 @@ const COMMAND_SHOWN = 16_384;
 export class BackgroundProcess {
   readonly done: Promise<Outcome>;
   readonly #job: Job;
-  readonly #log = new Tail(LIMITS.logBytes);
+  readonly #log: Tail;
   readonly #followers = new Set<Sink>();
   readonly #facts: Pick<ProcessInfo, "command" | "session" | "startedAt">;
   #end: { outcome: Outcome; at: string } | undefined;
@@ -27,7 +27,10 @@ export class BackgroundProcess {
     input: CommandInput,
     place: Place,
     stdin: Stdin | undefined,
+    /** An earlier run, whose log this one continues. */
+    previous?: BackgroundProcess,
   ) {
+    this.#log = previous ? previous.#log : new Tail(LIMITS.logBytes);
     const words = input.argv?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quote(word)));
     const command = (input.command ?? words?.join(" ") ?? "").slice(0, COMMAND_SHOWN);
     this.#facts = { command, session: input.session, startedAt: new Date().toISOString() };

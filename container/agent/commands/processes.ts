@@ -47,8 +47,10 @@ function isLeftOver({ mark, pid }: LiveProcess): boolean {
   return mark !== undefined && !isRunning(mark) && !isShell(pid);
 }
 
-export function processHandlers(sessions: Sessions): Handlers<typeof processOperations> {
-  const all = new Map<string, BackgroundProcess>();
+export function processHandlers(
+  sessions: Sessions,
+  all: Map<string, BackgroundProcess>,
+): Handlers<typeof processOperations> {
   const those = (running: boolean): BackgroundProcess[] => [...all.values()].filter((one) => one.running === running);
 
   function find(id: string): BackgroundProcess {

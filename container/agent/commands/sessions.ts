@@ -65,6 +65,11 @@ export class Session {
 
   setEnv(env: Env): void {
     this.options.env = { ...this.options.env, ...env };
+    this.pass(env);
+  }
+
+  /** Changes the shell's variables, though not those that it would begin again with. */
+  pass(env: Env): void {
     this.#pending += envScript(env);
   }
 
@@ -141,7 +146,11 @@ export class Sessions {
   readonly #all = new Map<string, Session>();
   readonly #sessionless = newScope();
 
-  constructor(private readonly environment: Environment) {}
+  constructor(private readonly environment: Environment) {
+    environment.onChange((network) => {
+      for (const session of this.#all.values()) session.pass(network);
+    });
+  }
 
   list(): SessionInfo[] {
     return Array.from(this.#all.values(), (session) => session.info);

@@ -1,18 +1,19 @@
 import type { Cell, CellError, CellOutcome, ContextSpec } from "../../../src/protocol/code.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
-import type { Env } from "../../../src/protocol/fields.ts";
-import { type Environment, requireDirectory, type Variables, withEnv, workspace } from "../environment.ts";
+import {
+  changesBetween,
+  type Environment,
+  requireDirectory,
+  type Variables,
+  withEnv,
+  workspace,
+} from "../environment.ts";
 import { Queue } from "../queue.ts";
 import type { Ending, Kernel } from "./kernel.ts";
 import { CellOutput, type Emit } from "./output.ts";
 import type { Pool } from "./pool.ts";
 
 const ABORTED: CellError = { name: "AbortError", message: "The cell was cancelled.", traceback: [] };
-
-function changesBetween(before: Variables, after: Variables): Env {
-  const names = Object.keys({ ...before, ...after }).filter((name) => before[name] !== after[name]);
-  return Object.fromEntries(names.map((name) => [name, after[name] ?? null]));
-}
 
 /** Runs one context's cells in order, on a kernel that it replaces when it has to. */
 export class Context {

@@ -176,6 +176,11 @@ class Shell(InteractiveShell):
         if error is not None:
             failure = describe(error)
 
+    def transform_cell(self, raw_cell: str) -> str:
+        """IPython drops blank lines at the top, which would put every line number off."""
+        blank = raw_cell[: len(raw_cell) - len(raw_cell.lstrip())].count("\n")
+        return "\n" * blank + super().transform_cell(raw_cell)
+
     def showsyntaxerror(self, *_: Any, **__: Any) -> None:
         self.showtraceback()
 

@@ -1,17 +1,20 @@
-import { connect } from "node:net";
+import { connect, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 
 export const PROBE_TIMEOUT_MS = 5000;
 
-function accepts(host: string, port: number): Promise<boolean> {
+function connectTo(host: string, port: number): Promise<Socket | undefined> {
   return new Promise((resolve) => {
-    const socket = connect({ host, port, timeout: PROBE_TIMEOUT_MS });
-    for (const event of ["connect", "error", "timeout"]) {
-      socket.on(event, () => {
-        socket.destroy();
-        resolve(event === "connect");
-      });
-    }
+    const socket = connect({ host, port, noDelay: true });
+    const timer = setTimeout(() => socket.destroy(), PROBE_TIMEOUT_MS);
+    const settle = (result: Socket | undefined): void => {
+      clearTimeout(timer);
+      resolve(result);
+    };
+    socket
+      .on("error", () => {})
+      .on("connect", () => settle(socket))
+      .on("close", () => settle(undefined));
   });
 }
 
@@ -22,14 +25,25 @@ function* ownAddresses(): Generator<string> {
   }
 }
 
-/** The address on which something listens on `port`, waiting up to `waitMs` for there to be one. */
-export async function findListener(port: number, waitMs = 0, signal?: AbortSignal): Promise<string | undefined> {
+/** A connection to whatever listens on `port`, waiting up to `waitMs` for there to be something. */
+export async function dial(port: number, waitMs = 0, signal?: AbortSignal): Promise<Socket | undefined> {
   const giveUpAt = performance.now() + waitMs;
   for (let pause = 5; ; pause = Math.min(pause * 1.3, 100)) {
-    for (const host of ownAddresses()) if (await accepts(host, port)) return host;
+    for (const host of ownAddresses()) {
+      const socket = await connectTo(host, port);
+      if (socket) return socket;
+    }
     if (signal?.aborted || performance.now() >= giveUpAt) return undefined;
     await Bun.sleep(pause);
   }
+}
+
+/** The address on which it listens. */
+export async function findListener(port: number, waitMs = 0, signal?: AbortSignal): Promise<string | undefined> {
+  const socket = await dial(port, waitMs, signal);
+  const address = socket?.remoteAddress;
+  socket?.destroy();
+  return address;
 }
 
 export function authority(host: string, port: number): string {

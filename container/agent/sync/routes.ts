@@ -10,11 +10,14 @@ import {
   type Selection,
   SYNC_PATH,
 } from "../../../src/protocol/sync.ts";
+import type { Supervisor } from "../commands/supervisor.ts";
 import type { Environment } from "../environment.ts";
 import { type Gate, refusal } from "../gate.ts";
 import { codeOf } from "../linux/libc.ts";
 import { Pace } from "../pace.ts";
 import { findListener } from "../ports/find.ts";
+import type { Tunnels } from "../ports/tunnel.ts";
+import { trustProxy } from "../trust.ts";
 import { largestDirectories, scan } from "./scan.ts";
 import { Trees } from "./trees.ts";
 
@@ -28,13 +31,27 @@ async function restoring<T>(work: Promise<T>): Promise<T> {
   }
 }
 
+interface Controlled {
+  gate: Gate;
+  environment: Environment;
+  supervisor: Supervisor;
+  tunnels: Tunnels;
+}
+
 /** The object is the only caller, so its requests are taken as they come. What it stored is not. */
-export function serveSync(app: Hono<{ Bindings: object }>, gate: Gate, environment: Environment): void {
+export function serveSync(
+  app: Hono<{ Bindings: object }>,
+  { gate, environment, supervisor, tunnels }: Controlled,
+): void {
   const trees = new Trees();
   const bodyOf = (request: Request): AsyncIterable<Uint8Array> => request.body ?? new Blob([]).stream();
 
   app.post(SYNC_PATH.status, () => {
-    const status: AgentStatus = { opened: gate.opened, placementId: process.env.CLOUDFLARE_PLACEMENT_ID ?? null };
+    const status: AgentStatus = {
+      opened: gate.opened,
+      placementId: process.env.CLOUDFLARE_PLACEMENT_ID ?? null,
+      tunnelIdleMs: tunnels.idleMs,
+    };
     return Response.json(status);
   });
   app.post(SYNC_PATH.plan, async ({ req }) => Response.json(await restoring(trees.plan(bodyOf(req.raw)))));
@@ -43,9 +60,9 @@ export function serveSync(app: Hono<{ Bindings: object }>, gate: Gate, environme
     return Response.json({});
   });
   app.post(SYNC_PATH.open, async ({ req }) => {
-    const { env, roots, first } = await req.json<OpenRequest>();
+    const { env, roots, first, egress, services = [] } = await req.json<OpenRequest>();
     if (!first && !gate.opened) return refusal("not-restored");
-    environment.set(env);
+    environment.set(env, egress && { ...(await trustProxy()), ...egress.placeholders });
     for (const root of roots) {
       try {
         mkdirSync(root, { recursive: true });
@@ -54,8 +71,10 @@ export function serveSync(app: Hono<{ Bindings: object }>, gate: Gate, environme
       }
     }
     gate.open();
+    await supervisor.keep(services);
     return Response.json({});
   });
+  app.post(SYNC_PATH.services, () => Response.json(supervisor.states));
   app.post(SYNC_PATH.save, async ({ req }) => {
     const request = await req.json<SaveRequest>();
     const parent = gate.opened ? trees.parentOf(request) : undefined;

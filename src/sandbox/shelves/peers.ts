@@ -1,3 +1,4 @@
+import { namespaceOf } from "../../platform/namespace.ts";
 import { type ErrorBody, errorBody, SandloftError } from "../../protocol/errors.ts";
 import { type SandboxNamespace, shelfName } from "../address.ts";
 import type { SandboxPeer } from "../core.ts";
@@ -66,22 +67,9 @@ export class Peers {
     };
   }
 
-  /** Whichever binding accepts this object's own ID, so that users may call theirs anything. */
   get namespace(): SandboxNamespace {
-    this.#found ??= [this.env, this.ctx.exports]
-      .flatMap((bindings) => Object.values(bindings ?? {}))
-      .find((binding) => {
-        try {
-          return (
-            /DurableObjectNamespace/.test(binding.constructor.name) &&
-            binding.idFromString(this.ownId).equals(this.ctx.id)
-          );
-        } catch {
-          return false;
-        }
-      });
-    if (this.#found) return this.#found;
-    throw new SandloftError("NOT_SUPPORTED", "This needs a [[durable_objects.bindings]] entry for the Sandbox class.");
+    this.#found ??= namespaceOf(this.ownId, this.env, this.ctx.exports);
+    return this.#found;
   }
 
   #reach<Role extends keyof Roles>(role: Role, id: DurableObjectId): Roles[Role] {

@@ -5,12 +5,15 @@ import "../scenarios/commands.ts";
 import "../scenarios/files.ts";
 import "../scenarios/handles.ts";
 import "../scenarios/interpreter.ts";
+import "./resolver.ts";
+import "../scenarios/outbound.ts";
 import "../scenarios/ports.ts";
 import "../scenarios/processes.ts";
 import "../scenarios/subclass.ts";
 import "../scenarios/workspaces.ts";
 
 export * from "../../../src/worker.ts";
+export { Fields, Outbound } from "./outbound.ts";
 export { Subclass } from "./subclass.ts";
 export { Tapped as Sandbox } from "./tapped.ts";
 

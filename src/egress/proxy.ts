@@ -1,0 +1,141 @@
+import { ContainerProxy as HandlerRouter } from "@cloudflare/containers";
+import { namespaceOf } from "../platform/namespace.ts";
+import { piecesOf } from "../platform/streams.ts";
+import { streamOf } from "../protocol/bytes.ts";
+import { messageOf } from "../protocol/errors.ts";
+import type { EgressEntry, Policy } from "../protocol/network.ts";
+import { inject, type Swaps, scrubBody, scrubHeaders } from "./injection.ts";
+import { hostOf, refusalOf } from "./rules.ts";
+
+export const EGRESS_ORIGIN = "http://egress.sandloft.invalid";
+
+export interface HandlerChoice {
+  method: string;
+  params?: unknown;
+}
+
+/** The 0.x handlers and host lists, in the form that `@cloudflare/containers` routes by. */
+export interface Routing {
+  className: string;
+  enableInternet: boolean;
+  allowedHosts?: string[];
+  deniedHosts?: string[];
+  outboundHandlerOverride?: HandlerChoice;
+  outboundByHostOverrides?: Record<string, HandlerChoice>;
+  /** The handlers are static fields, which only an instance of the class can find. */
+  inObject?: boolean;
+}
+
+/** Fixed by the object, where nothing in the container can reach it. So a request needs no word with the object. */
+export interface EgressProps {
+  objectId: string;
+  policy?: Policy;
+  routing?: Routing;
+}
+
+/** What the proxy asks of a sandbox's object. */
+interface Owner extends Fetcher {
+  sandloftEgress(entry: EgressEntry, seq?: number): Promise<number>;
+}
+
+type Report = (verdict: EgressEntry["verdict"], status: number, bytes: number | null) => Promise<unknown>;
+
+/** The status by which the 0.x host lists refuse. */
+const DISALLOWED = 520;
+
+export function routeToHandler(request: Request, env: unknown, objectId: string, routing: Routing): Promise<Response> {
+  const props = { ...routing, containerId: objectId, interceptAll: true };
+  return HandlerRouter.prototype.fetch.call({ env, ctx: { props } }, request);
+}
+
+function lengthOf({ headers, body }: Response): number | null {
+  const declared = headers.get("content-length");
+  return !body ? 0 : declared === null ? null : Number(declared);
+}
+
+/** Reports a response as it begins and, if its size was not known then, again as it ends. */
+function passOn(response: Response, swaps: Swaps, encoded: boolean, report: Report): Response {
+  const { status, statusText, body, webSocket } = response;
+  const headers = scrubHeaders(response.headers, swaps);
+  const rewritten = swaps.size > 0 && body !== null;
+  const length = rewritten ? null : lengthOf(response);
+  void report("allowed", status, length);
+  if (webSocket || !body) return new Response(null, { status, statusText, headers, webSocket });
+  if (rewritten) for (const name of ["content-length", "content-encoding"]) headers.delete(name);
+  const init = { status, statusText, headers, encodeBody: encoded ? "manual" : "automatic" } as const;
+  if (!rewritten && (length !== null || !encoded)) return new Response(body, init);
+
+  const left = new AbortController();
+  async function* counted(): AsyncGenerator<Uint8Array> {
+    let bytes = 0;
+    try {
+      for await (const piece of scrubBody(piecesOf(body, left.signal), swaps)) {
+        bytes += piece.length;
+        yield piece;
+      }
+    } finally {
+      await report("allowed", status, bytes);
+    }
+  }
+  return new Response(
+    streamOf(counted(), () => left.abort()),
+    init,
+  );
+}
+
+/** Every HTTP and HTTPS request of a sandbox under a policy comes here. A Worker exports it under this name. */
+export class ContainerProxy extends HandlerRouter {
+  override async fetch(request: Request): Promise<Response> {
+    const props = this.ctx.props as unknown as Partial<EgressProps>;
+    // A Container class in the same Worker uses this export too.
+    if (props.objectId === undefined) return super.fetch(request);
+    const { objectId, policy, routing } = props;
+    const url = new URL(request.url);
+    const namespace = namespaceOf(objectId, this.env, this.ctx.exports);
+    const owner = namespace.get(namespace.idFromString(objectId)) as Owner;
+    const report = this.#reporter(owner, request, url);
+    const refuse = async (verdict: EgressEntry["verdict"], status: number, text: string): Promise<Response> => {
+      await report(verdict, status, 0);
+      // npm, pip and apt show the status text alone.
+      const statusText = `${verdict === "blocked" ? "Sandloft blocked" : "Sandloft could not reach"} ${url.host}`;
+      return new Response(`${statusText}: ${text}.\n`, { status, statusText });
+    };
+
+    const refusal = policy && refusalOf(policy, request);
+    if (refusal) return refuse("blocked", 403, refusal);
+    try {
+      const headers = new Headers(request.headers);
+      const swaps = inject(headers, url, policy?.secrets ?? {}, this.env);
+      // The reply has to be readable to be scrubbed. Any other passes as the server encoded it.
+      if (swaps.size > 0) headers.set("accept-encoding", "identity");
+      const encoded = swaps.size === 0 && !routing;
+      // A redirect goes back to the client, whose next request is judged afresh.
+      const outgoing = new Request(request, { headers, redirect: "manual" });
+      const encodeResponseBody = encoded ? "manual" : "automatic";
+      if (!routing) return passOn(await fetch(outgoing, { encodeResponseBody }), swaps, encoded, report);
+      const response = await (routing.inObject
+        ? owner.fetch(`${EGRESS_ORIGIN}/${encodeURIComponent(request.url)}`, outgoing)
+        : routeToHandler(outgoing, this.env, objectId, routing));
+      if (response.status !== DISALLOWED) return passOn(response, swaps, encoded, report);
+      await report("blocked", DISALLOWED, 0);
+      return response;
+    } catch (error) {
+      // A user's handler may say anything as it fails, and the sandbox is not to hear it.
+      if (routing) console.error(error);
+      return refuse("failed", 502, routing ? "the Worker's log says why" : messageOf(error).replace(/\.$/, ""));
+    }
+  }
+
+  #reporter(owner: Owner, { method }: Request, url: URL): Report {
+    const known = { at: new Date().toISOString(), method, host: hostOf(url), path: url.pathname.slice(0, 512) };
+    let written: Promise<number | undefined> = Promise.resolve(undefined);
+    return (verdict, status, bytes) => {
+      // The log must not be able to fail a request.
+      written = written
+        .then((seq) => owner.sandloftEgress({ ...known, verdict, status, bytes }, seq))
+        .catch(() => undefined);
+      this.ctx.waitUntil(written);
+      return written;
+    };
+  }
+}

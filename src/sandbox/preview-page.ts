@@ -1,0 +1,25 @@
+import { type ErrorCode, errorBody, STATUS_OF } from "../protocol/errors.ts";
+
+const ASLEEP: [string, string] = ["This app is asleep", "Its owner has to start it again. The link will then work."];
+/** For a visitor, who can do nothing with the owner's remedy. */
+const PAGES: Partial<Record<ErrorCode, [title: string, text: string]>> = {
+  INVALID_TOKEN: ["Unknown link", "This preview link is mistyped, or is no longer shared."],
+  STALE_PREVIEW_URL: ASLEEP,
+  SANDBOX_ASLEEP: ASLEEP,
+  SERVICE_NOT_RESPONDING: ["Not listening yet", "The app has not answered. This page tries again by itself."],
+};
+const STYLE =
+  ":root{color-scheme:light dark}body{font:1rem/1.5 system-ui;max-width:32rem;margin:20vh auto;padding:1rem}small{opacity:.65}";
+
+/** Why a preview was not served: a page for a browser, and JSON for anything else. */
+export function previewFailure(error: unknown, request: Request): Response {
+  const { message, code } = errorBody(error);
+  const init = { status: STATUS_OF[code], headers: { "cache-control": "no-store", vary: "accept" } };
+  if (!request.headers.get("accept")?.includes("text/html")) return Response.json({ error: message, code }, init);
+  const [title, text] = PAGES[code] ?? ["This app could not be started", "Try again in a moment."];
+  const refresh =
+    code === "SERVICE_NOT_RESPONDING" && request.method === "GET" ? '<meta http-equiv="refresh" content="2">' : "";
+  const detail = message.replace(/[&<>]/g, (char) => `&#${char.charCodeAt(0)};`);
+  const page = `<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">${refresh}<title>${title}</title><style>${STYLE}</style><h1>${title}</h1><p>${text}</p><small>${detail}</small></html>`;
+  return new Response(page, { ...init, headers: { ...init.headers, "content-type": "text/html; charset=utf-8" } });
+}

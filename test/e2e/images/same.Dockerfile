@@ -1,0 +1,2 @@
+FROM sandloft-test:latest
+EXPOSE 47653
