@@ -134,6 +134,7 @@ export function loadProject(projectDir: string, userArgs: string[]): Project {
     ip: flags.ip ?? config.dev.ip ?? "localhost",
     port,
     protocol: (flags["local-protocol"] ?? config.dev.local_protocol) === "https" ? "https" : "http",
-    apiKey: variable("SANDLOFT_API_KEY"),
+    // The variable may list several.
+    apiKey: variable("SANDLOFT_API_KEY").split(",")[0]?.trim() ?? "",
   };
 }

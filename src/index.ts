@@ -27,6 +27,8 @@ export type { EgressEntry, Network } from "./protocol/network.ts";
 export type { ServiceInfo, ServiceSpec } from "./protocol/services.ts";
 export type { Settings } from "./protocol/settings.ts";
 export type { TemplateInfo, VolumeInfo } from "./protocol/shelves.ts";
+export type { Metrics, SandboxUsage } from "./protocol/usage.ts";
+export { Registry } from "./registry/registry.ts";
 export { proxyToSandbox } from "./sandbox/address.ts";
 export type { StopParams } from "./sandbox/host.ts";
 

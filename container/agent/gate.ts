@@ -46,9 +46,9 @@ export class Gate {
     }
   }
 
-  report(): { quiet: boolean; leaving: boolean } {
+  report(busy: boolean): { quiet: boolean; leaving: boolean } {
     const idle = ({ pid, mark }: LiveProcess): boolean => isShell(pid) && !isRunning(mark ?? 0);
-    return { quiet: this.#calls === 0 && liveProcesses().every(idle), leaving: this.leaving };
+    return { quiet: !busy && this.#calls === 0 && liveProcesses().every(idle), leaving: this.leaving };
   }
 
   async freeze(): Promise<void> {

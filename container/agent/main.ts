@@ -7,8 +7,8 @@ import { newMark, newScope } from "./linux/marks.ts";
 import { exitCodeOf, spawnMarked } from "./linux/spawn.ts";
 import { startAgent } from "./server.ts";
 
-/** After SIGTERM the object learns at its next save that the container must go, and puts it to sleep. */
-const LEAVE_WITHIN_MS = 60_000;
+/** After SIGTERM the platform waits 15 minutes. The object hears of it at its next save, and puts the sandbox to sleep. */
+const LEAVE_WITHIN_MS = 14 * 60_000;
 
 const tokenHash = process.env[TOKEN_HASH_VARIABLE];
 if (!tokenHash) {

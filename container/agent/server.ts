@@ -18,7 +18,7 @@ import { type Gate, refusal } from "./gate.ts";
 import { kernelHandlers } from "./kernels/handlers.ts";
 import { SeenCalls } from "./once.ts";
 import { proxy } from "./ports/proxy.ts";
-import { Tunnels } from "./ports/tunnel.ts";
+import { tunnel } from "./ports/tunnel.ts";
 import { type Peer, upgrader, websocket } from "./sockets.ts";
 import { serveSync } from "./sync/routes.ts";
 import { terminalPeers } from "./terminals.ts";
@@ -48,19 +48,18 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
   const cancellations = new Cancellations();
   const processes = new Map<string, BackgroundProcess>();
   const supervisor = new Supervisor(sessions, processes, gate);
-  const tunnels = new Tunnels();
   const seen = new SeenCalls();
   const upgrade = upgrader(() => server);
   const terminal = terminalPeers(sessions);
   const app = new Hono<{ Bindings: object }>();
   answerErrors(app);
-  serveSync(app, { gate, environment, supervisor, tunnels });
+  serveSync(app, { gate, environment, supervisor });
   serve(app, agentOperations, {
     ...execHandlers(sessions, cancellations),
     ...processHandlers(sessions, processes),
     ...fileHandlers(sessions),
     terminal: (options, request) => upgrade(request, terminal(options)),
-    tunnel: ({ port }, request) => tunnels.open(port, request, upgrade, supervisor.hasPort(port)),
+    tunnel: ({ port }, request) => tunnel(port, request, upgrade, supervisor.hasPort(port)),
   });
   serve(app, kernelOperations, kernelHandlers(environment, cancellations));
 

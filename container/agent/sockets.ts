@@ -16,6 +16,18 @@ export interface Peer {
 /** Accepts the request's WebSocket. */
 export type Upgrade = (request: Request, peer: Peer, headers?: Record<string, string>) => Response;
 
+let lastDataAt: number | undefined;
+
+/** How long ago any socket carried data. The object counts that as activity. */
+export function socketIdleMs(): number | null {
+  return lastDataAt === undefined ? null : Math.round(performance.now() - lastDataAt);
+}
+
+export function sendData(socket: Socket, data: string | Uint8Array): void {
+  lastDataAt = performance.now();
+  socket.send(data);
+}
+
 export const websocket: WebSocketHandler<Peer> = {
   idleTimeout: 0,
   // The platform's own limit on a message, and room for a few of them.
@@ -24,7 +36,10 @@ export const websocket: WebSocketHandler<Peer> = {
   // Bun would otherwise drop messages without a word.
   closeOnBackpressureLimit: true,
   open: (socket) => socket.data.open(socket),
-  message: (socket, message) => socket.data.message(socket, message),
+  message(socket, message) {
+    lastDataAt = performance.now();
+    socket.data.message(socket, message);
+  },
   drain: (socket) => socket.data.drain?.(),
   close: (socket, code, reason) => socket.data.close(code, reason),
 };

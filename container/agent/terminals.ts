@@ -11,7 +11,7 @@ import type { Place, Sessions } from "./commands/sessions.ts";
 import { libc } from "./linux/libc.ts";
 import { newMark } from "./linux/marks.ts";
 import { exitCodeOf } from "./linux/spawn.ts";
-import type { Peer, Socket } from "./sockets.ts";
+import { type Peer, type Socket, sendData } from "./sockets.ts";
 
 type Options = Input<typeof terminalOperations.terminal>;
 
@@ -80,7 +80,7 @@ class Terminal {
 
   #broadcast(bytes: Uint8Array): void {
     this.#replay.push("stdout", bytes);
-    for (const socket of this.sockets) socket.sendBinary(bytes);
+    for (const socket of this.sockets) sendData(socket, bytes);
     this.pace();
   }
 

@@ -1,39 +1,30 @@
 import { Hono } from "hono";
-import { encodeText, randomName } from "../protocol/bytes.ts";
-import { hashOf } from "../protocol/codec.ts";
+import { cors } from "hono/cors";
+import { callerOf } from "../gateway/auth.ts";
+import { createSandbox, type Env, reaching, requireRegistry, toSandbox } from "../gateway/gateway.ts";
 import { createOperation } from "../protocol/control.ts";
-import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { SandloftError } from "../protocol/errors.ts";
 import { sandboxId } from "../protocol/ids.ts";
 import { parseInput, readJsonBody, validate } from "../protocol/operation.ts";
-import { answerErrors } from "../protocol/serve.ts";
-import { CATALOG, SANDBOX_ORIGIN, type SandboxNamespace, SHELVES_ORIGIN, stubOf } from "../sandbox/address.ts";
-import { requireKey } from "./auth.ts";
+import { answerErrors, isUpgrade } from "../protocol/serve.ts";
+import { HEADER } from "../protocol/wire.ts";
+import { CATALOG, SHELVES_ORIGIN, stubOf } from "../sandbox/address.ts";
 import { openApiDocument } from "./openapi.ts";
 
-export interface Env {
-  Sandbox: SandboxNamespace;
-  SANDLOFT_API_KEY?: string;
-}
-
-const ID_LENGTH = 20;
-
-async function toObject(env: Env, name: string, url: string, request: Request | RequestInit): Promise<Response> {
-  try {
-    return await stubOf(env.Sandbox, name).fetch(url, request as RequestInit);
-  } catch (error) {
-    const message = `The sandbox's object was reset during this call (${messageOf(error)}). Check what the call did before you repeat it.`;
-    throw new SandloftError("OPERATION_INTERRUPTED", message);
-  }
-}
-
 /** What follows the first `count` segments of the path, as it was sent. */
-function rest(request: Request, count: number): string {
-  const { pathname, search } = new URL(request.url);
-  return `/${pathname
-    .split("/")
-    .slice(count + 1)
-    .join("/")}${search}`;
+function rest(url: URL, count: number): string {
+  const segments = url.pathname.split("/").slice(count + 1);
+  return `/${segments.join("/")}${url.search}`;
 }
+
+const withCors = cors({
+  origin(origin, { env }) {
+    const allowed = ((env as Env).SANDLOFT_CORS_ORIGINS ?? "").split(",").map((each) => each.trim().replace(/\/$/, ""));
+    return allowed.includes("*") || allowed.includes(origin) ? origin : null;
+  },
+  exposeHeaders: ["content-range", "retry-after", HEADER.length],
+  maxAge: 7200,
+});
 
 /** The HTTP API. It checks the key and finds the object, which does the rest. */
 export const api = new Hono<{ Bindings: Env }>();
@@ -41,27 +32,34 @@ answerErrors(api);
 
 api.get("/health", (context) => context.json({ ok: true }));
 api.get("/openapi.json", (context) => context.json(openApiDocument()));
-api.use("/v1/*", requireKey);
+api.use("/v1/*", (context, next) =>
+  context.req.header("origin") && !isUpgrade(context.req.raw) ? withCors(context, next) : next(),
+);
 
-api.post("/v1/sandboxes", async ({ env, req }) => {
-  const input = parseInput(createOperation, req.url, {}, await readJsonBody(req.raw));
-  const key = req.header("idempotency-key");
-  const digest = key && hashOf(encodeText(key));
-  // The same key must lead to the same object.
-  const id = input.id ?? (digest ? digest.slice(0, ID_LENGTH) : randomName(ID_LENGTH));
-  const headers: HeadersInit = digest ? { "idempotency-key": digest } : {};
-  return toObject(env, id, `${SANDBOX_ORIGIN}/`, { method: "POST", headers, body: JSON.stringify(input) });
+api.all("/v1/sandboxes/:id/*", ({ env, req }) => {
+  const url = new URL(req.url);
+  // A browser can set no header on a WebSocket, a link or an EventSource.
+  const caller = callerOf(env, req.raw, url.searchParams.get("token") ?? undefined);
+  if (url.searchParams.has("token")) url.searchParams.delete("token");
+  return toSandbox(env, validate(sandboxId, req.param("id")), rest(url, 3), req.raw as RequestInit, caller);
 });
 
-api.all("/v1/sandboxes/:id/*", (context) => {
+api.use("/v1/*", ({ env, req }, next) => {
+  if (callerOf(env, req.raw).token)
+    throw new SandloftError("FORBIDDEN", "This needs the API key, not a sandbox's token.");
+  return next();
+});
+
+api.post("/v1/sandboxes", async (context) => {
   const { env, req } = context;
-  const id = validate(sandboxId, req.param("id"));
-  const path = rest(req.raw, 3);
-  // At the object, this is the route that creates.
-  if (req.method === "POST" && /^\/($|\?)/.test(path)) return context.notFound();
-  return toObject(env, id, SANDBOX_ORIGIN + path, req.raw);
+  const { id, from, ...settings } = parseInput(createOperation, req.url, {}, await readJsonBody(req.raw));
+  return context.json(await createSandbox(env, id, { settings, from }, req.header("idempotency-key")), 201);
 });
+
+api.all("/v1/:fleet{sandboxes|usage|pool}", ({ env, req }) =>
+  reaching(() => requireRegistry(env).fetch(`http://registry${rest(new URL(req.url), 1)}`, req.raw as RequestInit)),
+);
 
 api.all("/v1/:shelf{templates|volumes}/*", ({ env, req }) =>
-  toObject(env, CATALOG, SHELVES_ORIGIN + rest(req.raw, 1), req.raw),
+  reaching(() => stubOf(env.Sandbox, CATALOG).fetch(SHELVES_ORIGIN + rest(new URL(req.url), 1), req.raw)),
 );

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { createOperation } from "../protocol/control.ts";
 import { STATUS_OF } from "../protocol/errors.ts";
+import { fleetOperations } from "../protocol/fleet.ts";
 import { type Operation, takesJson } from "../protocol/operation.ts";
 import { operations } from "../protocol/operations.ts";
 import { shelfOperations } from "../protocol/shelves.ts";
@@ -71,7 +72,7 @@ export function openApiDocument(): object {
   const mounts: [string, Record<string, Operation>][] = [
     ["/v1/sandboxes", { create: createOperation }],
     ["/v1/sandboxes/:sandbox", operations],
-    ["/v1", shelfOperations],
+    ["/v1", { ...fleetOperations, ...shelfOperations }],
   ];
   for (const [base, table] of mounts) {
     for (const [operationId, operation] of Object.entries(table)) {

@@ -32,7 +32,9 @@ interface StartConfig {
   enableInternet?: boolean;
 }
 
-interface HostRecord {
+export interface HostRecord {
+  /** The host lists and handlers that were set at run time. */
+  outbound?: Pick<Routing, "allowedHosts" | "deniedHosts" | "outboundHandlerOverride" | "outboundByHostOverrides">;
   containerTimeouts?: ContainerTimeouts;
 }
 
@@ -50,6 +52,7 @@ export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
   readonly [inside]: Inside;
   readonly #schedules: Schedules;
   #expected: StoredOptions = {};
+  #expectedOfOld = false;
   #nextStart: StartConfig = {};
   #defaults: { from: [unknown, unknown]; settings: SettingsPatch } | undefined;
 
@@ -79,7 +82,9 @@ export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
         translate,
       ),
       expect: (options) => {
-        this.#expected = this.#exists ? {} : { ...this.#expected, ...options };
+        // The latest are kept even for a sandbox that exists, in case this very call destroys it and goes on.
+        this.#expected = this.#exists || this.#expectedOfOld ? options : { ...this.#expected, ...options };
+        this.#expectedOfOld = this.#exists;
         return this.#exists;
       },
       ensure: async () => void (await translating(() => this[core].configuration.create(this.#creation()))),

@@ -53,6 +53,7 @@ export function proxyTerminal(
 /** One handle's calls of the object. */
 class Connection {
   #stub: Stub | undefined;
+  #appliedTo: string | undefined;
 
   constructor(
     private readonly namespace: SandboxNamespace,
@@ -61,7 +62,7 @@ class Connection {
   ) {}
 
   get stub(): Stub {
-    this.#stub ??= stubOf(this.namespace, this.id) as unknown as Stub;
+    this.#stub ??= stubOf(this.namespace, this.id, this.options.locationHint) as unknown as Stub;
     return this.#stub;
   }
 
@@ -82,8 +83,10 @@ class Connection {
         method,
         args,
         options,
+        appliedTo: this.#appliedTo,
         signal: signal && { at, id, aborted: signal.aborted },
       });
+      if ("value" in reply) this.#appliedTo = reply.appliedTo;
       value = await openReply(reply, sandbox);
       return value;
     } catch (error) {
@@ -164,8 +167,7 @@ export function getSandbox<S extends Rpc.DurableObjectBranded = Sandbox>(
   let configuring: Promise<unknown> | undefined;
 
   async function call(method: string, ...args: unknown[]): Promise<never> {
-    // An option that the sandbox refuses fails the handle's calls, but must not stand in the way of its destruction.
-    if (method !== "destroy") await configuring;
+    await configuring;
     return (await connection.invoke(sandbox, method, args)) as never;
   }
 
@@ -183,8 +185,8 @@ export function getSandbox<S extends Rpc.DurableObjectBranded = Sandbox>(
   });
   const local = localMethods(sandbox, connection, call);
   if (Object.keys(connection.options).length > 0) {
-    configuring = connection.invoke(sandbox, "sandloftOptions", [connection.options]);
-    configuring.catch(() => {});
+    // Any call would bring them, but there may be none. If this one fails, the next says why.
+    configuring = connection.invoke(sandbox, "getState", []).catch(() => {});
   }
   return sandbox as unknown as S;
 }

@@ -1,14 +1,15 @@
 import { Container, type OutboundHandler } from "@cloudflare/containers";
 import type { HandlerChoice, Routing } from "../egress/proxy.ts";
+import { LIMITS } from "../protocol/limits.ts";
 import type { EgressEntry } from "../protocol/network.ts";
 import { core } from "../sandbox/object.ts";
-import { inside, routing } from "./container.ts";
+import { type HostRecord, inside, routing } from "./container.ts";
 import { InterpreterBase } from "./interpreter.ts";
 import { invalid, translating } from "./translate.ts";
 
 // biome-ignore lint/suspicious/noExplicitAny: a handler may declare any Env and any params.
 type Handler = OutboundHandler<any, any>;
-type Overrides = Pick<Routing, "allowedHosts" | "deniedHosts" | "outboundHandlerOverride" | "outboundByHostOverrides">;
+type Overrides = NonNullable<HostRecord["outbound"]>;
 
 const STATICS = ["outbound", "outboundByHost", "outboundHandlers"] as const;
 
@@ -114,7 +115,7 @@ export class OutboundBase<Env = unknown> extends InterpreterBase<Env> {
   }
 
   get #overrides(): Overrides {
-    return this[core].parts.records.collection<Overrides>("outbound").get("overrides") ?? {};
+    return (this[core].parts.records.live?.host as HostRecord | undefined)?.outbound ?? {};
   }
 
   #without(list: "allowedHosts" | "deniedHosts", host: string): string[] {
@@ -133,7 +134,10 @@ export class OutboundBase<Env = unknown> extends InterpreterBase<Env> {
     const { parts, lifecycle } = this[core];
     await translating(() => parts.egress.requireProxy());
     await this[inside].ensure();
-    parts.records.collection<Overrides>("outbound").set("overrides", { ...this.#overrides, ...changes });
+    const outbound = { ...this.#overrides, ...changes };
+    if (JSON.stringify(outbound).length > LIMITS.envBytes)
+      throw invalid(`The outbound rules may total ${LIMITS.envBytes} bytes.`);
+    parts.records.update({ host: { ...Object(parts.records.current.host), outbound } });
     if (parts.records.current.state !== "asleep") parts.records.update({ reconfigure: true });
     await translating(() => lifecycle.applySettings());
   }

@@ -14,11 +14,13 @@ export interface Invocation {
   args: unknown[];
   /** The handle's options, in case this call creates the sandbox. */
   options: StoredOptions;
+  /** The life of the sandbox that has been given those options already. */
+  appliedTo?: string;
   /** The argument whose `signal` the caller took out, and the ID by which it will abort. */
   signal?: { at: number; id: string; aborted: boolean };
 }
 
-export type Reply = { value: unknown } | { error: unknown };
+export type Reply = { value: unknown; appliedTo?: string } | { error: unknown };
 
 /** A string this long, at two bytes a character and beside a few like it, still fits a message. */
 export const LARGE = 2 * MiB;
@@ -85,7 +87,7 @@ function unpack(
 export class Invoker {
   readonly #aborts = new Map<string, AbortController>();
 
-  async invoke(sandbox: Sandbox, { method, args, signal }: Invocation): Promise<Reply> {
+  async invoke(sandbox: Sandbox, { method, args, signal }: Invocation, first?: () => Promise<void>): Promise<Reply> {
     const release = (): void => void this.#aborts.delete(signal?.id ?? "");
     if (signal) {
       const controller = new AbortController();
@@ -94,6 +96,7 @@ export class Invoker {
       args[signal.at] = { ...(args[signal.at] as object), signal: controller.signal };
     }
     try {
+      await first?.();
       // As with RPC itself, only the class's members can be reached, not an instance's own fields.
       const member = Object.hasOwn(sandbox, method) ? undefined : Reflect.get(sandbox, method);
       if (typeof member !== "function")

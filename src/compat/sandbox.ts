@@ -274,18 +274,20 @@ export class Sandbox<Env = unknown> extends UnsupportedBase<Env> {
   }
 
   /** How `getSandbox` calls every method. */
-  sandloftInvoke(invocation: Invocation): Promise<Reply> {
-    this[inside].expect(invocation.options);
-    return this.#invoker.invoke(this, invocation);
+  async sandloftInvoke(invocation: Invocation): Promise<Reply> {
+    const { options, appliedTo, method } = invocation;
+    const { parts, lifecycle } = this[core];
+    // An option that the sandbox refuses fails the handle's calls, but must not stand in the way of its destruction.
+    const hasOptions = Object.keys(options).length > 0 && method !== "destroy";
+    // Another handle's creation, with other options, may be under way.
+    if (hasOptions && !parts.records.live) await lifecycle.exclusively(async () => {});
+    const due = this[inside].expect(options) && hasOptions && parts.records.live?.incarnation !== appliedTo;
+    const reply = await this.#invoker.invoke(this, invocation, due ? () => this.#apply(options) : undefined);
+    return "error" in reply ? reply : { ...reply, appliedTo: parts.records.live?.incarnation };
   }
 
   sandloftAbort(id: string): void {
     this.#invoker.abort(id);
-  }
-
-  /** The options of `getSandbox`, which alone create nothing. */
-  async sandloftOptions(options: StoredOptions): Promise<void> {
-    if (this[inside].expect(options)) await this.#apply(options);
   }
 
   async #apply({ from: _, containerTimeouts, ...settings }: StoredOptions): Promise<void> {
@@ -293,8 +295,10 @@ export class Sandbox<Env = unknown> extends UnsupportedBase<Env> {
     const before = Object(records.live?.host).containerTimeouts;
     const merged = { ...before, ...containerTimeouts };
     if (containerTimeouts && JSON.stringify(merged) !== JSON.stringify(before))
-      records.update({ host: { containerTimeouts: merged } });
-    await translating(() => this[core].configuration.update(settings));
+      records.update({ host: { ...Object(records.live?.host), containerTimeouts: merged } });
+    // What `setEnvVars` added stays.
+    const env = settings.env && { ...records.settings.env, ...settings.env };
+    await translating(() => this[core].configuration.update({ ...settings, env }));
   }
 
   get #defaultSession(): string {

@@ -8,6 +8,7 @@ const CLASSES: Partial<Record<ErrorCode, [ErrorClass, code?: string, status?: nu
   VALIDATION_FAILED: [errors.ValidationFailedError],
   BODY_TOO_LARGE: [errors.ValidationFailedError],
   CONTAINER_UNAVAILABLE: [errors.ContainerUnavailableError],
+  TOO_MANY_RUNNING: [errors.ContainerUnavailableError],
   CONTAINER_LOST: [errors.OperationInterruptedError, "OPERATION_INTERRUPTED", 409],
   OPERATION_INTERRUPTED: [errors.OperationInterruptedError],
   SESSION_ALREADY_EXISTS: [errors.SessionAlreadyExistsError],

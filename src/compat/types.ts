@@ -60,6 +60,7 @@ export interface ExecResult extends Effects {
   sessionId?: string;
   /** Added. */
   truncated?: boolean;
+  cpuMs?: number;
   /** Added: the exact bytes, where they are not UTF-8. */
   stdoutBase64?: string;
   stderrBase64?: string;

@@ -2,6 +2,8 @@ import type { SandboxEvent, SandboxInfo, SaveResult } from "../protocol/control.
 import type { Checkpoint, Diff, Verification } from "../protocol/history.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import type { TemplateInfo } from "../protocol/shelves.ts";
+import type { Scope } from "../protocol/tokens.ts";
+import type { Metrics, SandboxUsage } from "../protocol/usage.ts";
 import { core } from "../sandbox/object.ts";
 import { Lock } from "../sandbox/waiting.ts";
 import * as backups from "./backups.ts";
@@ -9,7 +11,7 @@ import { ContainerBase, inside } from "./container.ts";
 import { shelvesOf } from "./shelves.ts";
 import type { BackupOptions, DirectoryBackup, RestoreBackupResult } from "./types.ts";
 
-/** The methods that keep files: saves, checkpoints, copies and backups. */
+/** What Sandloft adds about a sandbox as a whole: its state, costs, tokens, checkpoints and copies. And backups. */
 export class WorkspaceBase<Env = unknown> extends ContainerBase<Env> {
   readonly #backups = new Lock();
 
@@ -20,6 +22,25 @@ export class WorkspaceBase<Env = unknown> extends ContainerBase<Env> {
 
   async listEvents(): Promise<SandboxEvent[]> {
     return this[core].parts.records.live ? this[core].parts.events.list() : [];
+  }
+
+  getUsage(): Promise<SandboxUsage> {
+    return this[inside].api.call("usage", {});
+  }
+
+  getMetrics(): Promise<Metrics> {
+    return this[inside].api.call("metrics", {});
+  }
+
+  /** A token for the HTTP API, good for this sandbox alone. */
+  createToken(
+    options: { scopes?: Scope[]; expiresIn?: string | number } = {},
+  ): Promise<{ token: string; expiresAt: string }> {
+    return this[inside].api.call("createToken", options);
+  }
+
+  revokeTokens(): Promise<void> {
+    return this[inside].api.call("revokeTokens", {});
   }
 
   /** Resolves once the persisted directories are durable. */

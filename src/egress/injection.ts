@@ -1,4 +1,5 @@
 import { concat } from "../protocol/bytes.ts";
+import { LIMITS } from "../protocol/limits.ts";
 import { hostOf, isAmong } from "./rules.ts";
 import { placeholderOf, type StoredSecret, unseal } from "./secrets.ts";
 
@@ -16,13 +17,16 @@ function inBasic(header: string, change: (text: string) => string): string {
 export function inject(headers: Headers, url: URL, secrets: Record<string, StoredSecret>, env: unknown): Swaps {
   const swaps: Swaps = new Map();
   for (const [name, secret] of Object.entries(secrets)) {
-    if (url.protocol !== "https:" || !isAmong(hostOf(url), secret.hosts)) continue;
+    if (!isAmong(hostOf(url), secret.hosts)) continue;
     const placeholder = placeholderOf(name);
+    const value = unseal(secret, env);
+    // Even if this request has none: the server may give back what an earlier one brought.
+    if (value !== undefined && value.length >= LIMITS.shortestSecret) swaps.set(value, placeholder);
+    if (url.protocol !== "https:") continue;
+    if (secret.always && secret.header) headers.set(secret.header, placeholder);
     const fill = (text: string): string =>
       text.replaceAll(placeholder, () => {
-        const value = unseal(secret, env);
         if (value === undefined) throw new Error(`SANDLOFT_SECRETS_KEY does not open the secret ${name}. Set it again`);
-        swaps.set(value, placeholder);
         return value;
       });
     for (const [header, text] of [...headers]) {
@@ -35,10 +39,8 @@ export function inject(headers: Headers, url: URL, secrets: Record<string, Store
   return swaps;
 }
 
-export function scrubHeaders(from: Headers, swaps: Swaps): Headers {
-  const scrub = (text: string): string =>
-    [...swaps].reduce((all, [real, own]) => all.replaceAll(real, () => own), text);
-  return new Headers(Array.from(from, ([name, text]) => [name, scrub(text)]));
+export function scrubText(text: string, swaps: Swaps): string {
+  return [...swaps].reduce((all, [real, own]) => all.replaceAll(real, () => own), text);
 }
 
 async function* replaced(source: AsyncIterable<Uint8Array>, real: Buffer, own: Buffer): AsyncGenerator<Uint8Array> {

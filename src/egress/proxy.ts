@@ -4,7 +4,7 @@ import { piecesOf } from "../platform/streams.ts";
 import { streamOf } from "../protocol/bytes.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { EgressEntry, Policy } from "../protocol/network.ts";
-import { inject, type Swaps, scrubBody, scrubHeaders } from "./injection.ts";
+import { inject, type Swaps, scrubBody, scrubText } from "./injection.ts";
 import { hostOf, refusalOf } from "./rules.ts";
 
 export const EGRESS_ORIGIN = "http://egress.sandloft.invalid";
@@ -55,9 +55,14 @@ function lengthOf({ headers, body }: Response): number | null {
 
 /** Reports a response as it begins and, if its size was not known then, again as it ends. */
 function passOn(response: Response, swaps: Swaps, encoded: boolean, report: Report): Response {
-  const { status, statusText, body, webSocket } = response;
-  const headers = scrubHeaders(response.headers, swaps);
+  const { status, body, webSocket } = response;
+  const statusText = scrubText(response.statusText, swaps);
+  const headers = new Headers(Array.from(response.headers, ([name, text]) => [name, scrubText(text, swaps)]));
   const rewritten = swaps.size > 0 && body !== null;
+  if (rewritten && !/^(identity|gzip|br)$/.test(headers.get("content-encoding") ?? "identity")) {
+    void body.cancel();
+    throw new Error("its reply is compressed in a way that cannot be checked for the secret");
+  }
   const length = rewritten ? null : lengthOf(response);
   void report("allowed", status, length);
   if (webSocket || !body) return new Response(null, { status, statusText, headers, webSocket });
@@ -116,9 +121,8 @@ export class ContainerProxy extends HandlerRouter {
       const response = await (routing.inObject
         ? owner.fetch(`${EGRESS_ORIGIN}/${encodeURIComponent(request.url)}`, outgoing)
         : routeToHandler(outgoing, this.env, objectId, routing));
-      if (response.status !== DISALLOWED) return passOn(response, swaps, encoded, report);
-      await report("blocked", DISALLOWED, 0);
-      return response;
+      const refused = response.status === DISALLOWED;
+      return passOn(response, swaps, encoded, (verdict, ...rest) => report(refused ? "blocked" : verdict, ...rest));
     } catch (error) {
       // A user's handler may say anything as it fails, and the sandbox is not to hear it.
       if (routing) console.error(error);

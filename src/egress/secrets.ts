@@ -57,16 +57,21 @@ export function sealSecrets(network: Network, before: Network, env: unknown): Ne
   const firstKeyOnly = { SANDLOFT_SECRETS_KEY: String(Object(env).SANDLOFT_SECRETS_KEY).split(",")[0] };
   return mapSecrets(network, ({ value: given, ...rest }, name) => {
     const old = Object.hasOwn(secretsOf(before), name) ? secretsOf(before)[name] : undefined;
-    const value = given ?? (old && unseal(old, env));
-    if (value === undefined)
-      throw new SandloftError("VALIDATION_FAILED", `network.secrets.${name}.value: is required.`);
+    // Otherwise whoever may change settings could have the value sent to a host of their own.
+    const noWider =
+      old && rest.hosts.every((host) => old.hosts.includes(host)) && (!old.header || old.header === rest.header);
+    const value = given ?? (noWider ? unseal(old, env) : undefined);
+    if (value === undefined) {
+      const why = old && !noWider ? ", to give the secret to more hosts or headers" : "";
+      throw new SandloftError("VALIDATION_FAILED", `network.secrets.${name}.value: is required${why}.`);
+    }
     if (!key) return { ...rest, value };
     return { ...rest, sealed: old?.sealed && unseal(old, firstKeyOnly) === value ? old.sealed : seal(value, key) };
   });
 }
 
 export function withoutValues(network: Network): Network {
-  return mapSecrets(network, ({ hosts, header }) => ({ hosts, header }));
+  return mapSecrets(network, ({ hosts, header, always }) => ({ hosts, header, always }));
 }
 
 /** It follows from the name alone, so one that a program wrote to a file still works after a wake or in a fork. */

@@ -4,7 +4,7 @@ import { SandloftError } from "../protocol/errors.ts";
 export interface SandboxNamespace {
   idFromName(name: string): DurableObjectId;
   idFromString(id: string): DurableObjectId;
-  get(id: DurableObjectId): unknown;
+  get(id: DurableObjectId, options?: { locationHint?: DurableObjectLocationHint }): unknown;
 }
 
 /** Whichever binding accepts an object's ID, so that users may call theirs anything. */

@@ -43,6 +43,7 @@ export type ExecInput = z.infer<typeof execInput>;
 const outcome = z.object({
   exitCode: z.int().describe("128 + n after signal n; 124 after a timeout."),
   durationMs: z.number(),
+  cpuMs: z.number().optional().describe("Of the command and the children that it waited for. In a session, to 10 ms."),
   timedOut: z.boolean(),
   timeoutMs: z.int().optional().describe("The timeout that ran out."),
   cancelled: z.boolean().optional(),

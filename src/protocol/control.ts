@@ -13,6 +13,14 @@ export const systemInfo = z
   .nullable()
   .describe("The platform snapshot that starts begin from.");
 
+const place = z.string().max(64).nullable();
+export const location = z.object({
+  site: place.describe("As the platform names it. Null under `wrangler dev`."),
+  region: place,
+  country: place,
+  roundTripMs: z.number().describe("Between the object and the container, measured at the start."),
+});
+
 export const info = z.object({
   id: z.string(),
   state,
@@ -26,6 +34,7 @@ export const info = z.object({
   unsavedSince: timestamp.optional().describe("Present while saves fail."),
   saveError: z.string().optional(),
   system: systemInfo,
+  location: location.nullable().describe("Of the latest container."),
   ...settings.shape,
 });
 export type SandboxInfo = z.infer<typeof info>;
@@ -52,6 +61,8 @@ const sandboxEvent = z.object({
     "save-failed",
     "slept",
     "lost",
+    "over-budget",
+    "destroyed",
     "restored",
     "snapshot-failed",
     "snapshot-missing",

@@ -2,17 +2,21 @@
 export const STATUS_OF = {
   VALIDATION_FAILED: 400,
   UNAUTHORIZED: 401,
+  FORBIDDEN: 403,
   ROUTE_NOT_FOUND: 404,
   BODY_TOO_LARGE: 413,
   UPGRADE_REQUIRED: 426,
   LIMIT_EXCEEDED: 429,
   INTERNAL_ERROR: 500,
+  MISCONFIGURED: 500,
   NOT_SUPPORTED: 501,
   API_KEY_NOT_CONFIGURED: 503,
 
   SANDBOX_NOT_FOUND: 404,
   SANDBOX_EXISTS: 409,
   SANDBOX_ASLEEP: 409,
+  TOO_MANY_RUNNING: 429,
+  BUDGET_EXCEEDED: 402,
   OPERATION_INTERRUPTED: 409,
   CONTAINER_UNAVAILABLE: 503,
   CONTAINER_LOST: 502,
@@ -122,5 +126,7 @@ export function errorBody(error: unknown): ErrorBody {
 
 export function errorResponse(error: unknown): Response {
   const body = errorBody(error);
-  return Response.json({ error: body }, { status: STATUS_OF[body.code] });
+  const wait = body.context?.retryAfterSeconds;
+  const headers = typeof wait === "number" ? { "retry-after": String(wait) } : undefined;
+  return Response.json({ error: body }, { status: STATUS_OF[body.code], headers });
 }

@@ -34,7 +34,14 @@ export const LIMITS = {
   /** In each of `allow` and `deny`. */
   networkRules: 128,
   secrets: 32,
+  /** Shorter text could not be taken out of replies without garbling them. */
+  shortestSecret: 8,
   egressEntries: 1000,
+  metricSamples: 720,
+  /** How often a running sandbox reports to the Registry. */
+  reportEveryMs: 5 * 60_000,
+  /** The length of an ID that Sandloft chooses: 100 bits. */
+  generatedId: 20,
   events: 200,
   checkpoints: 10_000,
   /** Those that `exec` and a restore take by themselves. The oldest gives way. */

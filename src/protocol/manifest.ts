@@ -165,10 +165,9 @@ export class ManifestReader {
 
   /** The entries that this chunk completes. The last one waits, since the next chunk may extend it. */
   *read(content: Uint8Array): Generator<Entry> {
-    this.#bytes += content.length;
-    if (this.#bytes > LIMITS.manifestBytes) throw damaged(`its manifest is over ${LIMITS.manifestBytes} bytes`);
+    this.#add(0, content.length);
     for (const parsed of linesOf(content)) {
-      if (++this.#count > LIMITS.versionEntries) throw damaged(`it has over ${LIMITS.versionEntries} entries`);
+      this.#add(1, 0);
       if ("more" in parsed) {
         this.#extend(parsed.more);
         continue;
@@ -177,6 +176,33 @@ export class ManifestReader {
       if (this.#last) yield this.#last;
       this.#last = parsed;
     }
+  }
+
+  /** All that decides whether the next chunk is valid. Nothing while that is large. */
+  get position(): string | undefined {
+    const last = this.#last;
+    if (last?.type === "file" && last.extents.length > 16) return undefined;
+    const position = JSON.stringify([last, this.#openDirectories]);
+    return position.length <= 4096 ? position : undefined;
+  }
+
+  get count(): number {
+    return this.#count;
+  }
+
+  /** Passes over a chunk that was read before from this same position, and led to `position`. */
+  skip(position: string, count: number, bytes: number): void {
+    const [last, open] = JSON.parse(position);
+    this.#last = last;
+    this.#openDirectories.splice(0, Number.POSITIVE_INFINITY, ...open);
+    this.#add(count, bytes);
+  }
+
+  #add(count: number, bytes: number): void {
+    this.#count += count;
+    this.#bytes += bytes;
+    if (this.#bytes > LIMITS.manifestBytes) throw damaged(`its manifest is over ${LIMITS.manifestBytes} bytes`);
+    if (this.#count > LIMITS.versionEntries) throw damaged(`it has over ${LIMITS.versionEntries} entries`);
   }
 
   *end(): Generator<Entry> {

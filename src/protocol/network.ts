@@ -62,22 +62,32 @@ function textOr<T extends z.ZodType, O extends z.ZodType>(text: T, other: O): z.
 
 const rules = z.array(textOr(hostOrPreset, detailedRule)).max(LIMITS.networkRules);
 
-const secret = z.strictObject({
-  value: z
-    .string()
-    .regex(/^[!-~][ -~]{6,8190}[!-~]$/, "must be 8 to 8192 printable ASCII characters, with no space at either end")
-    .optional()
-    .describe("Write-only. Leave it out to keep the one that is stored."),
-  hosts: z
-    .array(hostOrPreset.refine((text) => text !== "*", "must name the hosts that may get the secret"))
-    .min(1)
-    .max(16),
-  header: z
-    .string()
-    .regex(/^[\w-]{1,64}$/, "must be a header's name")
-    .optional()
-    .describe("The one header to fill it into. Unless set: any."),
-});
+const secret = z
+  .strictObject({
+    value: z
+      .string()
+      .regex(
+        /^[!-~]([ -~]{0,8190}[!-~])?$/,
+        "must be at most 8192 printable ASCII characters, with no space at either end",
+      )
+      .optional()
+      .describe("Write-only. Leave it out to keep the one that is stored."),
+    hosts: z
+      .array(hostOrPreset.refine((text) => text !== "*", "must name the hosts that may get the secret"))
+      .min(1)
+      .max(16),
+    header: z
+      .string()
+      .regex(/^[\w-]{1,64}$/, "must be a header's name")
+      .optional()
+      .describe("The one header to fill it into. Unless set: any."),
+    always: z.boolean().optional().describe("Set `header` on every request, with no placeholder needed."),
+  })
+  .refine(({ always, header }) => !always || header, '"always" needs a "header"')
+  .refine(
+    ({ always, value }) => always || value === undefined || value.length >= LIMITS.shortestSecret,
+    `value: must have at least ${LIMITS.shortestSecret} characters`,
+  );
 export type Secret = z.infer<typeof secret>;
 
 const policy = z.strictObject({

@@ -6,6 +6,8 @@ import { historyOperations } from "./history.ts";
 import { networkOperations } from "./network.ts";
 import { serviceOperations, tunnelOperations } from "./services.ts";
 import { terminalOperations } from "./terminal.ts";
+import { tokenOperations } from "./tokens.ts";
+import { usageOperations } from "./usage.ts";
 
 /** What the agent answers, and the object only forwards. */
 export const agentOperations = {
@@ -23,6 +25,8 @@ export const operations = {
   ...codeOperations,
   ...networkOperations,
   ...serviceOperations,
+  ...usageOperations,
+  ...tokenOperations,
   ...agentOperations,
 };
 export type Operations = typeof operations;

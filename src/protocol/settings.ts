@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { duration } from "./duration.ts";
 import { env, path, storageName, systemText } from "./fields.ts";
+import type { Fit } from "./fleet.ts";
 import { LIMITS, MiB } from "./limits.ts";
 import { network } from "./network.ts";
 import { isCanonical, isWithin } from "./paths.ts";
@@ -57,9 +58,14 @@ export const settings = z.strictObject({
     .max(LIMITS.volumes)
     .refine((all) => areApart(all.map(({ path }) => path)), "must not share a path, or lie one inside another")
     .refine((all) => new Set(all.map(({ name }) => name)).size === all.length, "must not name a volume twice"),
+  budgetUsd: z.number().positive().nullable().describe("At this cost the sandbox is saved and stopped."),
+  locationHint: z
+    .enum(["wnam", "enam", "sam", "weur", "eeur", "apac", "apac-ne", "apac-se", "oc", "afr", "me"])
+    .nullable()
+    .describe("Where to put the sandbox's object. Best effort, and only when an ID is first used."),
   env,
   labels: z
-    .record(z.string().min(1).max(63), z.string().max(256))
+    .record(z.string().min(1).max(128), z.string().max(1024))
     .refine((labels) => Object.keys(labels).length <= LIMITS.labels, `must be at most ${LIMITS.labels} labels`),
 });
 
@@ -83,6 +89,13 @@ export const DEFAULT_SETTINGS: Settings = {
   keepSystem: false,
   storageQuota: LIMITS.storedBytes,
   volumes: [],
+  budgetUsd: null,
+  locationHint: null,
   env: {},
   labels: {},
 };
+
+/** The settings that are fixed when a container starts, which are those that a warm one has to match. */
+export function fitOf({ image = null, size = DEFAULT_SETTINGS.size, network = "open" }: SettingsPatch): Fit {
+  return { image: image === "default" ? null : image, size, sealed: network !== "open" };
+}

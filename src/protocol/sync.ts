@@ -1,5 +1,6 @@
 // What only the object may ask of the agent. None of it is routed from outside.
 import * as z from "zod";
+import { location } from "./control.ts";
 import type { Env } from "./fields.ts";
 import { LIMITS } from "./limits.ts";
 import type { Version } from "./manifest.ts";
@@ -25,6 +26,8 @@ export const SYNC_PATH = {
   listening: "/sync/listening",
   /** Answers with a `ServiceState` for each name. */
   services: "/sync/services",
+  /** Answers with `Sample`s. */
+  metrics: "/sync/metrics",
 } as const;
 
 export interface PortTarget {
@@ -38,8 +41,10 @@ export interface PortTarget {
 export const agentStatus = z.object({
   opened: z.boolean(),
   placementId: z.string().max(256).nullable(),
-  /** How long ago a tunnel carried data. */
-  tunnelIdleMs: z.int().min(0).nullable(),
+  place: location.omit({ roundTripMs: true }),
+  cpuSeconds: z.number().min(0),
+  /** How long ago a WebSocket carried data. */
+  socketIdleMs: z.int().min(0).nullable(),
 });
 export type AgentStatus = z.infer<typeof agentStatus>;
 
@@ -66,6 +71,8 @@ export interface Selection {
 
 export interface RestoreRequest extends Pick<Selection, "mount" | "skip"> {
   version: Version;
+  /** What the present settings keep. The rest is in no undo checkpoint, so it is not removed. */
+  keeping?: Pick<Selection, "roots" | "exclude">;
   /** The disk is newer than the version, so learn the version and leave the files alone. */
   keepDisk?: boolean;
 }

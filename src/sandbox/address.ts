@@ -5,6 +5,8 @@ import { parsePreviewHost } from "../protocol/preview-host.ts";
 export const SANDBOX_ORIGIN = "http://sandbox.sandloft.invalid";
 export const SHELVES_ORIGIN = "http://shelves.sandloft.invalid";
 export const PREVIEW_ORIGIN = "http://preview.sandloft.invalid";
+/** A `Caller`, as JSON. The Worker always sets it, so no client can. */
+export const CALLER = "x-sandloft-caller-token";
 export const ORIGINAL_URL = "x-original-url";
 
 /** No sandbox ID begins with a hyphen, so these names are free. */
@@ -15,8 +17,12 @@ export function shelfName(kind: "template" | "volume", name: string): string {
 
 export type { SandboxNamespace };
 
-export function stubOf(namespace: SandboxNamespace, name: string): DurableObjectStub {
-  return namespace.get(namespace.idFromName(name)) as DurableObjectStub;
+export function stubOf(
+  namespace: SandboxNamespace,
+  name: string,
+  locationHint?: DurableObjectLocationHint | null,
+): DurableObjectStub {
+  return namespace.get(namespace.idFromName(name), locationHint ? { locationHint } : undefined) as DurableObjectStub;
 }
 
 /** Serves a request whose host is a preview's. Gives null for any other. */

@@ -18,7 +18,14 @@ async function startFrom(
   const options = host.startOptions();
   const env = { ...options.env, SANDBOX_ID: records.id, [TOKEN_HASH_VARIABLE]: hashOf(encodeText(token)) };
   const { sealed } = parts.egress;
-  records.update({ token, sealed, tunnelAt: undefined, boot: records.current.boot + 1 });
+  records.update({
+    token,
+    sealed,
+    internet: options.enableInternet,
+    enforced: undefined,
+    socketAt: undefined,
+    boot: records.current.boot + 1,
+  });
   const boot = {
     ...records.settings,
     ...options,
@@ -27,13 +34,21 @@ async function startFrom(
     snapshot: snapshot?.id,
   };
   const { answer, ended } = await machine.start(boot, (inner) => agent.status(inner), signal);
-  records.update({ placementId: answer.placementId });
+  // The first answer also waited for a connection, and perhaps for the container.
+  const askedAt = Date.now();
+  await parts.disk.tell(SYNC_PATH.status, {}, signal);
+  records.update({ placementId: answer.placementId, location: { ...answer.place, roundTripMs: Date.now() - askedAt } });
   return { ended };
 }
 
 /** Brings the container in line with the settings. The first time, that also lets calls in. */
 export async function configure({ records, disk, egress }: Parts, first: boolean, signal: AbortSignal): Promise<void> {
-  const { env, persist, volumes } = records.settings;
+  const { persist, volumes } = records.settings;
+  const { e2b, id } = records.current;
+  const env = {
+    ...(e2b && { E2B_SANDBOX: "true", E2B_SANDBOX_ID: id, E2B_TEMPLATE_ID: e2b.templateID }),
+    ...records.settings.env,
+  };
   const roots = [...persist, ...volumes.map(({ path }) => path)];
   const request: OpenRequest = {
     first,
@@ -48,30 +63,35 @@ export async function configure({ records, disk, egress }: Parts, first: boolean
 /** Starts from the best snapshot that still works, or else from the image, and restores the files. */
 export async function boot(parts: Parts, signal: AbortSignal): Promise<{ ended: Promise<Ending> }> {
   const { records, machine, disk, events } = parts;
-  for (const kind of ["rescue", "system"] as const) {
+  const unusable: [kind: "rescue" | "system", cause: string][] = [];
+  let used: "rescue" | "system" | undefined;
+  let started: { ended: Promise<Ending> } | undefined;
+  // A rescue is the only copy of its files, so it gets a second try.
+  for (const kind of ["rescue", "rescue", "system"] as const) {
     const snapshot = records.current[kind];
-    if (!snapshot) continue;
-    let started: { ended: Promise<Ending> };
+    if (!snapshot || started) continue;
     try {
       if (kind === "system" && snapshot.image !== records.settings.image) throw new Error('"image" has changed since.');
       started = await startFrom(parts, snapshot, signal);
+      used = kind;
+      records.update({ [kind]: { ...snapshot, expiresAt: Date.now() + SNAPSHOT_LIFE_MS } });
     } catch (error) {
       // A busy platform says nothing about the snapshot.
       if (signal.aborted || (error instanceof SandloftError && error.code === "CONTAINER_UNAVAILABLE")) throw error;
       await machine.stop();
-      const loss =
-        kind === "rescue" ? "the changes that could not be saved are" : 'what was installed outside "persist" is';
-      events.add("snapshot-missing", `The snapshot could not be used, so ${loss} gone: ${messageOf(error)}`);
-      records.update({ [kind]: undefined });
-      continue;
+      unusable.push([kind, messageOf(error)]);
     }
-    records.update({ [kind]: { ...snapshot, expiresAt: Date.now() + SNAPSHOT_LIFE_MS } });
-    await disk.load(kind === "rescue", signal);
-    await configure(parts, true, signal);
-    return started;
   }
-  const started = await startFrom(parts, undefined, signal);
-  await disk.load(false, signal);
+  started ??= await startFrom(parts, undefined, signal);
+  // Only now that something else has started is it known that the fault was the snapshot's.
+  for (const [kind, cause] of new Map(unusable)) {
+    if (kind === used) continue;
+    const loss =
+      kind === "rescue" ? "the changes that could not be saved are" : 'what was installed outside "persist" is';
+    events.add("snapshot-missing", `The snapshot could not be used, so ${loss} gone: ${cause}`);
+    records.update({ [kind]: undefined });
+  }
+  await disk.load(used === "rescue", signal);
   await configure(parts, true, signal);
   return started;
 }

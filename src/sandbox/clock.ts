@@ -9,8 +9,12 @@ const HEARTBEAT_MS = BACKSTOP_MS / 6;
 /** How soon the alarm takes up a transition that an eviction cut short, or tries again after a failure. */
 const RETRY_MS = 5000;
 
-/** For how long after a tunnel was opened the agent is believed about it. A bill must not run on its word for ever. */
-const TUNNEL_TRUST_MS = 24 * 3_600_000;
+/** For how long after a WebSocket was opened the agent is believed about it. A bill must not run on its word for ever. */
+const SOCKET_TRUST_MS = 24 * 3_600_000;
+
+function idleFor(duration: string | number): string {
+  return `It was idle for ${duration}${typeof duration === "number" ? "s" : ""}.`;
+}
 
 /** Keeps every deadline on the object's one alarm. */
 export class Clock {
@@ -25,8 +29,13 @@ export class Clock {
   ) {}
 
   get deadlines(): Deadlines {
-    const { records, activity } = this.parts;
-    return records.live ? deadlinesOf(records.live, records.settings, activity.lastActiveAt) : {};
+    const { records, activity, meter } = this.parts;
+    const record = records.live;
+    if (!record) return {};
+    // While saves fail, stopping is tried again no sooner than the save is.
+    const checkAt = record.state === "running" ? meter.checkAt : undefined;
+    const budgetAt = checkAt && Math.max(checkAt, (record.unsaved && meter.refusal && record.saveAt) || 0);
+    return { ...deadlinesOf(record, records.settings, activity.lastActiveAt), budgetAt };
   }
 
   /** Only ever brings the alarm forward. One that comes early finds nothing due and sets the next. */
@@ -63,7 +72,11 @@ export class Clock {
     const record = this.parts.records.stored;
     if (!record) return undefined;
     const inTransition =
-      record.doomed || record.rewriting || record.state === "starting" || record.state === "stopping";
+      record.doomed ||
+      record.rewriting ||
+      (record.reconfigure && record.state === "running" && !record.unsaved) ||
+      record.state === "starting" ||
+      record.state === "stopping";
     const checkIn = inTransition ? RETRY_MS : record.state === "running" ? HEARTBEAT_MS : undefined;
     const hostAt = record.doomed ? undefined : this.parts.host.nextAlarm();
     return earliest(...Object.values(this.deadlines), checkIn && Date.now() + checkIn, hostAt);
@@ -75,24 +88,50 @@ export class Clock {
 
   async #doWhatIsDue(): Promise<void> {
     const { records, activity } = this.parts;
-    if (this.#isDue("sleepAt") || this.#isDue("destroyAt")) await this.#countTunnels();
-    if (this.#isDue("destroyAt")) return this.lifecycle.destroy();
+    if (this.#isDue("sleepAt") || this.#isDue("destroyAt")) await this.#countSockets();
+    if (this.#isDue("destroyAt")) return this.#destroy();
     await this.lifecycle.exclusively(async () => {});
-    if (this.#isDue("destroyAt")) return this.lifecycle.destroy();
+    if (this.#isDue("destroyAt")) return this.#destroy();
     activity.flush();
+    this.parts.egress.noticeDeploy();
+    if (!records.live?.unsaved) await this.lifecycle.applySettings();
     if (this.#isDue("collectAt")) records.update({ collectAt: records.store.collect().nextAt });
+    if (this.#isDue("reportAt") || this.#isDue("budgetAt") || this.parts.reporter.overBudget) await this.#account();
     if (this.#isDue("sleepAt")) await this.#sleep();
     if (!this.#isDue("saveAt")) return;
     const { leaving } = await this.lifecycle.exclusively((signal) => this.lifecycle.save(signal));
     if (leaving) await this.lifecycle.sleep("The platform asked the container to stop.");
   }
 
-  /** Data in a tunnel does not pass through the object, so the agent is asked about it. */
-  async #countTunnels(): Promise<void> {
+  #destroy(): Promise<void> {
+    const { expiresAt, destroyAfter } = this.parts.records.settings;
+    const expired = expiresAt !== null && Date.parse(expiresAt) === this.deadlines.destroyAt;
+    return this.lifecycle.destroy(expired ? `It reached "expiresAt", ${expiresAt}.` : idleFor(destroyAfter));
+  }
+
+  /** Reads the meter, tells the Registry, and stops a sandbox that has passed a budget. */
+  async #account(): Promise<void> {
+    const { records, meter, reporter, events } = this.parts;
+    await meter.sample();
+    if (this.#isDue("reportAt")) {
+      // Without a Registry, nothing sets it again.
+      records.update({ reportAt: undefined });
+      await reporter.flush(true);
+    }
+    const reason = meter.refusal?.message ?? (reporter.overBudget && "The deployment has used its monthly budget.");
+    if (!reason || records.live?.state !== "running") return;
+    if (!records.live.unsaved) events.add("over-budget", reason);
+    // From now on a call finds the sandbox not ready, and is told why.
+    records.update({ reconfigure: true });
+    await this.lifecycle.sleep("It passed a budget.");
+  }
+
+  /** Data on a WebSocket does not pass through the object, so the agent is asked about it. */
+  async #countSockets(): Promise<void> {
     const { records, agent, activity } = this.parts;
-    const { tunnelAt = 0, state } = records.current;
-    if (state !== "running" || Date.now() - tunnelAt > TUNNEL_TRUST_MS) return;
-    const idleMs = (await agent.status(AbortSignal.timeout(RETRY_MS)).catch(() => undefined))?.tunnelIdleMs;
+    const { socketAt = 0, state } = records.current;
+    if (state !== "running" || Date.now() - socketAt > SOCKET_TRUST_MS) return;
+    const idleMs = (await agent.status(AbortSignal.timeout(RETRY_MS)).catch(() => undefined))?.socketIdleMs;
     if (typeof idleMs === "number") activity.touch(Date.now() - idleMs);
   }
 
@@ -113,10 +152,6 @@ export class Clock {
     const { records, activity } = this.parts;
     const since = activity.lastActiveAt;
     const stillIdle = (): boolean => !activity.busy && activity.lastActiveAt === since && !records.settings.keepAlive;
-    const { sleepAfter } = records.settings;
-    return this.lifecycle.sleep(
-      `It was idle for ${sleepAfter}${typeof sleepAfter === "number" ? "s" : ""}.`,
-      stillIdle,
-    );
+    return this.lifecycle.sleep(idleFor(records.settings.sleepAfter), stillIdle);
   }
 }

@@ -11,8 +11,9 @@ import type { Lifecycle } from "./lifecycle.ts";
 import type { Parts } from "./parts.ts";
 import type { SandboxRecord } from "./record.ts";
 import { plant, type Seed } from "./seed.ts";
+import { totalAt } from "./usage.ts";
 
-export interface Creation extends Pick<SandboxRecord, "settings" | "idempotencyKey" | "host"> {
+export interface Creation extends Pick<SandboxRecord, "settings" | "idempotencyKey" | "host" | "pooled" | "e2b"> {
   /** A template's name. */
   from?: string;
   seed?: Seed;
@@ -50,14 +51,14 @@ export class Configuration {
     this.#check(creation.settings, {});
     return this.lifecycle.exclusively(async (signal) => {
       if (records.live) return false;
-      const { from, idempotencyKey, host } = creation;
+      const { from, idempotencyKey, host, pooled, e2b } = creation;
       const seed = creation.seed ?? (from === undefined ? undefined : await peers.template(from).seed());
       const settings = { ...seed?.settings, ...egress.prepare(creation.settings, seed?.settings.network ?? "open") };
       const { volumes, storageQuota } = records.resolve(settings);
       try {
         this.#check({ volumes }, settings);
         await this.#claim(volumes);
-        records.create({ settings, idempotencyKey, host, system: seed?.system, doomed: seed && true });
+        records.create({ settings, idempotencyKey, host, pooled, e2b, system: seed?.system, doomed: seed && true });
         if (seed) await plant(records.store, seed, storageQuota, signal);
         for (const volume of volumes) this.#requireEmptyInStore(volume.path);
         signal.throwIfAborted();
@@ -74,20 +75,58 @@ export class Configuration {
     });
   }
 
+  /** Makes a warm sandbox the caller's, as if it had just been created. Says false if this is not one. */
+  claim({ settings: given, idempotencyKey, e2b }: Creation): boolean {
+    const { records, egress, events, meter, activity } = this.parts;
+    if (!records.live?.pooled) return false;
+    this.#check(given, {});
+    const settings = egress.prepare(given, "open");
+    const now = Date.now();
+    const reconfigure = settings.env || settings.persist || records.live.sealed || e2b ? true : undefined;
+    const unclaimed = totalAt(meter.reading, now);
+    const fresh = {
+      pooled: undefined,
+      createdAt: now,
+      lastActiveAt: now,
+      reportedSeq: 0,
+      meter: { ...meter.reading, unclaimed },
+    };
+    events.clear();
+    records.update({ ...fresh, settings, idempotencyKey, e2b, reconfigure });
+    activity.use();
+    events.add("created", "From the warm pool.");
+    events.add("started", "It was already running.");
+    return true;
+  }
+
   async update(patch: SettingsPatch): Promise<void> {
     const { records, egress } = this.parts;
     const present: Record<string, unknown> = records.current.settings;
     const changed = Object.entries(egress.prepare(patch, records.settings.network)).filter(
       ([key, value]) => value !== undefined && JSON.stringify(value) !== JSON.stringify(present[key]),
     );
-    if (changed.length === 0) return;
+    if (changed.length === 0) return patch.network && this.lifecycle.applySettings();
     const changes: SettingsPatch = Object.fromEntries(changed);
     this.#check(changes, records.current.settings);
+    if (changes.locationHint !== undefined && changes.locationHint !== records.settings.locationHint) {
+      throw invalid("locationHint: it counts only when a sandbox is created. Fork the sandbox to move it.");
+    }
     const { volumes } = changes;
+    const { network } = records.current.settings;
     if (volumes) await this.lifecycle.undisturbed((signal) => this.#attach(volumes, changes, signal));
     else this.#apply(changes);
     // Processes that are running would otherwise keep the old rules until the next call.
-    if (changes.network) await this.lifecycle.applySettings();
+    if (!changes.network) return;
+    try {
+      await this.lifecycle.applySettings();
+    } catch (error) {
+      // The restart failed, at its save. The settings must not claim a policy that does not hold.
+      if (records.live?.state === "running" && Boolean(records.live.sealed) !== egress.sealed) {
+        const { network: _, ...rest } = records.live.settings;
+        records.update({ settings: network ? { ...rest, network } : rest });
+      }
+      throw error;
+    }
   }
 
   #apply(changes: SettingsPatch): void {

@@ -1,5 +1,6 @@
 import type { SandboxInfo } from "../protocol/control.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { messageOf, SandloftError } from "../protocol/errors.ts";
+import type { SettingsPatch } from "../protocol/settings.ts";
 import { Clock } from "./clock.ts";
 import { Configuration, type Creation } from "./configuration.ts";
 import { Contexts } from "./contexts.ts";
@@ -16,7 +17,13 @@ import { Services } from "./services.ts";
 
 /** What other objects ask of a sandbox. */
 export interface SandboxPeer {
+  /** With `warm`, the Registry has handed out this ID from its pool. */
+  create(creation: Creation, warm?: boolean): Promise<SandboxInfo>;
   createAsleep(creation: Creation): Promise<SandboxInfo>;
+  createWarm(settings: SettingsPatch): Promise<void>;
+  discardWarm(): Promise<void>;
+  /** Says false if there is no sandbox to report. */
+  reportNow(): Promise<boolean>;
   seed(checkpoint: string | undefined): Promise<Seed>;
   writesVolume(name: string): Promise<boolean>;
 }
@@ -32,6 +39,7 @@ export class Core implements SandboxPeer {
   readonly history: History;
   readonly previews: Previews;
   readonly services: Services;
+  #creating: Promise<void> | undefined;
 
   constructor(ctx: DurableObjectState, env: unknown, host: Host) {
     this.parts = assemble(ctx, env, host);
@@ -43,7 +51,10 @@ export class Core implements SandboxPeer {
     this.history = new History(this.parts, this.lifecycle);
     this.previews = new Previews(this.parts, this.lifecycle, (env as { PREVIEW_HOSTNAME?: string }).PREVIEW_HOSTNAME);
     this.services = new Services(this.parts, this.lifecycle, this.previews);
-    this.parts.records.onChange = () => this.clock.arm();
+    this.parts.records.onChange = () => {
+      this.clock.arm();
+      this.parts.reporter.notice();
+    };
     this.lifecycle.resume();
   }
 
@@ -56,26 +67,47 @@ export class Core implements SandboxPeer {
   }
 
   /** Creates and starts. A sandbox that cannot start is not left behind. */
-  async create(creation: Creation): Promise<SandboxInfo> {
+  async create(creation: Creation, warm = false): Promise<SandboxInfo> {
+    const { records } = this.parts;
     const key = creation.idempotencyKey;
-    if (!(await this.configuration.create(creation))) {
-      if (key === undefined || key !== this.parts.records.current.idempotencyKey) throw this.#exists();
-      await this.lifecycle.exclusively(async () => {});
-      return this.info;
+    if (!(warm && this.configuration.claim(creation)) && !(await this.configuration.create(creation))) {
+      if (key === undefined || key !== records.current.idempotencyKey) throw this.#exists();
+      // The first request may still be starting it, and may yet fail.
+      await this.#creating;
+      return this.reported();
     }
-    try {
-      await this.wake();
-    } catch (error) {
-      if (this.parts.records.live?.state === "asleep") await this.lifecycle.destroy();
+    this.#creating = this.wake().catch(async (error) => {
+      if (records.live?.state === "asleep") await this.lifecycle.destroy(`It could not start: ${messageOf(error)}`);
       throw error;
-    }
-    return this.info;
+    });
+    await this.#creating;
+    return this.reported();
   }
 
   async createAsleep(creation: Creation): Promise<SandboxInfo> {
-    if (await this.configuration.create(creation)) return this.info;
+    if (await this.configuration.create(creation)) return this.reported();
     await creation.seed?.files?.frames.cancel();
     throw this.#exists();
+  }
+
+  async createWarm(settings: SettingsPatch): Promise<void> {
+    await this.create({ settings, pooled: true });
+  }
+
+  async discardWarm(): Promise<void> {
+    if (this.parts.records.live?.pooled) await this.lifecycle.destroy("The warm pool no longer needs it.");
+  }
+
+  async reportNow(): Promise<boolean> {
+    await this.lifecycle.exclusively(async () => {});
+    await this.parts.reporter.flush(true);
+    return this.parts.records.stored !== undefined;
+  }
+
+  /** The sandbox's info, once a listing would agree with it. */
+  async reported(): Promise<SandboxInfo> {
+    await this.parts.reporter.flush();
+    return this.info;
   }
 
   async seed(checkpoint: string | undefined): Promise<Seed> {

@@ -9,6 +9,8 @@ export interface Deadlines {
   destroyAt?: number;
   saveAt?: number;
   collectAt?: number;
+  reportAt?: number;
+  budgetAt?: number;
 }
 
 export function earliest(...times: (number | undefined)[]): number | undefined {
@@ -31,5 +33,6 @@ export function deadlinesOf(record: SandboxRecord, settings: Settings, lastActiv
     destroyAt: earliest(idleFor(settings.destroyAfter), expiry("destroy")),
     saveAt: running ? record.saveAt : undefined,
     collectAt: record.collectAt,
+    reportAt: record.reportAt,
   };
 }

@@ -40,8 +40,10 @@ export class Disk {
 
   /** Makes the persisted directories equal the head. */
   async restore(mode: RestoreMode, outer: AbortSignal): Promise<void> {
+    const { skip, ...selection } = this.#selection;
+    const keeping = mode === "differences" ? selection : undefined;
     await this.#patiently(STALL_MS, outer, ({ signal, renew }) =>
-      this.#restore(localVault(this.records.store, signal, renew), { skip: this.#selection.skip }, mode, signal),
+      this.#restore(localVault(this.records.store, signal, renew), { skip, keeping }, mode, signal),
     );
   }
 
@@ -100,7 +102,7 @@ export class Disk {
 
   async #restore(
     vault: Vault,
-    place: Pick<Selection, "mount" | "skip">,
+    place: Pick<RestoreRequest, "mount" | "skip" | "keeping">,
     mode: RestoreMode,
     signal: AbortSignal,
   ): Promise<number> {

@@ -1,5 +1,7 @@
 import { type EgressProps, routeToHandler } from "../egress/proxy.ts";
 import { placeholderOf, sealSecrets, secretsOf } from "../egress/secrets.ts";
+import { encodeText } from "../protocol/bytes.ts";
+import { hashOf } from "../protocol/codec.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import type { EgressEntry, Network } from "../protocol/network.ts";
@@ -14,6 +16,7 @@ type ProxyFactory = (options: { props: EgressProps }) => Fetcher;
 /** The object's part in outbound traffic: it points the container at the proxy, and keeps the log. */
 export class Egress {
   #lastSeq: number | undefined;
+  #looked = false;
 
   constructor(
     private readonly ctx: DurableObjectState,
@@ -43,24 +46,60 @@ export class Egress {
 
   /** Applies the present rules to a running container, and gives what its agent needs to know of them. */
   async enforce(): Promise<OpenRequest["egress"]> {
-    const { records, machine, host } = this.parts;
+    const { records, machine } = this.parts;
     const { network } = records.settings;
-    const routing = host.routing();
+    const props = this.#props;
+    const enforced = this.#digest;
+    // An interception cannot be taken off, so one that has no rules left passes everything.
+    const proxied =
+      props ??
+      (records.current.enforced?.startsWith("proxied") &&
+        !this.sealed && {
+          objectId: this.ctx.id.toString(),
+          policy: records.current.internet ? undefined : { allow: [] },
+        });
+    if (proxied) await machine.intercept(this.requireProxy()({ props: proxied }));
+    records.update({ enforced });
+    const placeholders = Object.entries(secretsOf(network)).flatMap(([name, { always }]) =>
+      always ? [] : [[name, placeholderOf(name)]],
+    );
+    return proxied ? { placeholders: Object.fromEntries(placeholders) } : undefined;
+  }
+
+  /** A container outlives a deploy, which may have changed its class's rules. Looks once for each instance. */
+  noticeDeploy(): void {
+    const { records } = this.parts;
+    if (this.#looked || records.live?.state !== "running") return;
+    this.#looked = true;
+    if (records.live.enforced !== this.#digest) records.update({ reconfigure: true });
+  }
+
+  get #digest(): string {
+    const props = this.#props;
+    return `${props ? "proxied" : "direct"} ${hashOf(encodeText(JSON.stringify([this.sealed, props])))}`;
+  }
+
+  get #props(): EgressProps | undefined {
+    const { records, host } = this.parts;
+    const { network } = records.settings;
+    const { internet = true } = records.current;
+    const policy = network === "open" ? undefined : network === "none" ? { allow: [] } : network;
+    const own = host.routing();
     // With the internet off, "none" holds without a proxy, which only adds a clearer refusal.
     const explained = network === "none" && Object(this.ctx.exports).ContainerProxy;
-    if (typeof network !== "object" && !routing && !explained) return undefined;
-    const policy = network === "open" ? undefined : network === "none" ? { allow: [] } : network;
-    const fallback = !routing && !policy?.allow && !host.startOptions().enableInternet ? { allow: [] } : undefined;
-    const props = { objectId: this.ctx.id.toString(), policy: policy && { ...policy, ...fallback }, routing };
-    await machine.intercept(this.requireProxy()({ props }));
+    if (typeof network !== "object" && !own && !explained) return undefined;
+    const routing = own && { ...own, enableInternet: internet || policy?.allow !== undefined };
+    const unlisted = routing || internet ? undefined : [];
     return {
-      placeholders: Object.fromEntries(Object.keys(secretsOf(network)).map((name) => [name, placeholderOf(name)])),
+      objectId: this.ctx.id.toString(),
+      policy: policy && { ...policy, allow: policy.allow ?? unlisted },
+      routing,
     };
   }
 
   /** For a class whose handlers the proxy cannot find by itself. */
   async handle(inner: Request): Promise<Response> {
-    const routing = this.parts.host.routing();
+    const routing = this.#props?.routing;
     if (!routing) return new Response("The sandbox's class has no outbound handlers now.", { status: 502 });
     const request = new Request(decodeURIComponent(new URL(inner.url).pathname.slice(1)), inner);
     return routeToHandler(new Request(request, { redirect: "manual" }), this.env, this.ctx.id.toString(), routing);

@@ -9,6 +9,9 @@ const COALESCED: SandboxEvent["type"][] = ["saved", "save-failed"];
 
 /** A bounded timeline of what happened to a sandbox, and why. */
 export class Events {
+  /** Goes up with each event that the Registry is to hear of. */
+  news = 0;
+
   constructor(
     private readonly sql: SqlStorage,
     private readonly records: Records,
@@ -26,6 +29,23 @@ export class Events {
       message.slice(0, 2048),
     );
     this.sql.exec("DELETE FROM sandloft_events WHERE seq <= ?", seq - LIMITS.events);
+    if (type === "saved" || seq === last?.seq) return;
+    console.log(JSON.stringify({ sandbox: this.records.id, event: type, message: message.slice(0, 2048) }));
+    this.news++;
+    this.records.onChange();
+  }
+
+  /** Those that came after event `seq`, saves apart. */
+  since(seq: number): (SandboxEvent & { seq: number })[] {
+    const rows = this.sql.exec<Row>(
+      "SELECT * FROM sandloft_events WHERE seq > ? AND type != 'saved' ORDER BY seq",
+      seq,
+    );
+    return rows.toArray().map((row) => ({ ...row, at: new Date(row.at).toISOString() }));
+  }
+
+  clear(): void {
+    this.sql.exec("DELETE FROM sandloft_events");
   }
 
   list(): SandboxEvent[] {

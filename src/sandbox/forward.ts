@@ -4,11 +4,11 @@ import { TAR } from "../protocol/files.ts";
 import { hasRawBody, type Operation } from "../protocol/operation.ts";
 import { encodeCall } from "../protocol/request.ts";
 import { isUpgrade } from "../protocol/serve.ts";
-import { tunnelOperations } from "../protocol/services.ts";
 import { SYNC_PATH } from "../protocol/sync.ts";
 import { BYTES, EVENT_STREAM, HEADER, RAW_RESULT } from "../protocol/wire.ts";
 import { Refused, succeeded } from "./agent.ts";
-import { containerLost, type Lifecycle } from "./lifecycle.ts";
+import type { Lifecycle } from "./lifecycle.ts";
+import { containerLost } from "./loss.ts";
 import { NOT_LISTENING } from "./machine.ts";
 import type { Parts } from "./parts.ts";
 import { relayBody, relaySocket } from "./relay.ts";
@@ -85,12 +85,7 @@ export class Forwarder {
 
   async #relay(response: Response, operation: Operation, boot: number): Promise<Response> {
     const { activity, records } = this.parts;
-    if (response.webSocket && operation === tunnelOperations.tunnel) {
-      // Left to workerd, a slow reader slows the writer. Relayed by us, the difference would pile up in memory.
-      records.update({ tunnelAt: Date.now() });
-      return new Response(null, { status: 101, webSocket: response.webSocket });
-    }
-    if (response.webSocket) return relaySocket(response, activity);
+    if (response.webSocket) return relaySocket(response, records);
     const headers = replyHeaders(response.headers);
     const isEvents = headers["content-type"] === EVENT_STREAM;
     const explain = isEvents ? (error: unknown): Promise<SandloftError> => this.#explain(boot, error) : undefined;

@@ -2,13 +2,16 @@ import { concat, encodeText, randomName, streamOf } from "../protocol/bytes.ts";
 import type { Effects } from "../protocol/commands.ts";
 import type { SandboxInfo, SaveResult } from "../protocol/control.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
+import type { E2bFacts } from "../protocol/fleet.ts";
 import type { Checkpoint, Diff } from "../protocol/history.ts";
+import { LIMITS } from "../protocol/limits.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import { encodeEvent } from "../protocol/sse.ts";
 import { EVENT_STREAM } from "../protocol/wire.ts";
 import { diff } from "../store/diff.ts";
 import { SavedTree } from "../store/saved-tree.ts";
-import { containerLost, type Lifecycle } from "./lifecycle.ts";
+import type { Lifecycle } from "./lifecycle.ts";
+import { containerLost } from "./loss.ts";
 import type { Parts } from "./parts.ts";
 import { COLLECT_AFTER_MS, takeSnapshot } from "./saver.ts";
 import { filesOf, type Seed } from "./seed.ts";
@@ -88,17 +91,25 @@ export class History {
     return this.lifecycle.exclusively((signal) => seedOf(records.store.checkpoints.find(reference).version, signal));
   }
 
-  async fork(id: string | undefined, checkpoint: string | undefined, overrides: SettingsPatch): Promise<SandboxInfo> {
+  async fork(
+    id: string | undefined,
+    checkpoint: string | undefined,
+    overrides: SettingsPatch,
+    e2b?: E2bFacts,
+  ): Promise<SandboxInfo> {
     const seed = await this.seed(checkpoint);
     const { expiresAt: _, volumes, ...settings } = seed.settings;
     // A volume has one writer, and that is the source.
     const readers = volumes && { volumes: volumes.map((volume) => ({ ...volume, readOnly: true })) };
     const creation = {
       settings: overrides,
+      e2b,
       host: this.parts.records.current.host,
       seed: { ...seed, settings: { ...settings, ...readers } },
     };
-    return this.parts.peers.sandbox(id ?? randomName(20)).createAsleep(creation);
+    return this.parts.peers
+      .sandbox(id ?? randomName(LIMITS.generatedId), overrides.locationHint ?? settings.locationHint)
+      .createAsleep(creation);
   }
 
   async refreshVolume(name: string): Promise<{ version: number }> {

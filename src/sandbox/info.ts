@@ -8,7 +8,7 @@ export function iso(time: number): string {
   return new Date(time).toISOString();
 }
 
-function isoOrNull(time: number | undefined): string | null {
+export function isoOrNull(time: number | undefined): string | null {
   return time === undefined ? null : iso(time);
 }
 
@@ -17,7 +17,7 @@ export function describeSystem(system: SystemSnapshot | undefined): SandboxInfo[
 }
 
 export function describeSandbox({ records, activity, machine }: Parts, deadlines: Deadlines): SandboxInfo {
-  const { id, state, createdAt, unsaved, system } = records.current;
+  const { id, state, createdAt, unsaved, system, location = null } = records.current;
   const { head } = records.store.versions;
   return {
     id,
@@ -33,6 +33,7 @@ export function describeSandbox({ records, activity, machine }: Parts, deadlines
     unsavedSince: unsaved && iso(unsaved.since),
     saveError: unsaved?.error,
     system: describeSystem(system),
+    location,
     ...records.settings,
     network: withoutValues(records.settings.network),
   };

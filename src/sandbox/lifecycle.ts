@@ -5,22 +5,16 @@ import { SYNC_PATH } from "../protocol/sync.ts";
 import { Refused } from "./agent.ts";
 import { boot, configure } from "./boot.ts";
 import { Hooks } from "./hooks.ts";
+import { containerLost, isLost } from "./loss.ts";
 import type { Ending } from "./machine.ts";
 import type { Parts } from "./parts.ts";
 import { notFound } from "./record.ts";
 import { headAsResult, saveFailed, saveNow, takeSnapshot } from "./saver.ts";
-import { Lock, pause, within } from "./waiting.ts";
+import { Lock } from "./waiting.ts";
 
 /** After this long of failed saves, a sandbox that should sleep stops all the same. */
 const GIVE_UP_MS = 3_600_000;
-/** How long a container that runs may refuse connections before it counts as lost. */
-const UNREACHABLE_MS = 15_000;
 const START_ATTEMPTS = 3;
-
-export function containerLost(): SandloftError {
-  const message = "The container was lost. Its files are back at the last save, and the next call starts a new one.";
-  return new SandloftError("CONTAINER_LOST", message);
-}
 
 /**
  * The state machine: asleep → starting → running → stopping → asleep. Transitions run one at a time,
@@ -45,6 +39,7 @@ export class Lifecycle {
 
   /** A call can go to the container at once. */
   get isReady(): boolean {
+    this.parts.egress.noticeDeploy();
     const record = this.parts.records.live;
     const running = record?.state === "running" && this.parts.machine.running;
     return running && !record.reconfigure && !record.rewriting && !this.#holdingCalls && !this.#hooks.preparing;
@@ -108,7 +103,7 @@ export class Lifecycle {
       return await saveNow(this.parts, signal);
     } catch (error) {
       signal.throwIfAborted();
-      if (await this.#isLost(error)) {
+      if (await isLost(this.parts, error)) {
         await this.lose("The container was gone when it was to be saved.");
         throw containerLost();
       }
@@ -133,10 +128,12 @@ export class Lifecycle {
     });
   }
 
-  async destroy(): Promise<void> {
-    const { records, machine, host } = this.parts;
+  async destroy(reason = "It was asked to."): Promise<void> {
+    const { records, machine, host, events, meter } = this.parts;
     if (!records.stored) throw notFound(records.id);
     await this.#saveVolumes();
+    await meter.sample();
+    if (records.live) events.add("destroyed", reason);
     records.update({ doomed: true });
     this.#preemption.abort(new SandloftError("OPERATION_INTERRUPTED", "The sandbox was destroyed during this call."));
     await this.#lock.run(async () => {
@@ -153,7 +150,7 @@ export class Lifecycle {
   async recover(boot: number, error: unknown): Promise<boolean> {
     const { records } = this.parts;
     const same = (): boolean => records.live?.boot === boot && records.live.state === "running";
-    if (same() && !(await this.#isLost(error))) return false;
+    if (same() && !(await isLost(this.parts, error))) return false;
     await this.exclusively(async () => {
       if (same())
         await this.lose(
@@ -195,8 +192,7 @@ export class Lifecycle {
   /** A volume outlives its writer. A failure stops one destroy, and since it is then on record, not the next. */
   async #saveVolumes(): Promise<void> {
     const { records, disk } = this.parts;
-    const atStake = (): boolean =>
-      ["running", "stopping"].includes(records.live?.state ?? "") && !records.live?.unsaved;
+    const atStake = (): boolean => ["running", "stopping"].includes(records.live?.state ?? "");
     if (!atStake() || records.settings.volumes.every(({ readOnly }) => readOnly)) return;
     await this.undisturbed(async (signal) => {
       if (!atStake()) return;
@@ -204,7 +200,8 @@ export class Lifecycle {
         await disk.tell(SYNC_PATH.freeze, {}, signal);
         await disk.saveVolumes(signal);
       } catch (cause) {
-        if (signal.aborted || (await this.#isLost(cause))) return;
+        if (signal.aborted || records.live?.unsaved || (await isLost(this.parts, cause))) return;
+        await disk.tell(SYNC_PATH.thaw, {}, signal).catch(console.error);
         const { code, message } = saveFailed(this.parts, cause);
         throw new SandloftError(code, `${message} Destroy it again to give up the volume's unsaved changes.`);
       }
@@ -229,6 +226,7 @@ export class Lifecycle {
     if (record.doomed) {
       await machine.stop();
       this.#hooks.forget();
+      await this.parts.reporter.farewell();
       await records.wipe();
     } else if (record.state === "stopping") {
       // A failure is on record, and is not the concern of whoever came next.
@@ -245,7 +243,9 @@ export class Lifecycle {
   }
 
   async #wake(wake: boolean, signal: AbortSignal): Promise<void> {
-    const { records, machine, events, host } = this.parts;
+    const { records, machine, events, host, meter, reporter } = this.parts;
+    const { refusal } = meter;
+    if (refusal && (wake || records.current.state === "asleep")) throw refusal;
     if (records.current.state === "running") {
       if (Boolean(records.current.sealed) === this.parts.egress.sealed) return this.#reconfigure(signal);
       records.update({
@@ -253,6 +253,7 @@ export class Lifecycle {
         stopping: { reason: 'Its "network" changed, which needs a new container.' },
       });
       await this.#finishSleep(signal);
+      if (refusal) return;
     } else if (!wake && records.current.boot > 0) return;
     const startedAt = Date.now();
     // An expiry that has put the sandbox to sleep is spent. Otherwise it could never run again.
@@ -260,7 +261,7 @@ export class Lifecycle {
     if (onExpire === "sleep" && expiresAt !== null && Date.parse(expiresAt) <= startedAt) {
       records.update({ settings: { ...records.current.settings, expiresAt: null } });
     }
-    records.update({ state: "starting", reconfigure: undefined, exitCode: undefined });
+    await reporter.acquire(() => records.update({ state: "starting", reconfigure: undefined, exitCode: undefined }));
     try {
       const { ended } = await boot(this.parts, signal);
       // The image's CMD may already be writing.
@@ -295,7 +296,7 @@ export class Lifecycle {
       await configure(this.parts, false, signal);
       if (records.reconfigurations === reconfigurations) records.update({ reconfigure: undefined });
     } catch (error) {
-      if (signal.aborted || !(await this.#isLost(error))) throw error;
+      if (signal.aborted || !(await isLost(this.parts, error))) throw error;
       await this.lose("The container stopped answering.");
     }
   }
@@ -318,6 +319,7 @@ export class Lifecycle {
         }
         if (!(await takeSnapshot(this.parts, "rescue", signal))) return this.lose("Saves failed for an hour.");
       }
+      await this.parts.meter.sample();
       records.update({ stopping: { reason, saved: true } });
     }
     await machine.stop();
@@ -356,22 +358,5 @@ export class Lifecycle {
         await this.exclusively(async () => {});
       })
       .catch(console.error);
-  }
-
-  /** Calling a container lost throws its unsaved files away, so a mere failure of the wire is not enough. */
-  async #isLost(error: unknown): Promise<boolean> {
-    const { machine, agent } = this.parts;
-    if (error instanceof Refused) return error.reason === "not-restored";
-    const silence = new Error("The agent is silent, but may still hold files.");
-    const giveUpAt = Date.now() + UNREACHABLE_MS;
-    while (machine.running && Date.now() < giveUpAt) {
-      try {
-        return !(await within({ ms: 5000, error: () => silence }, ({ signal }) => agent.status(signal))).opened;
-      } catch (failure) {
-        if (failure === silence || failure instanceof SandloftError) return false;
-        await pause(50);
-      }
-    }
-    return true;
   }
 }

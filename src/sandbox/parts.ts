@@ -5,8 +5,11 @@ import { Egress } from "./egress.ts";
 import { Events } from "./events.ts";
 import type { Host } from "./host.ts";
 import { Machine } from "./machine.ts";
+import { Meter } from "./meter.ts";
 import { Records } from "./record.ts";
+import { Reporter } from "./reporter.ts";
 import { Peers } from "./shelves/peers.ts";
+import { Tokens } from "./tokens.ts";
 
 /** What the lifecycle, and everything built on it, works with. */
 export interface Parts {
@@ -17,6 +20,9 @@ export interface Parts {
   machine: Machine;
   agent: Agent;
   peers: Peers;
+  meter: Meter;
+  tokens: Tokens;
+  reporter: Reporter;
   egress: Egress;
   disk: Disk;
 }
@@ -27,15 +33,11 @@ export function assemble(ctx: DurableObjectState, env: unknown, host: Host): Par
   const agent = new Agent(machine, records);
   const peers = new Peers(ctx, env);
   const events = new Events(ctx.storage.sql, records);
-  return {
-    host,
-    records,
-    events,
-    activity: new Activity(records),
-    machine,
-    agent,
-    peers,
-    egress: new Egress(ctx, env, { records, machine, host }),
-    disk: new Disk(agent, records, peers),
-  };
+  const activity = new Activity(records);
+  const meter = new Meter(env, records, agent, machine);
+  const tokens = new Tokens(records);
+  const reporter = new Reporter(ctx.id.toString(), env, { records, events, activity, meter, tokens });
+  const egress = new Egress(ctx, env, { records, machine, host });
+  const disk = new Disk(agent, records, peers);
+  return { host, records, events, activity, machine, agent, peers, meter, tokens, reporter, egress, disk };
 }

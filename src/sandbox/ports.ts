@@ -48,7 +48,7 @@ export async function fetchPort(parts: Parts, port: number, request: Request, wa
     const response = await agent.fetch(pathname + search, outgoing).catch((error) => {
       throw notAnswering(port, error);
     });
-    if (response.webSocket) return relaySocket(response, activity);
+    if (response.webSocket) return relaySocket(response, parts.records);
     const { status, statusText } = response;
     const headers = withoutOwnHeaders(response.headers);
     if (response.headers.has(HEADER.untyped)) headers.delete("content-type");

@@ -1,9 +1,12 @@
-import type { State } from "../protocol/control.ts";
+import { randomName } from "../protocol/bytes.ts";
+import type { SandboxInfo, State } from "../protocol/control.ts";
 import { SandloftError } from "../protocol/errors.ts";
+import type { E2bFacts } from "../protocol/fleet.ts";
 import type { ServiceSpec } from "../protocol/services.ts";
 import { DEFAULT_SETTINGS, type Settings, type SettingsPatch } from "../protocol/settings.ts";
 import { type Database, hasSchema, migrate, readMeta, writeMeta } from "../store/database.ts";
 import { Store } from "../store/store.ts";
+import { advance, type Reading } from "./usage.ts";
 
 export interface SystemSnapshot {
   id: string;
@@ -24,7 +27,18 @@ export interface ExposedPort {
 export interface SandboxRecord {
   id: string;
   createdAt: number;
+  /** Tells this life of the ID from any other. */
+  incarnation?: string;
   idempotencyKey?: string;
+  /** It waits in the warm pool. */
+  pooled?: true;
+  e2b?: E2bFacts;
+  /** Signs its tokens. */
+  signingKey?: string;
+  meter?: Reading;
+  /** When the Registry is next to hear from it, and the last event that it has heard of. */
+  reportAt?: number;
+  reportedSeq?: number;
   /** Only what was set. The rest comes from the class and the defaults. */
   settings: SettingsPatch;
   /** Not to be served, only deleted: a destroy has begun, or a creation has not finished. */
@@ -39,9 +53,14 @@ export interface SandboxRecord {
   token?: string;
   /** This start was made with the internet off, for a network policy. */
   sealed?: boolean;
-  /** When a tunnel was last opened to this start. */
-  tunnelAt?: number;
+  /** What the class, or the caller of `start`, said of the internet for this start. */
+  internet?: boolean;
+  /** A digest of the network rules that this start was last given. */
+  enforced?: string;
+  /** When a WebSocket was last opened to this start. */
+  socketAt?: number;
   placementId?: string | null;
+  location?: SandboxInfo["location"];
   exitCode?: number;
   /** While stopping: why, and whether the last save is done. */
   stopping?: { reason: string; saved?: true };
@@ -119,11 +138,16 @@ export class Records {
 
   constructor(
     private readonly storage: DurableObjectStorage & Database,
-    readonly id: string,
+    private readonly name: string,
     private readonly classDefaults: () => SettingsPatch,
   ) {
     this.store = new Store(storage);
     this.services = this.collection("service");
+  }
+
+  /** An object that was reached by its raw ID is not told its name. */
+  get id(): string {
+    return this.stored?.id ?? this.name;
   }
 
   /** The record in any condition. */
@@ -164,7 +188,16 @@ export class Records {
     const now = Date.now();
     migrate(this.storage);
     const times = { createdAt: now, stateSince: now, lastActiveAt: now };
-    this.#write({ id: this.id, state: "asleep", boot: 0, ports: {}, ...times, ...fields });
+    this.#write({
+      id: this.id,
+      incarnation: randomName(16),
+      signingKey: randomName(52),
+      state: "asleep",
+      boot: 0,
+      ports: {},
+      ...times,
+      ...fields,
+    });
   }
 
   /** A field given as undefined is removed. Does nothing once the sandbox is gone. */
@@ -185,6 +218,8 @@ export class Records {
   }
 
   #write(record: SandboxRecord): void {
+    const size = record.state === "asleep" ? undefined : this.resolve(record.settings).size;
+    record.meter = advance(record.meter, Date.now(), this.store.storedBytes, size);
     writeMeta(this.storage, KEY, record);
     this.#record = record;
     this.#loaded = true;

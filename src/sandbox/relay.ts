@@ -5,6 +5,7 @@ import { KiB } from "../protocol/limits.ts";
 import { encodeEvent, HEARTBEAT } from "../protocol/sse.ts";
 import { HEADER } from "../protocol/wire.ts";
 import type { Activity } from "./activity.ts";
+import type { Records } from "./record.ts";
 
 /** A reply this small is read at once, which is faster, and leaves nothing open if the caller never reads it. */
 const SMALL_BYTES = 128 * KiB;
@@ -52,45 +53,15 @@ export async function relayBody(response: Response, options: RelayOptions): Prom
   return withLength(stream, declared ?? response.headers.get(HEADER.length));
 }
 
-/** Codes that only report how a socket closed, and cannot be sent. */
-function sendable(code: number): number {
-  return code === 1005 ? 1000 : code === 1006 || code === 1015 ? 1011 : code;
-}
-
-function join(from: WebSocket, to: WebSocket, onData: () => void): void {
-  const close = (socket: WebSocket, code: number, reason: string): void => {
-    try {
-      socket.close(sendable(code), reason.slice(0, 40));
-    } catch {
-      // It has closed already.
-    }
-  };
-  from.binaryType = "arraybuffer";
-  from.accept();
-  from.addEventListener("message", ({ data }) => {
-    onData();
-    try {
-      to.send(data);
-    } catch {
-      close(from, 1011, "The other side has gone.");
-    }
-  });
-  from.addEventListener("close", ({ code, reason }) => {
-    close(to, code, reason);
-    close(from, code, reason);
-  });
-  from.addEventListener("error", () => close(to, 1011, "The connection was lost."));
-}
-
-/** Passes an accepted WebSocket on message by message, so that data counts as activity and silence does not. */
-export function relaySocket(response: Response, activity: Activity): Response {
-  const inner = response.webSocket as WebSocket;
-  const { 0: client, 1: outer } = new WebSocketPair();
-  join(outer, inner, () => activity.use());
-  join(inner, outer, () => activity.use());
+/**
+ * Hands an accepted WebSocket on for workerd to carry, so that a slow reader slows the writer. Relayed message by
+ * message, the difference would pile up in the object's memory. The clock asks the agent whether data has flowed.
+ */
+export function relaySocket(response: Response, records: Records): Response {
+  records.update({ socketAt: Date.now() });
   const headers = new Headers();
   for (const [name, value] of response.headers) {
     if (name === "sec-websocket-protocol" || name === "set-cookie") headers.append(name, value);
   }
-  return new Response(null, { status: 101, webSocket: client, headers });
+  return new Response(null, { status: 101, webSocket: response.webSocket, headers });
 }

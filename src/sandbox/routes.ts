@@ -1,7 +1,8 @@
 import { Hono } from "hono";
 import { codeOperations } from "../protocol/code.ts";
 import type { ExecInput } from "../protocol/commands.ts";
-import { controlOperations, createOperation } from "../protocol/control.ts";
+import { controlOperations, info } from "../protocol/control.ts";
+import { toMs } from "../protocol/duration.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { historyOperations } from "../protocol/history.ts";
 import { networkOperations } from "../protocol/network.ts";
@@ -9,16 +10,23 @@ import type { Operation } from "../protocol/operation.ts";
 import { agentOperations } from "../protocol/operations.ts";
 import { answerErrors, type Handler, type Handlers, isUpgrade, serve } from "../protocol/serve.ts";
 import { serviceOperations } from "../protocol/services.ts";
+import { type Claims, SCOPES, tokenOperations } from "../protocol/tokens.ts";
+import { usageOperations } from "../protocol/usage.ts";
 import { verify } from "../store/verify.ts";
+import { CALLER } from "./address.ts";
 import type { Creation } from "./configuration.ts";
 import type { Core } from "./core.ts";
+import { iso } from "./info.ts";
 import { notFound } from "./record.ts";
 import { readSaved } from "./saved-files.ts";
+import { requireScope } from "./tokens.ts";
 
 export interface Bindings {
   core: Core;
   /** How to create the sandbox if there is none. Without it, that is a 404. */
   creation?: () => Creation;
+  /** Of the request's token, if it came with one and not with the API key. */
+  claims?: Claims;
 }
 
 /** Runs after the input has passed its schema, so that bad input creates nothing. */
@@ -33,17 +41,17 @@ const control: Handlers<typeof controlOperations, Core> = {
   info: (_input, _request, core) => core.info,
   async update(patch, _request, core) {
     await core.configuration.update(patch);
-    return core.info;
+    return core.reported();
   },
   destroy: (_input, _request, core) => core.lifecycle.destroy(),
   save: (_input, _request, core) => core.history.save(),
   async sleep(_input, _request, core) {
     await core.lifecycle.sleep("It was asked to.");
-    return core.info;
+    return core.reported();
   },
   async wake(_input, _request, core) {
     await core.wake();
-    return core.info;
+    return core.reported();
   },
   events: (_input, _request, core) => ({ events: core.parts.events.list() }),
   exposePort(input, _request, core) {
@@ -94,7 +102,13 @@ function forwarding(name: string, operation: Operation): Handler<Operation, Core
 function mount<T extends Record<string, Operation>>(operations: T, handlers: Handlers<T, Core>): void {
   const guarded = Object.entries<Handler<Operation, Core>>(handlers as never).map(([name, handler]) => [
     name,
-    async (input: never, request: Request, bindings: Bindings) => handler(input, request, await existing(bindings)),
+    async (input: never, request: Request, bindings: Bindings) => {
+      if (!bindings.claims) return handler(input, request, await existing(bindings));
+      requireScope(bindings.claims, name);
+      const reply: unknown = await handler(input, request, await existing(bindings));
+      // Variables often hold what a token's bearer is not meant to have.
+      return (operations[name] as Operation).output === info ? { ...(reply as object), env: {} } : reply;
+    },
   ]);
   serve(sandboxRoutes, operations, Object.fromEntries(guarded));
 }
@@ -102,21 +116,30 @@ function mount<T extends Record<string, Operation>>(operations: T, handlers: Han
 /** A sandbox's routes, as they stand under `/v1/sandboxes/:id`. */
 export const sandboxRoutes = new Hono<{ Bindings: Bindings }>();
 answerErrors(sandboxRoutes);
-serve(
-  sandboxRoutes,
-  { create: createOperation },
-  {
-    create: ({ id: _, from, ...settings }, request, { core }) =>
-      core.create({ settings, from, idempotencyKey: request.headers.get("idempotency-key") ?? undefined }),
-  },
-);
-sandboxRoutes.use(({ env: { core, creation } }, next) => {
-  if (!creation && !core.parts.records.live) throw notFound(core.parts.records.id);
+sandboxRoutes.use(({ env, req }, next) => {
+  const { records, tokens } = env.core.parts;
+  const caller = req.header(CALLER);
+  const { token, live } = caller ? JSON.parse(caller) : ({} as Record<string, undefined>);
+  if (token) env.claims = tokens.verify(token);
+  if (!env.creation && !records.live) throw notFound(records.id);
+  if (live && records.live?.state === "asleep")
+    return env.core.parts.activity.during(() => env.core.lifecycle.ready()).then(next);
   return next();
 });
 mount(controlOperations, control);
 mount(historyOperations, history);
 mount(codeOperations, code);
+mount(usageOperations, {
+  usage: (_input, _request, core) => core.parts.meter.usage(),
+  metrics: ({ last }, _request, core) => core.parts.meter.metrics(last),
+});
+mount(tokenOperations, {
+  createToken({ scopes = [...SCOPES], expiresIn = "1h" }, _request, core) {
+    const expires = Date.now() + toMs(expiresIn);
+    return { token: core.parts.tokens.mint({ scopes, expires }), scopes, expiresAt: iso(expires) };
+  },
+  revokeTokens: (_input, _request, core) => core.parts.tokens.revokeAll(),
+});
 mount(serviceOperations, services);
 mount(networkOperations, { egressLog: (_input, _request, core) => ({ entries: core.parts.egress.list() }) });
 mount(

@@ -27,6 +27,10 @@ export class Chunks {
     return this.db.sql.exec(`SELECT 1 ${BY_HASH}`, prefixOf(hash) * SLOTS, hash).toArray().length > 0;
   }
 
+  sizeOf(hash: string): number {
+    return this.db.sql.exec<{ n: number }>(`SELECT total(size) AS n ${BY_HASH}`, prefixOf(hash) * SLOTS, hash).one().n;
+  }
+
   get(hash: string): Chunk {
     const [row] = this.db.sql
       .exec<{ stored: ArrayBuffer }>(`SELECT stored ${BY_HASH}`, prefixOf(hash) * SLOTS, hash)

@@ -1,15 +1,20 @@
 import { type Chunk, hashOf } from "../protocol/codec.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
-import { damaged, type Entry, fromByteString, ManifestReader, type Version } from "../protocol/manifest.ts";
+import { damaged, type Version } from "../protocol/manifest.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { Chunks, prefixOf } from "./chunks.ts";
 import type { Database } from "./database.ts";
+import { ManifestChecker } from "./manifest-checker.ts";
 import { type VersionInfo, Versions } from "./versions.ts";
 
 /** Besides the head, this many unnamed versions are kept, each for this long after it was replaced. */
 const RECENT_VERSIONS = 3;
 const RECENT_MS = 24 * 3_600_000;
+
+export function overQuota(quota: number): SandloftError {
+  return new SandloftError("QUOTA_EXCEEDED", `The save would pass the storage quota of ${quota} bytes.`);
+}
 
 /** Keeps chunks from collection while a transfer needs them. */
 export interface Pin {
@@ -22,6 +27,7 @@ export class Store {
   readonly chunks: Chunks;
   readonly versions: Versions;
   readonly checkpoints: Checkpoints;
+  readonly #checker = new ManifestChecker();
   readonly #pins = new Set<Set<string>>();
 
   constructor(readonly db: Database) {
@@ -40,22 +46,24 @@ export class Store {
     return { add: (hash) => void hashes.add(hash), release: () => void this.#pins.delete(hashes) };
   }
 
-  /** A chunk is garbage until a version names it, so pin it first. */
-  put(chunk: Chunk, quota: number): void {
+  get headBytes(): number {
+    const { head } = this.versions;
+    return head ? this.bytesOf(this.versions.get(head.number)) : 0;
+  }
+
+  bytesOf({ manifest, data }: Version): number {
+    return [...manifest, ...data].reduce((sum, hash) => sum + this.chunks.sizeOf(hash), 0);
+  }
+
+  /** A chunk is garbage until a version names it, so pin it first. `ceiling` is asked only once the quota is full. */
+  put(chunk: Chunk, quota: number, ceiling: () => number = () => quota): void {
     if (hashOf(chunk.stored) !== chunk.hash) throw damaged(`chunk ${chunk.hash} does not match its name`);
     if (this.chunks.has(chunk.hash)) return;
     const fits = (): boolean => this.storedBytes + chunk.stored.length <= quota;
     // Recent versions are a courtesy, and give way to the present.
     if (!fits()) this.collect(Number.POSITIVE_INFINITY);
-    if (!fits()) throw new SandloftError("QUOTA_EXCEEDED", `The save would pass the storage quota of ${quota} bytes.`);
+    if (!fits() && this.storedBytes + chunk.stored.length > ceiling()) throw overQuota(quota);
     this.chunks.add(chunk);
-  }
-
-  /** Holds one manifest chunk at a time. */
-  *#entries(version: Version): Generator<Entry> {
-    const reader = new ManifestReader(version.roots);
-    for (const hash of version.manifest) yield* reader.read(this.chunks.content(hash));
-    yield* reader.end();
   }
 
   /** Makes `version` the head, if `parent` still is, and if it could be restored. */
@@ -68,18 +76,9 @@ export class Store {
         throw new SandloftError("SAVE_FAILED", "Another save came first, so this one was dropped. Save again.");
       }
       for (const hash of version.data) if (!this.chunks.has(hash)) throw damaged(`chunk ${hash} is missing`);
-      this.checkManifest(version);
+      this.#checker.check(version, (hash) => this.chunks.content(hash));
       return this.versions.append(version);
     });
-  }
-
-  checkManifest(version: Version): void {
-    const listed = new Set(version.data);
-    for (const entry of this.#entries(version)) {
-      if (entry.type === "file" && entry.extents.some((extent) => Array.isArray(extent) && !listed.has(extent[1]))) {
-        throw damaged(`${fromByteString(entry.path)} needs a chunk that the version does not list`);
-      }
-    }
   }
 
   /** The unnamed versions that are kept for now, newest first, each with the time at which it lapses. */

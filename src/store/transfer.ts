@@ -4,10 +4,12 @@ import { chunkFrame, messageFrame, readFrames } from "../protocol/frames.ts";
 import { LIMITS, MiB } from "../protocol/limits.ts";
 import type { Version } from "../protocol/manifest.ts";
 import { type SaveMessage, saveMessage } from "../protocol/sync.ts";
-import type { Store } from "./store.ts";
+import { overQuota, type Store } from "./store.ts";
 
 /** Written rows stay in memory until they are durable, so wait for that every so often. */
 const UNSYNCED_BYTES = 8 * MiB;
+
+const SHRINK_ROOM = 32 * MiB;
 
 export interface Incoming extends Pick<Version, "roots" | "exclude"> {
   parent: string | null;
@@ -27,13 +29,19 @@ function misbehaved(problem: string): SandloftError {
 export async function receive(store: Store, source: AsyncIterable<Uint8Array>, incoming: Incoming): Promise<Received> {
   const { roots, exclude, parent, quota } = incoming;
   const pin = store.pin();
+  // A save that frees room has to store something first, beside the head that it replaces.
+  let ceiling: number | undefined;
+  const roomToShrink = (): number => {
+    ceiling ??= Math.max(quota, store.headBytes) + SHRINK_ROOM;
+    return ceiling;
+  };
   let [uploadedBytes, syncedBytes, chunks] = [0, 0, 0];
   try {
     for await (const frame of readFrames(source)) {
       if (frame.kind === "chunk") {
         if (++chunks > LIMITS.versionChunks) throw misbehaved(`has over ${LIMITS.versionChunks} chunks`);
         pin.add(frame.hash);
-        store.put(frame, quota);
+        store.put(frame, quota, roomToShrink);
         uploadedBytes += frame.stored.length;
         if (uploadedBytes - syncedBytes < UNSYNCED_BYTES) continue;
         syncedBytes = uploadedBytes;
@@ -46,7 +54,9 @@ export async function receive(store: Store, source: AsyncIterable<Uint8Array>, i
       if (message.type === "failed") throw new SandloftError("SAVE_FAILED", `The save failed: ${message.message}`);
       const { type: _, chunks: lists, ...report } = message;
       if (lists) {
-        store.commit({ roots, exclude, ...lists }, parent);
+        const version = { roots, exclude, ...lists };
+        if (ceiling !== undefined && store.bytesOf(version) >= store.headBytes) throw overQuota(quota);
+        store.commit(version, parent);
         await store.db.sync();
       }
       return { ...report, changed: lists !== null, uploadedBytes };

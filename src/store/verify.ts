@@ -1,6 +1,7 @@
 import { messageOf } from "../protocol/errors.ts";
 import type { Verification } from "../protocol/history.ts";
 import { damaged, digestOf, fromByteString, type Line } from "../protocol/manifest.ts";
+import { ManifestChecker } from "./manifest-checker.ts";
 import { SavedTree } from "./saved-tree.ts";
 import type { Store } from "./store.ts";
 import type { VersionInfo } from "./versions.ts";
@@ -12,6 +13,7 @@ class Audit {
   readonly goodChunks = new Set<string>();
   /** Manifest chunks whose every file was read. Most versions share most of theirs. */
   readonly #proven = new Set<string>();
+  readonly #manifests = new ManifestChecker();
 
   constructor(private readonly store: Store) {}
 
@@ -34,7 +36,7 @@ class Audit {
       if (this.attempt(subject, () => this.store.chunks.content(hash))) this.goodChunks.add(hash);
     }
     if (digestOf(version) !== digest) throw damaged("it does not match its digest");
-    this.store.checkManifest(version);
+    this.#manifests.check(version, (hash) => this.store.chunks.content(hash));
     const tree = new SavedTree(this.store, version);
     for (const hash of version.manifest.filter((each) => !this.#proven.has(each))) {
       const results = tree.linesOf(hash).map((line) => {

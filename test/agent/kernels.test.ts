@@ -103,6 +103,7 @@ R()`;
       ["import sys; sys.exit(3)", "SystemExit"],
       ["await asyncio.sleep('x')", "TypeError"],
       ["%time 1 / 0", "ZeroDivisionError"],
+      ["float('x' * 20_000_000)", "ValueError"],
       ["bytearray(2 ** 50)", "MemoryError"],
     ]) {
       const failed = await py(code);
@@ -166,6 +167,18 @@ describe.each(["javascript", "typescript"])("%s", (language) => {
     expect(await js.value("let a = 5; const K = 6; function g() { return a + K }; f() // done")).toBe("11");
     expect(await js.value("export const z = await Promise.resolve(2)\nexport default z\nz")).toBe("2");
     expect(await js.value("for (const a of [9]) {}\nconst process2 = 1, fs = 2; a")).toBe("5");
+  });
+
+  test("keeps a var from any block, and survives a cell that takes the kernel's own names", async () => {
+    await js.value(
+      "var v = 1, w; try { var r = await 2 } catch {}\nif (v) var { v } = { v: 3 }; else;\nfor (var i = 0; i < 4; i++);\nfor (var [k] of [[5]]);",
+    );
+    expect(await js.value("[v, r, i, k].join()")).toBe("3,2,4,5");
+    const own = context(language);
+    await own.value("function process() {}; const Buffer = 1, JSON = 2");
+    expect(await own.value("[JSON]", { env: { A: "a" } })).toBe("[ 2 ]");
+    expect((await own("throw new Error('x'.repeat(2e7))")).error.message.length).toBeLessThan(70_000);
+    await own.end();
   });
 
   test("awaits a final promise, and gives an object as JSON too", async () => {

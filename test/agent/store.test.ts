@@ -249,6 +249,17 @@ test("a save past the quota harms no earlier version", async () => {
   await workspace.expectToComeBackWhole();
 });
 
+test("deleting files gets a store out of a quota that it has already passed", async () => {
+  const workspace = new Workspace();
+  workspace.sh("for i in $(seq 30); do head -c 100000 /dev/urandom >$i; done");
+  await workspace.save();
+  workspace.quota = MiB;
+  workspace.sh("echo more >31");
+  await expect(workspace.save()).rejects.toMatchObject({ code: "QUOTA_EXCEEDED" });
+  workspace.sh("rm 1? 2? 3?");
+  await workspace.expectToComeBackWhole();
+});
+
 test("an agent that restarted cannot save over the head", async () => {
   const workspace = new Workspace();
   workspace.sh("echo precious > f");

@@ -13,7 +13,7 @@ export interface Program {
 
 export interface Launched {
   pid: number;
-  ended: Promise<{ exitCode: number; shellExited?: boolean }>;
+  ended: Promise<{ exitCode: number; shellExited?: boolean; cpuMs?: number }>;
 }
 
 export type Launcher = (mark: Mark, fds: Stdio["fds"]) => Launched;
@@ -85,7 +85,7 @@ export class Job {
     if (signal?.aborted) cancel();
     signal?.addEventListener("abort", cancel);
 
-    const { exitCode, shellExited } = await launched.ended;
+    const { exitCode, shellExited, cpuMs } = await launched.ended;
     clearTimeout(timer);
     signal?.removeEventListener("abort", cancel);
     const durationMs = Math.round((performance.now() - startedAt) * 10) / 10;
@@ -94,8 +94,9 @@ export class Job {
     await stdio.close();
 
     const kind = this.#interruption?.kind;
-    if (kind === "timeout") return { exitCode: TIMED_OUT_EXIT_CODE, durationMs, timedOut: true, timeoutMs };
-    if (kind === "cancel") return { exitCode: CANCELLED_EXIT_CODE, durationMs, timedOut: false, cancelled: true };
-    return { exitCode, durationMs, timedOut: false, shellExited };
+    if (kind === "timeout") return { exitCode: TIMED_OUT_EXIT_CODE, durationMs, cpuMs, timedOut: true, timeoutMs };
+    if (kind === "cancel")
+      return { exitCode: CANCELLED_EXIT_CODE, durationMs, cpuMs, timedOut: false, cancelled: true };
+    return { exitCode, durationMs, cpuMs, timedOut: false, shellExited };
   }
 }

@@ -90,7 +90,8 @@ export function ownProcess(program: Program, origin: Origin): Launcher {
   return (mark, fds) => {
     try {
       const child = spawnProgram(program, origin, mark, { stdio: fds });
-      return { pid: child.pid, ended: exitCodeOf(child).then((exitCode) => ({ exitCode })) };
+      const cpuMs = (): number => Math.round(Number(child.resourceUsage()?.cpuTime.total ?? 0) / 100) / 10;
+      return { pid: child.pid, ended: exitCodeOf(child).then((exitCode) => ({ exitCode, cpuMs: cpuMs() })) };
     } catch (error) {
       const failure = program.argv?.[0] === "" ? CANNOT_RUN.ENOENT : CANNOT_RUN[codeOf(error) ?? ""];
       if (!failure) throw error;

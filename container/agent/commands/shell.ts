@@ -4,6 +4,7 @@ import { BASH } from "../environment.ts";
 import { DEV_NULL, MemoryFile, openWithoutBlocking, pipe, readAll, Slot } from "../linux/descriptors.ts";
 import { type Mark, setMark } from "../linux/marks.ts";
 import { exitCodeOf, spawnMarked } from "../linux/spawn.ts";
+import { cpuSecondsOf } from "../metrics.ts";
 import type { Launched, Program } from "./job.ts";
 import type { Origin } from "./launch.ts";
 import { COMMAND_VARIABLE, dumpScript, envScript, loadCommand, quote, ShellState } from "./script.ts";
@@ -33,6 +34,7 @@ export class Shell {
   readonly #slots = [new Slot(), new Slot(), new Slot(), new Slot(), new Slot()] as const;
   readonly #dumpScript = dumpScript(this.#files.dump.path, this.#files.undo.path);
   #opening: Buffer;
+  #cpuSeconds = 0;
   #turn: PromiseWithResolvers<Awaited<Launched["ended"]>> | undefined;
   /** The state after the last command or, where that ended the shell and left a dump, at its end. */
   state: ShellState | undefined;
@@ -150,7 +152,11 @@ export class Shell {
     const state = ShellState.parse(this.#files.dump.read());
     this.state = state ?? this.state;
     for (const slot of this.#slots.slice(0, 3)) slot.point(DEV_NULL);
-    this.#turn.resolve(result(state));
+    const before = this.#cpuSeconds;
+    this.#cpuSeconds = this.alive
+      ? cpuSecondsOf(this.pid)
+      : Number(this.#child.resourceUsage()?.cpuTime.total ?? 0) / 1e6;
+    this.#turn.resolve({ ...result(state), cpuMs: Math.max(0, Math.round((this.#cpuSeconds - before) * 1000)) });
     this.#turn = undefined;
   }
 

@@ -8,6 +8,12 @@ const { inspect, types } = require("node:util");
 const vm = require("node:vm");
 const { Worker } = require("node:worker_threads");
 
+// A cell may declare any of these names for itself.
+// biome-ignore lint/suspicious/noShadowRestrictedNames: these are the globals, as they were before any cell.
+const { process, console, queueMicrotask, Array, Buffer, Error, JSON, Number, Object, Reflect, RegExp, String } =
+  globalThis;
+
+const ERROR_CHARACTERS = 65536;
 const MARK = Buffer.from(`\0${process.argv.splice(1)[0]}`);
 const [REQUEST_FD, WAKE_FD, BREAK_FD] = [3, 4, 5];
 const FRAME_BYTES = 4000;
@@ -55,17 +61,23 @@ function replaceStream(
   Object.defineProperty(process, name, { value: Object.assign(new Writable(), { fd, write }), configurable: true });
 }
 
+/** @param {unknown} value */
+function clip(value) {
+  const [text, half] = [String(value), ERROR_CHARACTERS / 2];
+  return text.length <= ERROR_CHARACTERS ? text : `${text.slice(0, half)} [...] ${text.slice(-half)}`;
+}
+
 /** @param {unknown} error @param {number} [number] */
 function describe(error, number) {
   if (!types.isNativeError(error) && !(error instanceof Error)) {
-    return { name: "Error", message: typeof error === "string" ? error : inspect(error), traceback: [] };
+    return { name: "Error", message: clip(typeof error === "string" ? error : inspect(error)), traceback: [] };
   }
-  const traceback = String(error.stack ?? error)
+  const traceback = clip(error.stack ?? error)
     .split("\n")
     .filter((line) => !/^\s+at .*(\[eval\]|node:(internal|vm|events))/.test(line));
   const line = new RegExp(`^\\s+at .*<cell ${number}>:(\\d+)`, "m").exec(traceback.join("\n"))?.[1];
   const name = error.name === "Error" ? error.constructor.name || "Error" : String(error.name);
-  return { name, message: String(error.message), traceback, line: line && Number(line) };
+  return { name, message: clip(error.message), traceback, line: line && Number(line) };
 }
 
 /** @param {unknown} value */
@@ -123,7 +135,6 @@ function enter(/** @type {string} */ cwd) {
 
 /** @param {{ number: number, code: string, cwd?: string, env: {}, borrowed: {} }} request */
 function run({ number, code, cwd, env, borrowed }) {
-  if (cwd) enter(cwd);
   setVariables(env);
   const before = Object.fromEntries(Object.keys(borrowed).map((name) => [name, process.env[name]]));
   setVariables(borrowed);
@@ -157,6 +168,7 @@ function run({ number, code, cwd, env, borrowed }) {
   };
   origin
     .run(cell, async () => {
+      if (cwd) enter(cwd);
       const value = await vm.runInThisContext(code, { filename: `<cell ${number}>`, displayErrors: false })(helpers);
       if (value === undefined || current !== cell) return;
       const text = typeof value === "string" ? value : inspect(value, { depth: 4 });

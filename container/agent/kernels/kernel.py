@@ -30,6 +30,7 @@ MARK = b"\0" + sys.argv[1].encode()
 REQUEST_FD, WAKE_FD = 3, 4
 FRAME_BYTES = 4000
 TABLE_ROWS = 1000
+ERROR_CHARACTERS = 65536
 OWN_FILES = (sys._getframe().f_code.co_filename, os.path.dirname(IPython.__file__))
 FORMATS = {
     "text/plain": "text",
@@ -148,6 +149,11 @@ class CellNames(CachingCompiler):
         return f"<cell {cell_number}>"
 
 
+def clip(text: str) -> str:
+    half = ERROR_CHARACTERS // 2
+    return text if len(text) <= ERROR_CHARACTERS else f"{text[:half]} [...] {text[-half:]}"
+
+
 def describe(error: BaseException) -> dict[str, Any]:
     report = traceback.TracebackException.from_exception(error)
     pending = [report]
@@ -165,7 +171,8 @@ def describe(error: BaseException) -> dict[str, Any]:
         message = str(error)
     except Exception:
         message = "<its str() failed>"
-    described = {"name": type(error).__name__, "message": message, "traceback": "".join(report.format()).splitlines()}
+    report_lines = clip("".join(report.format())).splitlines()
+    described = {"name": type(error).__name__, "message": clip(message), "traceback": report_lines}
     return {**described, **({"line": line} if line else {})}
 
 

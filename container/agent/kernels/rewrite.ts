@@ -1,6 +1,13 @@
 // Turns a cell into a script whose value is an async function of the kernel's helpers. Top-level
 // declarations become global variables, so they last and may be declared again. Every line keeps its number.
-import { type AnyNode, type ImportDeclaration, type Pattern, type Program, parse } from "acorn";
+import {
+  type AnyNode,
+  type ImportDeclaration,
+  type Pattern,
+  type Program,
+  parse,
+  type VariableDeclarator,
+} from "acorn";
 import { recursive } from "acorn-walk";
 import MagicString from "magic-string";
 import { transform } from "sucrase";
@@ -78,6 +85,20 @@ class Rewrite {
       Function: (node) => {
         for (const part of [...node.params, node.body]) this.#walk(part, false);
       },
+      // A `var` belongs to the whole cell, wherever it stands. Without its keyword it is an assignment.
+      VariableDeclaration: (node, inside) => {
+        for (const { id, init } of node.declarations) for (const part of [id, init]) if (part) this.#walk(part, inside);
+        if (!inside || node.kind !== "var") return;
+        for (const name of node.declarations.flatMap(({ id }) => namesIn(id))) this.#globals.add(name);
+        const last = node.declarations.at(-1) as VariableDeclarator;
+        const isLoopVariable = !last.init && /^\s*(in|of)\b/.test(this.code.slice(last.end, last.end + 64));
+        this.#replace(node.start, node.start + "var".length, isLoopVariable ? "" : "void (");
+        if (!isLoopVariable)
+          this.#text.appendLeft(last.end, /^\s*;/.test(this.code.slice(last.end, last.end + 64)) ? ")" : ");");
+      },
+      StaticBlock: (node) => {
+        for (const statement of node.body) this.#walk(statement, false);
+      },
       ImportExpression: (node, inside) => {
         this.#replace(node.start, node.start + "import".length, `${HELPERS}.load`);
         this.#walk(node.source, inside);
@@ -119,11 +140,11 @@ class Rewrite {
         this.#globals.add(node.id.name);
         return void this.#text.prependRight(node.start, `;${node.id.name} = `).appendLeft(node.end, ";");
       case "VariableDeclaration":
-        if (node.kind.endsWith("using")) return;
+        if (node.kind !== "let" && node.kind !== "const") return;
         this.#replace(node.start, node.start + node.kind.length, ";void (");
         for (const { id, init } of node.declarations) {
           for (const name of namesIn(id)) this.#globals.add(name);
-          if (!init && node.kind !== "var") this.#text.appendLeft(id.end, " = undefined");
+          if (!init) this.#text.appendLeft(id.end, " = undefined");
         }
         return void this.#text.appendLeft(node.declarations.at(-1)?.end ?? node.end, ");");
     }

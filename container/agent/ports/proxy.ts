@@ -4,7 +4,7 @@ import { isUpgrade } from "../../../src/protocol/serve.ts";
 import type { PortTarget } from "../../../src/protocol/sync.ts";
 import { HEADER, withoutOwnHeaders } from "../../../src/protocol/wire.ts";
 import { refusal } from "../gate.ts";
-import type { Socket, Upgrade } from "../sockets.ts";
+import { type Socket, sendData, type Upgrade } from "../sockets.ts";
 import { authority, findListener } from "./find.ts";
 
 const HOP_BY_HOP = ["connection", "keep-alive", "transfer-encoding", "upgrade", "expect"];
@@ -41,7 +41,7 @@ async function relaySocket(url: string, request: Request, headers: Headers, upgr
   const outer = Promise.withResolvers<Socket>();
   inner.onopen = opened.resolve;
   inner.onerror = opened.reject;
-  inner.onmessage = ({ data }) => void outer.promise.then((socket) => socket.send(data));
+  inner.onmessage = ({ data }) => void outer.promise.then((socket) => sendData(socket, data));
   inner.onclose = ({ code, reason }) =>
     void outer.promise.then((socket) => socket.close(code === 1006 ? 1011 : code, reason));
   await opened.promise;

@@ -1,6 +1,6 @@
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { MiB } from "../../../src/protocol/limits.ts";
-import type { Socket, Upgrade } from "../sockets.ts";
+import { sendData, type Upgrade } from "../sockets.ts";
 import { dial } from "./find.ts";
 
 /** A call may have woken the sandbox, and its services need a moment. */
@@ -9,36 +9,23 @@ const PAUSE_ABOVE = MiB;
 /** Bun cannot pause a WebSocket, so a server that has stopped reading gets this much slack. */
 const MOST_UNWRITTEN = 256 * MiB;
 
-/** TCP connections that are carried by WebSockets. */
-export class Tunnels {
-  #lastDataAt: number | undefined;
-
-  /** How long ago any of them carried data. */
-  get idleMs(): number | null {
-    return this.#lastDataAt === undefined ? null : Math.round(performance.now() - this.#lastDataAt);
-  }
-
-  async open(port: number, request: Request, upgrade: Upgrade, expected: boolean): Promise<Response> {
-    const server = await dial(port, expected ? WAIT_MS : 0, request.signal);
-    if (!server) throw new SandloftError("SERVICE_NOT_RESPONDING", `Nothing is listening on port ${port}.`, { port });
-    const open = (socket: Socket): void => {
+/** Carries a TCP connection over the request's WebSocket. `expected` says that a service is to have the port. */
+export async function tunnel(port: number, request: Request, upgrade: Upgrade, expected: boolean): Promise<Response> {
+  const server = await dial(port, expected ? WAIT_MS : 0, request.signal);
+  if (!server) throw new SandloftError("SERVICE_NOT_RESPONDING", `Nothing is listening on port ${port}.`, { port });
+  return upgrade(request, {
+    open(socket) {
       server.on("close", (failed) => socket.close(failed ? 1011 : 1000, failed ? "The connection broke." : ""));
       server.on("data", (bytes: Buffer) => {
-        this.#lastDataAt = performance.now();
-        socket.sendBinary(bytes);
+        sendData(socket, bytes);
         if (socket.getBufferedAmount() > PAUSE_ABOVE) server.pause();
       });
-      server.resume();
-    };
-    return upgrade(request, {
-      open,
-      message: (socket, message) => {
-        this.#lastDataAt = performance.now();
-        if (server.writableLength > MOST_UNWRITTEN) socket.close(1009, "The server has stopped reading.");
-        else server.write(typeof message === "string" ? message : Buffer.from(message));
-      },
-      drain: () => server.resume(),
-      close: () => server.end(() => server.destroy()),
-    });
-  }
+    },
+    message(socket, message) {
+      if (server.writableLength > MOST_UNWRITTEN) socket.close(1009, "The server has stopped reading.");
+      else server.write(typeof message === "string" ? message : Buffer.from(message));
+    },
+    drain: () => server.resume(),
+    close: () => server.end(() => server.destroy()),
+  });
 }

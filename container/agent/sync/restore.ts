@@ -102,6 +102,12 @@ export class Restore {
     const { version, mount, skip } = this.request;
     const mapped = mappedInodes();
     for (const { path, status } of await scan({ ...version, mount, skip }, this.#pace)) this.#present.set(path, status);
+    const { keeping } = this.request;
+    if (keeping && !Bun.deepEquals(keeping, { roots: version.roots, exclude: version.exclude })) {
+      const undoable = new Set((await scan({ ...keeping, mount, skip }, this.#pace)).map(({ path }) => path));
+      for (const path of this.#present.keys())
+        if (!undoable.has(path) && !this.#wanted.has(path)) this.#present.delete(path);
+    }
     for (const entry of this.#wanted.values()) {
       if (entry.type === "hardlink" && this.#wanted.get(entry.target)?.type !== "file") {
         throw damaged(`${fromByteString(entry.path)} is a hard link to something that is no file of this version`);

@@ -14,9 +14,10 @@ import type { Supervisor } from "../commands/supervisor.ts";
 import type { Environment } from "../environment.ts";
 import { type Gate, refusal } from "../gate.ts";
 import { codeOf } from "../linux/libc.ts";
+import { Sampler } from "../metrics.ts";
 import { Pace } from "../pace.ts";
 import { findListener } from "../ports/find.ts";
-import type { Tunnels } from "../ports/tunnel.ts";
+import { socketIdleMs } from "../sockets.ts";
 import { trustProxy } from "../trust.ts";
 import { largestDirectories, scan } from "./scan.ts";
 import { Trees } from "./trees.ts";
@@ -35,22 +36,22 @@ interface Controlled {
   gate: Gate;
   environment: Environment;
   supervisor: Supervisor;
-  tunnels: Tunnels;
 }
 
 /** The object is the only caller, so its requests are taken as they come. What it stored is not. */
-export function serveSync(
-  app: Hono<{ Bindings: object }>,
-  { gate, environment, supervisor, tunnels }: Controlled,
-): void {
+export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, supervisor }: Controlled): void {
   const trees = new Trees();
+  const sampler = new Sampler();
   const bodyOf = (request: Request): AsyncIterable<Uint8Array> => request.body ?? new Blob([]).stream();
 
   app.post(SYNC_PATH.status, () => {
+    const variable = (name: string): string | null => process.env[`CLOUDFLARE_${name}`] ?? null;
     const status: AgentStatus = {
       opened: gate.opened,
-      placementId: process.env.CLOUDFLARE_PLACEMENT_ID ?? null,
-      tunnelIdleMs: tunnels.idleMs,
+      placementId: variable("PLACEMENT_ID"),
+      place: { site: variable("LOCATION"), region: variable("REGION"), country: variable("COUNTRY_A2") },
+      cpuSeconds: sampler.cpuSeconds,
+      socketIdleMs: socketIdleMs(),
     };
     return Response.json(status);
   });
@@ -74,6 +75,7 @@ export function serveSync(
     await supervisor.keep(services);
     return Response.json({});
   });
+  app.post(SYNC_PATH.metrics, () => Response.json(sampler.samples));
   app.post(SYNC_PATH.services, () => Response.json(supervisor.states));
   app.post(SYNC_PATH.save, async ({ req }) => {
     const request = await req.json<SaveRequest>();
@@ -83,7 +85,8 @@ export function serveSync(
     const frames = trees.save(
       parent,
       request,
-      () => gate.report(),
+      // A service that is between two runs will write again, with no call to say so.
+      () => gate.report(Object.keys(supervisor.states).length > 0),
       AbortSignal.any([abandoned.signal, req.raw.signal]),
     );
     return new Response(streamOf(frames, () => abandoned.abort()));

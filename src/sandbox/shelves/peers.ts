@@ -29,6 +29,26 @@ export async function answerPeer(roles: Roles, { role, method, args }: PeerCall)
   }
 }
 
+/** An object's methods in one of its roles, with its errors rebuilt. */
+export function reach<Role extends keyof Roles>(
+  namespace: SandboxNamespace,
+  id: DurableObjectId,
+  role: Role,
+  locationHint?: DurableObjectLocationHint | null,
+): Roles[Role] {
+  const stub = namespace.get(id, locationHint ? { locationHint } : undefined) as {
+    sandloftPeer(call: PeerCall): Promise<PeerReply>;
+  };
+  const method =
+    (name: string) =>
+    async (...args: unknown[]): Promise<unknown> => {
+      const reply = await stub.sandloftPeer({ role, method: name, args });
+      if ("error" in reply) throw SandloftError.from(reply.error);
+      return reply.value;
+    };
+  return new Proxy({} as Roles[Role], { get: (_target, name) => method(String(name)) });
+}
+
 /** The other objects of this object's own namespace. */
 export class Peers {
   #found: SandboxNamespace | undefined;
@@ -42,8 +62,8 @@ export class Peers {
     return this.ctx.id.toString();
   }
 
-  sandbox(id: string): SandboxPeer {
-    return this.#reach("sandbox", this.namespace.idFromName(id));
+  sandbox(id: string, locationHint?: DurableObjectLocationHint | null): SandboxPeer {
+    return reach(this.namespace, this.namespace.idFromName(id), "sandbox", locationHint);
   }
 
   sandboxByObjectId(objectId: string): SandboxPeer {
@@ -73,14 +93,6 @@ export class Peers {
   }
 
   #reach<Role extends keyof Roles>(role: Role, id: DurableObjectId): Roles[Role] {
-    const stub = this.namespace.get(id) as { sandloftPeer(call: PeerCall): Promise<PeerReply> };
-    const method =
-      (name: string) =>
-      async (...args: unknown[]): Promise<unknown> => {
-        const reply = await stub.sandloftPeer({ role, method: name, args });
-        if ("error" in reply) throw SandloftError.from(reply.error);
-        return reply.value;
-      };
-    return new Proxy({} as Roles[Role], { get: (_target, name) => method(String(name)) });
+    return reach(this.namespace, id, role);
   }
 }

@@ -15,7 +15,7 @@ import "../scenarios/workspaces.ts";
 export * from "../../../src/worker.ts";
 export { Fields, Outbound } from "./outbound.ts";
 export { Subclass } from "./subclass.ts";
-export { Tapped as Sandbox } from "./tapped.ts";
+export { Tapped as Sandbox, TappedRegistry as Registry } from "./tapped.ts";
 
 export default {
   async fetch(request, env, ctx) {

@@ -1,9 +1,17 @@
-import { Sandbox } from "../../../src/index.ts";
+import { Registry, Sandbox } from "../../../src/index.ts";
 import { core } from "../../../src/sandbox/object.ts";
 
 /** The real class, with ways to look inside it and to inject faults. */
 export class Tapped extends Sandbox {
   #hold;
+  #cut = false;
+
+  constructor(ctx, env) {
+    const getByName = (name) =>
+      this.#cut ? { report: () => Promise.reject(new Error("Cut.")) } : env.Registry.getByName(name);
+    super(ctx, { ...env, Registry: { getByName } });
+    this.env = env;
+  }
 
   reset() {
     this.ctx.abort("The test reset the object.");
@@ -75,6 +83,21 @@ export class Tapped extends Sandbox {
     };
   }
 
+  cutRegistry(cut) {
+    this.#cut = cut;
+  }
+
+  /** Goes without a word to the Registry. */
+  async vanish() {
+    this.#cut = true;
+    await this[core].parts.records.wipe();
+    await this.ctx.container.destroy();
+  }
+
+  lapseLease() {
+    return this.env.Registry.getByName("registry").lapse(this.ctx.id.toString());
+  }
+
   held() {
     return this.#hold?.reached ?? false;
   }
@@ -82,5 +105,12 @@ export class Tapped extends Sandbox {
   release() {
     delete this[core].parts.agent.fetch;
     this.#hold?.resolve();
+  }
+}
+
+export class TappedRegistry extends Registry {
+  lapse(objectId) {
+    this.ctx.storage.sql.exec("UPDATE sandboxes SET due_at = 0 WHERE object_id = ?", objectId);
+    return this.ctx.storage.setAlarm(Date.now());
   }
 }
