@@ -1,4 +1,5 @@
 import { api } from "./api/app.ts";
+import { serveE2b } from "./e2b/app.ts";
 import type { Env } from "./gateway/gateway.ts";
 import { proxyToSandbox } from "./sandbox/address.ts";
 
@@ -8,5 +9,6 @@ export { Registry } from "./registry/registry.ts";
 
 export default {
   // A preview's host is looked at first, so that no page of a sandbox's shares an origin with the API.
-  fetch: async (request, env, ctx) => (await proxyToSandbox(request, env)) ?? api.fetch(request, env, ctx),
+  fetch: async (request, env, ctx) =>
+    (await proxyToSandbox(request, env)) ?? serveE2b(request, env) ?? api.fetch(request, env, ctx),
 } satisfies ExportedHandler<Env>;

@@ -5,6 +5,7 @@ import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import type { Input } from "../../src/protocol/operation.ts";
 import { type TerminalNotice, type terminalOperations, terminalSize } from "../../src/protocol/terminal.ts";
 import { Tail } from "./commands/capture.ts";
+import { PTY_DRAIN_MS } from "./commands/input.ts";
 import { holdMark } from "./commands/job.ts";
 import { spawnProgram } from "./commands/launch.ts";
 import type { Place, Sessions } from "./commands/sessions.ts";
@@ -17,8 +18,6 @@ type Options = Input<typeof terminalOperations.terminal>;
 
 const PAUSE_ABOVE = MiB;
 const [TCOOFF, TCOON] = [0, 1];
-/** Output can still be on its way through the PTY when the shell's exit is reported. */
-const DRAIN_MS = 25;
 
 function notify(socket: Socket, notice: TerminalNotice): void {
   socket.send(JSON.stringify(notice));
@@ -86,7 +85,7 @@ class Terminal {
 
   async #awaitExit(): Promise<void> {
     const code = await exitCodeOf(this.#child);
-    await Bun.sleep(DRAIN_MS);
+    await Bun.sleep(PTY_DRAIN_MS);
     this.#child.terminal?.close();
     for (const socket of this.sockets) {
       notify(socket, { type: "exit", code, signal: this.#child.signalCode?.toString() });

@@ -1,5 +1,5 @@
 import { encodeText } from "../protocol/bytes.ts";
-import type { FileEntry } from "../protocol/files.ts";
+import { type FileEntry, permissionsOf } from "../protocol/files.ts";
 import type { Body } from "../sdk/routes.ts";
 import { FileSystemError } from "./errors.ts";
 import { done, type Scope } from "./scope.ts";
@@ -81,7 +81,7 @@ export async function exists({ api, session }: Scope, path: string): Promise<Exi
 }
 
 function fileInfo({ name, path, type, size, mode, modifiedAt }: FileEntry, directory: string): T.FileInfo {
-  const bits = Array.from("rwxrwxrwx", (letter, i) => (mode & (0o400 >> i) ? letter : "-")).join("");
+  const bits = permissionsOf(mode);
   return {
     name,
     absolutePath: path,

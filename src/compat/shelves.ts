@@ -1,15 +1,6 @@
-import { shelfOperations, type TemplateInfo, type VolumeInfo } from "../protocol/shelves.ts";
-import { CATALOG, type SandboxNamespace, SHELVES_ORIGIN, stubOf } from "../sandbox/address.ts";
-import { Routes } from "../sdk/routes.ts";
+import type { TemplateInfo, VolumeInfo } from "../protocol/shelves.ts";
+import { type SandboxNamespace, shelvesOf } from "../sandbox/address.ts";
 import { translate } from "./translate.ts";
-
-export function shelvesOf(namespace: SandboxNamespace): Routes<typeof shelfOperations> {
-  return new Routes(
-    shelfOperations,
-    (path, init) => stubOf(namespace, CATALOG).fetch(SHELVES_ORIGIN + path, init),
-    translate,
-  );
-}
 
 export interface Templates {
   list(cursor?: string): Promise<{ templates: TemplateInfo[]; cursor: string | null }>;
@@ -26,7 +17,7 @@ export interface Volumes {
 
 /** A sandbox's `createTemplate` makes one, and the option `from` uses it. */
 export function getTemplates(namespace: SandboxNamespace): Templates {
-  const shelves = shelvesOf(namespace);
+  const shelves = shelvesOf(namespace, translate);
   return {
     list: (cursor) => shelves.call("listTemplates", { cursor }),
     get: (name) => shelves.call("getTemplate", { name }),
@@ -36,7 +27,7 @@ export function getTemplates(namespace: SandboxNamespace): Templates {
 
 /** The option `volumes` attaches them to a sandbox. */
 export function getVolumes(namespace: SandboxNamespace): Volumes {
-  const shelves = shelvesOf(namespace);
+  const shelves = shelvesOf(namespace, translate);
   return {
     create: (name) => shelves.call("createVolume", { name }),
     list: (cursor) => shelves.call("listVolumes", { cursor }),

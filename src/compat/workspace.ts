@@ -4,11 +4,12 @@ import type { SettingsPatch } from "../protocol/settings.ts";
 import type { TemplateInfo } from "../protocol/shelves.ts";
 import type { Scope } from "../protocol/tokens.ts";
 import type { Metrics, SandboxUsage } from "../protocol/usage.ts";
+import { shelvesOf } from "../sandbox/address.ts";
 import { core } from "../sandbox/object.ts";
 import { Lock } from "../sandbox/waiting.ts";
 import * as backups from "./backups.ts";
 import { ContainerBase, inside } from "./container.ts";
-import { shelvesOf } from "./shelves.ts";
+import { translate } from "./translate.ts";
 import type { BackupOptions, DirectoryBackup, RestoreBackupResult } from "./types.ts";
 
 /** What Sandloft adds about a sandbox as a whole: its state, costs, tokens, checkpoints and copies. And backups. */
@@ -77,7 +78,7 @@ export class WorkspaceBase<Env = unknown> extends ContainerBase<Env> {
 
   createTemplate(name: string, options: { checkpoint?: string } = {}): Promise<TemplateInfo> {
     const { peers, records } = this[core].parts;
-    return shelvesOf(peers.namespace).call("createTemplate", { ...options, name, sandbox: records.id });
+    return shelvesOf(peers.namespace, translate).call("createTemplate", { ...options, name, sandbox: records.id });
   }
 
   refreshVolume(name: string): Promise<{ version: number }> {

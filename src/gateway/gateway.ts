@@ -36,8 +36,8 @@ export async function reaching<T>(work: () => Promise<T>): Promise<T> {
 export interface Caller {
   /** A sandbox token, for the object to check. Without one, the caller has shown the API key. */
   token?: string;
-  /** Refuse what a sleeping sandbox would answer from its store. */
-  live?: boolean;
+  /** The call is E2B's: only for a sandbox made through that face, and never answered from a sleeper's store. */
+  e2b?: boolean;
 }
 
 export function toSandbox(env: Env, id: string, path: string, init: RequestInit, caller: Caller): Promise<Response> {

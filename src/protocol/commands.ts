@@ -1,7 +1,8 @@
 import * as z from "zod";
-import { anyPort, argument, diff, env, name, nothing, path, systemText, timeoutMs, timestamp } from "./fields.ts";
+import { anyPort, argument, diff, env, flag, name, nothing, path, systemText, timeoutMs, timestamp } from "./fields.ts";
 import { LIMITS } from "./limits.ts";
 import type { Operation } from "./operation.ts";
+import { terminalSize } from "./terminal.ts";
 import { BYTES } from "./wire.ts";
 
 /** GNU timeout's code, which scripts and models know. */
@@ -15,6 +16,7 @@ const commandFields = {
   stdin: z.string().optional().describe("Without it, or a raw body, stdin is empty."),
   timeoutMs: timeoutMs.optional().describe("Then the command's whole process tree is killed."),
   session: name.optional().describe("A lasting shell, made on first use. Without it, a fresh one."),
+  user: name.optional().describe("Run as this user, from its home. Without it, as root. Not in a session."),
   id: name.optional(),
 };
 
@@ -23,7 +25,23 @@ function hasOneProgram({ command, argv }: { command?: string; argv?: string[] })
 }
 const ONE_PROGRAM = 'Give exactly one of "command" and "argv"';
 
-const startInput = z.strictObject(commandFields).refine(hasOneProgram, ONE_PROGRAM);
+function suitsUser({ user, session, command }: { user?: string; session?: string; command?: string }): boolean {
+  return user === undefined || (session === undefined && argument.safeParse(command ?? "").success);
+}
+const USER_RULE = '"user" cannot be used in a session, or with a command of over 128 KiB';
+
+const startInput = z
+  .strictObject({
+    ...commandFields,
+    openStdin: z.boolean().optional().describe("Keep stdin open, for /processes/:id/stdin."),
+    pty: z
+      .strictObject({ cols: terminalSize, rows: terminalSize })
+      .optional()
+      .describe("Run on a terminal. All output is then stdout."),
+    annotation: z.string().max(LIMITS.envBytes).optional().describe("Any text, given back with the process."),
+  })
+  .refine(hasOneProgram, ONE_PROGRAM)
+  .refine(suitsUser, USER_RULE);
 export type CommandInput = z.infer<typeof startInput>;
 
 const execInput = z
@@ -37,7 +55,8 @@ const execInput = z
       .optional()
       .describe("After `exit`, a session goes on with its state (the default) or begins again."),
   })
-  .refine(hasOneProgram, ONE_PROGRAM);
+  .refine(hasOneProgram, ONE_PROGRAM)
+  .refine(suitsUser, USER_RULE);
 export type ExecInput = z.infer<typeof execInput>;
 
 const outcome = z.object({
@@ -47,6 +66,7 @@ const outcome = z.object({
   timedOut: z.boolean(),
   timeoutMs: z.int().optional().describe("The timeout that ran out."),
   cancelled: z.boolean().optional(),
+  signalled: z.boolean().optional().describe("A background process was ended by a signal that a call sent."),
   shellExited: z.boolean().optional().describe("The command ended its session's shell."),
 });
 export type Outcome = z.infer<typeof outcome>;
@@ -79,6 +99,8 @@ const processInfo = z.object({
   pid: z.int(),
   command: z.string(),
   session: z.string().optional(),
+  pty: z.boolean().optional(),
+  annotation: z.string().optional(),
   status: z.enum(["running", "completed", "failed", "killed"]),
   startedAt: timestamp,
   endedAt: timestamp.optional(),
@@ -252,7 +274,7 @@ export const processOperations = {
   getProcess: {
     method: "GET",
     path: "/processes/:id",
-    summary: "Describe a process.",
+    summary: "Describe a process. Wherever an ID is asked for, `pid:123` names one by its PID.",
     input: byId,
     output: processInfo,
   },
@@ -260,7 +282,7 @@ export const processOperations = {
     method: "GET",
     path: "/processes/:id/logs",
     summary: "The latest output of a process. As events: a replay, and then what follows.",
-    input: byId,
+    input: byId.extend({ replay: flag.optional().describe("False gives only the events from now on.") }),
     output,
     events: commandEvent,
     passive: true,
@@ -271,6 +293,22 @@ export const processOperations = {
     summary: "Signal a process's whole tree. With no signal: SIGTERM, then SIGKILL after 5 s, and wait for the end.",
     input: byId.extend({ signal: signal.optional() }),
     output: processInfo.extend({ wasRunning: z.boolean().describe("Whether any of its tree was left to signal.") }),
+  },
+  writeStdin: {
+    method: "POST",
+    path: "/processes/:id/stdin",
+    summary: "Write to a process that was started with `openStdin` or `pty`.",
+    input: byId.extend({
+      stdin: z.string().optional(),
+      close: z.boolean().optional().describe("End the input, after this."),
+    }),
+    upload: BYTES,
+  },
+  resizeProcess: {
+    method: "POST",
+    path: "/processes/:id/resize",
+    summary: "Change the size of a process's terminal.",
+    input: byId.extend({ cols: terminalSize, rows: terminalSize }),
   },
   waitForProcess: {
     method: "POST",

@@ -15,7 +15,7 @@ export const systemInfo = z
 
 const place = z.string().max(64).nullable();
 export const location = z.object({
-  site: place.describe("As the platform names it. Null under `wrangler dev`."),
+  site: place.describe("As the platform names it. `wrangler dev` makes one up."),
   region: place,
   country: place,
   roundTripMs: z.number().describe("Between the object and the container, measured at the start."),

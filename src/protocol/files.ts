@@ -7,23 +7,51 @@ import type { Operation } from "./operation.ts";
 import { BYTES } from "./wire.ts";
 
 const session = name.optional().describe("Resolve a relative path against this session's directory, not /workspace.");
-const atPath = z.strictObject({ path, session });
+const user = name
+  .optional()
+  .describe('Resolve a relative path, or "~", against this user\'s home. What is made belongs to that user.');
+const atPath = z.strictObject({ path, session, user });
+const details = flag.optional().describe("Add each entry's `details`. This needs the container.");
 
 /** What is read from the store needs no container: a checkpoint's files always, and a sleeping sandbox's. */
 const readAt = atPath.extend({
   checkpoint: checkpointRef.optional().describe("Read this checkpoint, not the present."),
 });
 
+const fileType = z.enum(["file", "directory", "symlink", "other"]);
 const fileEntry = z.object({
   name: z.string(),
   path: z.string(),
-  type: z.enum(["file", "directory", "symlink", "other"]),
+  type: fileType,
   size: z.int(),
   mode: z.int().describe("The permission bits."),
   modifiedAt: timestamp,
   target: z.string().optional().describe("Where a symlink points."),
+  details: z
+    .object({
+      owner: z.string(),
+      group: z.string(),
+      attributes: z.record(z.string(), z.string()).describe("The `user.*` extended attributes."),
+      resolved: z.string().optional().describe("Where a symlink leads in the end, unless it is broken."),
+      targetType: fileType.optional(),
+    })
+    .optional(),
 });
 export type FileEntry = z.infer<typeof fileEntry>;
+
+/** As `ls -l` shows them, less the letter for the type. */
+export function permissionsOf(mode: number): string {
+  return Array.from("rwxrwxrwx", (letter, i) => (mode & (0o400 >> i) ? letter : "-")).join("");
+}
+
+const attributes = z.record(z.string().regex(/^user\.[^\0]{1,250}$/), z.string());
+function isAttributes(text: string): boolean {
+  try {
+    return attributes.safeParse(JSON.parse(text)).success;
+  } catch {
+    return false;
+  }
+}
 
 export function tooManyEntries(path: string): SandloftError {
   const message = `${path} has over ${LIMITS.listEntries} entries, which is the most that one listing gives. List less.`;
@@ -31,6 +59,7 @@ export function tooManyEntries(path: string): SandloftError {
 }
 
 const watchFields = {
+  attributes: flag.optional().describe("Report changes of mode, owner and times too."),
   recursive: flag.optional().describe("True unless set."),
   include: texts.optional().describe("Globs with *, ** and ?."),
   exclude: texts.optional().describe("Unless set: .git, node_modules and .DS_Store."),
@@ -42,15 +71,18 @@ const ONE_FILTER = '"include" and "exclude" cannot be used together';
 const watchInput = atPath.extend(watchFields).refine(hasOneFilter, ONE_FILTER);
 export type WatchInput = z.infer<typeof watchInput>;
 
+const changeEvent = z.object({
+  type: z.literal("event"),
+  eventType: z.enum(["create", "modify", "delete", "move_from", "move_to", "attrib"]),
+  path: z.string(),
+  isDirectory: z.boolean(),
+  timestamp,
+});
+export type ChangeEvent = z.infer<typeof changeEvent>;
+
 const watchEvent = z.union([
   z.object({ type: z.literal("watching"), path: z.string(), watchId: z.string() }),
-  z.object({
-    type: z.literal("event"),
-    eventType: z.enum(["create", "modify", "delete", "move_from", "move_to"]),
-    path: z.string(),
-    isDirectory: z.boolean(),
-    timestamp,
-  }),
+  changeEvent,
   z.object({ type: z.literal("stopped"), reason: z.string() }),
   errorEvent,
 ]);
@@ -82,6 +114,12 @@ export const fileOperations = {
         .string()
         .regex(/^0?[0-7]{3,4}$/, 'must be octal, such as "644"')
         .optional(),
+      attributes: z
+        .string()
+        .max(4000)
+        .refine(isAttributes, 'must be JSON such as {"user.note":"text"}')
+        .optional()
+        .describe("Extended attributes to set."),
     }),
     upload: BYTES,
     output: z.object({ path: z.string(), size: z.int() }),
@@ -96,7 +134,7 @@ export const fileOperations = {
     method: "GET",
     path: "/stat",
     summary: "Describe a path; with `follow`, what a symlink points to.",
-    input: readAt.extend({ follow: flag.optional() }),
+    input: readAt.extend({ follow: flag.optional(), details }),
     output: fileEntry,
   },
   listDirectory: {
@@ -105,6 +143,8 @@ export const fileOperations = {
     summary: "List a directory, sorted by name.",
     input: readAt.extend({
       recursive: flag.optional(),
+      depth: numeric(z.int().min(1)).optional().describe("How many levels to list, in place of `recursive`."),
+      details,
       hidden: flag.optional().describe("False leaves out entries whose own name begins with a dot."),
     }),
     output: z.object({ path: z.string(), entries: z.array(fileEntry) }),
@@ -121,14 +161,23 @@ export const fileOperations = {
     method: "POST",
     path: "/move",
     summary: "Move or rename, as mv does.",
-    input: z.strictObject({ from: path, to: path, session }),
+    input: z.strictObject({
+      from: path,
+      to: path,
+      session,
+      user,
+      exact: z
+        .boolean()
+        .optional()
+        .describe("`to` is the new path, even if it is a directory, and its parents are made."),
+    }),
     output: z.object({ path: z.string() }),
   },
   readArchive: {
     method: "GET",
     path: "/archive",
     summary: "Download a directory's contents as a tar stream.",
-    input: readAt.extend({
+    input: readAt.omit({ user: true }).extend({
       exclude: texts.optional().describe("gitignore-style patterns to leave out."),
       gitignore: flag.optional().describe("Leave out what git ignores, if the directory is in a repository."),
       compress: z.enum(["gzip", "zstd", "lz4"]).optional(),
@@ -140,7 +189,7 @@ export const fileOperations = {
     method: "PUT",
     path: "/archive",
     summary: "Unpack a tar stream, plain or compressed, into a directory.",
-    input: atPath.extend({
+    input: atPath.omit({ user: true }).extend({
       replace: flag.optional().describe("Once it is all unpacked, remove what was there before."),
     }),
     upload: TAR,
@@ -153,6 +202,27 @@ export const fileOperations = {
     input: watchInput,
     events: watchEvent,
     passive: true,
+  },
+  createWatcher: {
+    method: "POST",
+    path: "/watchers",
+    summary: "Begin a watch whose events are kept until they are asked for.",
+    input: watchInput,
+    output: z.object({ id: z.string() }),
+    status: 201,
+  },
+  pollWatcher: {
+    method: "POST",
+    path: "/watchers/:id/poll",
+    summary: "The events since the last call.",
+    input: z.strictObject({ id: name }),
+    output: z.object({ path: z.string(), events: z.array(changeEvent), stopped: z.string().optional() }),
+  },
+  deleteWatcher: {
+    method: "DELETE",
+    path: "/watchers/:id",
+    summary: "End such a watch.",
+    input: z.strictObject({ id: name }),
   },
   checkChanges: {
     method: "POST",

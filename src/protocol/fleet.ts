@@ -1,6 +1,6 @@
 // What the Registry answers, and what it and the sandboxes say to each other.
 import * as z from "zod";
-import { info, type SandboxEvent } from "./control.ts";
+import { info, type SandboxEvent, type SandboxInfo } from "./control.ts";
 import { nothing, numeric, texts } from "./fields.ts";
 import type { Operation } from "./operation.ts";
 import type { Settings } from "./settings.ts";
@@ -77,6 +77,14 @@ export interface E2bFacts {
   allowInternetAccess?: boolean;
   allowPublicTraffic: boolean;
   maskRequestHost?: string;
+  volumeMounts?: { name: string; path: string }[];
+}
+
+export interface E2bSandbox {
+  info: SandboxInfo;
+  facts: E2bFacts;
+  token: string;
+  trafficToken: string;
 }
 
 /** A sandbox's whole state, so that any one report makes up for all that were missed. */

@@ -87,6 +87,10 @@ function parseQuery(url: string): Record<string, string | string[]> {
   );
 }
 
+export async function readJson<S extends z.ZodType>(request: Request, schema: S): Promise<z.output<S>> {
+  return validate(schema, parseJsonObject(await readJsonBody(request)));
+}
+
 /** Gathers an operation's input from the path, the query and the JSON body, and checks it. */
 export function parseInput<O extends Operation>(
   operation: O,

@@ -40,3 +40,9 @@ export function parsePreviewHost(hostname: string): PreviewLabel | undefined {
   const [, port, id = "", token = ""] = /^(\d{1,5})-([a-z0-9_-]+)-([a-z0-9_]{1,16})\./.exec(hostname) ?? [];
   return port && !idProblem(id) ? { port: Number(port), id, token } : undefined;
 }
+
+/** `<port>-<id>`, with no token, as E2B's `getHost` makes it. Its IDs are always ones that Sandloft chose. */
+export function parseE2bHost(hostname: string): Omit<PreviewLabel, "token"> | undefined {
+  const [, port, id = ""] = /^(\d{1,5})-([a-z0-9]{20})\./.exec(hostname) ?? [];
+  return port ? { port: Number(port), id } : undefined;
+}

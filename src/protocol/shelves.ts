@@ -7,7 +7,12 @@ import { settingsPatch } from "./settings.ts";
 
 const shelved = { name: z.string(), createdAt: timestamp, storedBytes: z.int() };
 
-const template = z.object({ ...shelved, settings: settingsPatch, system: systemInfo });
+const template = z.object({
+  ...shelved,
+  sandbox: z.string().optional().describe("The one that it was made from."),
+  settings: settingsPatch,
+  system: systemInfo,
+});
 export type TemplateInfo = z.infer<typeof template>;
 
 const volume = z.object({

@@ -69,7 +69,6 @@ export class Pool {
   /** Gives up one warm sandbox, for a start that needs its place. Nothing if there is none. */
   evict(): Promise<void> | undefined {
     const id = this.#remove("1");
-    this.#notBefore = Date.now() + RETRY_MS;
     return id === undefined ? undefined : this.#discard(id);
   }
 

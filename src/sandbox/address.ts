@@ -1,6 +1,9 @@
 // How a Worker reaches an object's own routes. No request from the internet can bear these hosts.
 import type { SandboxNamespace } from "../platform/namespace.ts";
+import type { SandloftError } from "../protocol/errors.ts";
 import { parsePreviewHost } from "../protocol/preview-host.ts";
+import { shelfOperations } from "../protocol/shelves.ts";
+import { Routes } from "../sdk/routes.ts";
 
 export const SANDBOX_ORIGIN = "http://sandbox.sandloft.invalid";
 export const SHELVES_ORIGIN = "http://shelves.sandloft.invalid";
@@ -28,13 +31,27 @@ export function stubOf(
 /** Serves a request whose host is a preview's. Gives null for any other. */
 export async function proxyToSandbox(request: Request, env: { Sandbox: SandboxNamespace }): Promise<Response | null> {
   const label = parsePreviewHost(new URL(request.url).hostname);
-  if (!label) return null;
+  return label ? toPreview(request, env.Sandbox, label.id) : null;
+}
+
+export async function toPreview(request: Request, namespace: SandboxNamespace, id: string): Promise<Response> {
   const inner = new Request(PREVIEW_ORIGIN, request);
   inner.headers.set(ORIGINAL_URL, request.url);
   try {
-    return await stubOf(env.Sandbox, label.id).fetch(inner, { redirect: "manual" });
+    return await stubOf(namespace, id).fetch(inner, { redirect: "manual" });
   } catch (error) {
     console.error(error);
     return new Response("The sandbox could not be reached.", { status: 500 });
   }
+}
+
+export function shelvesOf(
+  namespace: SandboxNamespace,
+  translate?: (error: SandloftError) => Error,
+): Routes<typeof shelfOperations> {
+  return new Routes(
+    shelfOperations,
+    (path, init) => stubOf(namespace, CATALOG).fetch(SHELVES_ORIGIN + path, init),
+    translate,
+  );
 }

@@ -1,5 +1,6 @@
 import type { SandboxInfo } from "../protocol/control.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
+import type { E2bFacts, E2bSandbox } from "../protocol/fleet.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import { Clock } from "./clock.ts";
 import { Configuration, type Creation } from "./configuration.ts";
@@ -24,6 +25,12 @@ export interface SandboxPeer {
   discardWarm(): Promise<void>;
   /** Says false if there is no sandbox to report. */
   reportNow(): Promise<boolean>;
+  /** Nothing unless the sandbox was made through E2B's API. */
+  describeE2b(): Promise<E2bSandbox | undefined>;
+  updateE2b(facts: E2bFacts): Promise<void>;
+  forkE2b(settings: SettingsPatch, facts: E2bFacts): Promise<SandboxInfo>;
+  /** The names in wrangler.toml. Any object can say. */
+  images(): Promise<string[]>;
   seed(checkpoint: string | undefined): Promise<Seed>;
   writesVolume(name: string): Promise<boolean>;
 }
@@ -108,6 +115,23 @@ export class Core implements SandboxPeer {
   async reported(): Promise<SandboxInfo> {
     await this.parts.reporter.flush();
     return this.info;
+  }
+
+  async describeE2b(): Promise<E2bSandbox | undefined> {
+    const facts = this.parts.records.live?.e2b;
+    return facts && { info: this.info, facts, ...this.parts.tokens.forE2b };
+  }
+
+  async updateE2b(facts: E2bFacts): Promise<void> {
+    this.parts.records.update({ e2b: facts });
+  }
+
+  forkE2b(settings: SettingsPatch, facts: E2bFacts): Promise<SandboxInfo> {
+    return this.history.fork(undefined, undefined, settings, facts);
+  }
+
+  async images(): Promise<string[]> {
+    return this.parts.machine.imageNames;
   }
 
   async seed(checkpoint: string | undefined): Promise<Seed> {

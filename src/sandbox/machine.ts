@@ -52,9 +52,13 @@ export class Machine {
     return this.available?.images ?? {};
   }
 
+  get imageNames(): string[] {
+    return Object.keys(this.#images);
+  }
+
   /** Refuses settings that this deployment cannot honour. */
   check({ image, size, keepSystem }: SettingsPatch): void {
-    const names = Object.keys(this.#images);
+    const names = this.imageNames;
     if (names.length === 0 && (image || size || keepSystem)) {
       const message = '"image", "size" and "keepSystem" need scheduling_policy = "durable_object" in wrangler.toml.';
       throw new SandloftError("VALIDATION_FAILED", message);

@@ -1,7 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
 import { EGRESS_ORIGIN } from "../egress/proxy.ts";
 import type { EgressEntry } from "../protocol/network.ts";
-import { parsePreviewHost } from "../protocol/preview-host.ts";
+import { type PreviewLabel, parseE2bHost, parsePreviewHost } from "../protocol/preview-host.ts";
 import { ORIGINAL_URL, PREVIEW_ORIGIN, SANDBOX_ORIGIN, SHELVES_ORIGIN } from "./address.ts";
 import { Core } from "./core.ts";
 import type { Host } from "./host.ts";
@@ -56,14 +56,19 @@ export class SandboxObject<Env = unknown> extends DurableObject<Env> {
 
   async #preview(inner: Request): Promise<Response> {
     const url = new URL(inner.headers.get(ORIGINAL_URL) ?? PREVIEW_ORIGIN);
-    const { port = 0, token = "", id = "" } = parsePreviewHost(url.hostname) ?? {};
+    const {
+      port = 0,
+      token,
+      id = "",
+    }: Partial<PreviewLabel> = parsePreviewHost(url.hostname) ?? parseE2bHost(url.hostname) ?? {};
     const request = new Request(url, inner);
     request.headers.set("host", url.host);
     request.headers.set("x-forwarded-host", url.host);
     request.headers.set("x-forwarded-proto", url.protocol.slice(0, -1));
     request.headers.set("x-sandbox-name", id);
     try {
-      return await this[core].previews.serve(port, token, request);
+      const { previews } = this[core];
+      return await (token ? previews.serve(port, token, request) : previews.serveE2b(port, request));
     } catch (error) {
       return previewFailure(error, request);
     }

@@ -1,4 +1,5 @@
 import { type ErrorCode, errorBody, STATUS_OF } from "../protocol/errors.ts";
+import { HEADER } from "../protocol/wire.ts";
 
 const ASLEEP: [string, string] = ["This app is asleep", "Its owner has to start it again. The link will then work."];
 /** For a visitor, who can do nothing with the owner's remedy. */
@@ -14,7 +15,10 @@ const STYLE =
 /** Why a preview was not served: a page for a browser, and JSON for anything else. */
 export function previewFailure(error: unknown, request: Request): Response {
   const { message, code } = errorBody(error);
-  const init = { status: STATUS_OF[code], headers: { "cache-control": "no-store", vary: "accept" } };
+  const init = {
+    status: STATUS_OF[code],
+    headers: { "cache-control": "no-store", vary: "accept", [HEADER.refused]: code },
+  };
   if (!request.headers.get("accept")?.includes("text/html")) return Response.json({ error: message, code }, init);
   const [title, text] = PAGES[code] ?? ["This app could not be started", "Try again in a moment."];
   const refresh =

@@ -17,6 +17,8 @@ const TOKEN_LENGTH = 16;
 /** How long a request waits for a service to listen. */
 const SERVICE_WAIT_MS = 30_000;
 
+const TRAFFIC_TOKEN = "e2b-traffic-access-token";
+
 /** Which ports the public may reach, and by what token. */
 export class Previews {
   constructor(
@@ -109,6 +111,25 @@ export class Previews {
       throw new SandloftError("STALE_PREVIEW_URL", message);
     }
     return fetchPort(this.parts, port, request);
+  }
+
+  /** A host with no token, which only a sandbox made through E2B's API has. */
+  async serveE2b(port: number, request: Request): Promise<Response> {
+    const { records, tokens, activity } = this.parts;
+    const facts = records.live?.e2b;
+    if (!facts) throw new SandloftError("INVALID_TOKEN", "There is no such sandbox.");
+    if (
+      !facts.allowPublicTraffic &&
+      !secretsEqual(request.headers.get(TRAFFIC_TOKEN) ?? "", tokens.forE2b.trafficToken)
+    ) {
+      throw new SandloftError("FORBIDDEN", `This sandbox needs its traffic access token, in ${TRAFFIC_TOKEN}.`);
+    }
+    if (!this.lifecycle.isReady) await activity.during(() => this.lifecycle.ready());
+    const { host, pathname, search } = new URL(request.url);
+    const masked = facts.maskRequestHost?.replaceAll(/\$\{PORT\}/g, String(port)) ?? host;
+    const inner = new Request(`http://${masked}${pathname}${search}`, request);
+    inner.headers.delete(TRAFFIC_TOKEN);
+    return fetchPort(this.parts, port, inner, this.#isService(port) ? SERVICE_WAIT_MS : 0);
   }
 
   #isService(port: number): boolean {

@@ -2,7 +2,6 @@ import { registryOf, variablesOf } from "../platform/variables.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import type { Report, Standing } from "../protocol/fleet.ts";
 import { LIMITS } from "../protocol/limits.ts";
-import { SCOPES } from "../protocol/tokens.ts";
 import { deadlinesOf } from "./deadlines.ts";
 import { iso, isoOrNull } from "./info.ts";
 import type { Parts } from "./parts.ts";
@@ -139,7 +138,7 @@ export class Reporter {
       events: pooled ? [] : events.since(record.reportedSeq ?? 0),
       pooled,
       gone: doomed,
-      e2b: e2b && { ...e2b, token: tokens.mint({ scopes: [...SCOPES] }) },
+      e2b: e2b && { ...e2b, token: tokens.forE2b.token },
     };
   }
 }

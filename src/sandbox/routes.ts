@@ -119,10 +119,11 @@ answerErrors(sandboxRoutes);
 sandboxRoutes.use(({ env, req }, next) => {
   const { records, tokens } = env.core.parts;
   const caller = req.header(CALLER);
-  const { token, live } = caller ? JSON.parse(caller) : ({} as Record<string, undefined>);
+  const { token, e2b } = caller ? JSON.parse(caller) : ({} as Record<string, undefined>);
+  if (e2b && !records.live?.e2b) throw notFound(records.id);
   if (token) env.claims = tokens.verify(token);
   if (!env.creation && !records.live) throw notFound(records.id);
-  if (live && records.live?.state === "asleep")
+  if (e2b && records.live?.state === "asleep")
     return env.core.parts.activity.during(() => env.core.lifecycle.ready()).then(next);
   return next();
 });

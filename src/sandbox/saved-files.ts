@@ -34,7 +34,9 @@ function describe(node: Node, path: string): FileEntry {
 
 function list(tree: SavedTree, directory: Node, path: string, input: Input<Reads["listDirectory"]>): FileEntry[] {
   const entries: FileEntry[] = [];
-  for (const entry of input.recursive ? tree.under(directory.path) : tree.children(directory.path)) {
+  const depth = input.depth ?? (input.recursive ? Number.POSITIVE_INFINITY : 1);
+  for (const entry of depth > 1 ? tree.under(directory.path) : tree.children(directory.path)) {
+    if (entry.path.slice(directory.path.length + 1).split("/").length > depth) continue;
     const found = describe(
       tree.nodeOf(entry),
       path.replace(/\/+$/, "") + fromByteString(entry.path.slice(directory.path.length)),
@@ -72,6 +74,13 @@ export function readSaved(records: Records, name: string, anyInput: object, requ
   const { store } = records;
   const number = versionFor(records, read.input.checkpoint);
   if (number === undefined) return undefined;
+  if (Object(anyInput).user !== undefined || Object(anyInput).details) {
+    if (read.input.checkpoint === undefined) return undefined;
+    throw new SandloftError(
+      "VALIDATION_FAILED",
+      'A checkpoint knows no users, so it is read without "user" and "details".',
+    );
+  }
   const tree = new SavedTree(store, store.versions.get(number));
   const path = resolveFrom(WORKSPACE, read.input.path);
   const node = tree.resolve(toByteString(path), read.name !== "stat" || read.input.follow === true);

@@ -1,8 +1,9 @@
 import { createHmac } from "node:crypto";
 import { randomName, secretsEqual } from "../protocol/bytes.ts";
 import { SandloftError } from "../protocol/errors.ts";
+import type { E2bSandbox } from "../protocol/fleet.ts";
 import type { Operations } from "../protocol/operations.ts";
-import { type Claims, claimsOf, type Scope, TOKEN_PREFIX } from "../protocol/tokens.ts";
+import { type Claims, claimsOf, SCOPES, type Scope, TOKEN_PREFIX } from "../protocol/tokens.ts";
 import type { Records } from "./record.ts";
 
 /** What each scope allows. An operation that is in none needs the API key. */
@@ -10,6 +11,7 @@ const ALLOWED: Record<Scope, (keyof Operations)[]> = {
   read: [
     ...(["info", "events", "usage", "metrics", "egressLog", "listCheckpoints", "diff", "listContexts"] as const),
     ...(["readFile", "stat", "listDirectory", "readArchive", "watch", "checkChanges"] as const),
+    ...(["createWatcher", "pollWatcher", "deleteWatcher"] as const),
     ...(["listSessions", "listProcesses", "getProcess", "processLogs", "waitForProcess"] as const),
   ],
   write: [
@@ -18,7 +20,7 @@ const ALLOWED: Record<Scope, (keyof Operations)[]> = {
   ],
   exec: [
     ...(["exec", "cancelExec", "createSession", "updateSession", "deleteSession", "terminal", "gitClone"] as const),
-    ...(["startProcess", "killProcess", "killAllProcesses", "forgetProcesses"] as const),
+    ...(["startProcess", "killProcess", "killAllProcesses", "forgetProcesses", "writeStdin", "resizeProcess"] as const),
     ...(["listProcesses", "getProcess", "processLogs", "waitForProcess"] as const),
     ...(["runCode", "createContext", "listContexts", "restartContext", "deleteContext"] as const),
   ],
@@ -43,6 +45,11 @@ export class Tokens {
   mint(claims: Omit<Claims, "id">): string {
     const body = TOKEN_PREFIX + Buffer.from(JSON.stringify({ id: this.records.id, ...claims })).toString("base64url");
     return `${body}.${this.#sign(body)}`;
+  }
+
+  /** An E2B sandbox's two tokens. They never expire, and are the same each time that they are asked for. */
+  get forE2b(): Pick<E2bSandbox, "token" | "trafficToken"> {
+    return { token: this.mint({ scopes: [...SCOPES] }), trafficToken: this.mint({ scopes: ["exec"] }) };
   }
 
   revokeAll(): void {

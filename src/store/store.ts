@@ -55,14 +55,18 @@ export class Store {
     return [...manifest, ...data].reduce((sum, hash) => sum + this.chunks.sizeOf(hash), 0);
   }
 
+  /** Recent versions are a courtesy, and give way to the present. */
+  hasRoom(bytes: number, quota: number): boolean {
+    if (this.storedBytes + bytes > quota) this.collect(Number.POSITIVE_INFINITY);
+    return this.storedBytes + bytes <= quota;
+  }
+
   /** A chunk is garbage until a version names it, so pin it first. `ceiling` is asked only once the quota is full. */
   put(chunk: Chunk, quota: number, ceiling: () => number = () => quota): void {
     if (hashOf(chunk.stored) !== chunk.hash) throw damaged(`chunk ${chunk.hash} does not match its name`);
     if (this.chunks.has(chunk.hash)) return;
-    const fits = (): boolean => this.storedBytes + chunk.stored.length <= quota;
-    // Recent versions are a courtesy, and give way to the present.
-    if (!fits()) this.collect(Number.POSITIVE_INFINITY);
-    if (!fits() && this.storedBytes + chunk.stored.length > ceiling()) throw overQuota(quota);
+    const size = chunk.stored.length;
+    if (!this.hasRoom(size, quota) && this.storedBytes + size > ceiling()) throw overQuota(quota);
     this.chunks.add(chunk);
   }
 

@@ -55,7 +55,7 @@ export async function receive(store: Store, source: AsyncIterable<Uint8Array>, i
       const { type: _, chunks: lists, ...report } = message;
       if (lists) {
         const version = { roots, exclude, ...lists };
-        if (ceiling !== undefined && store.bytesOf(version) >= store.headBytes) throw overQuota(quota);
+        if (!store.hasRoom(0, quota) && store.bytesOf(version) >= store.headBytes) throw overQuota(quota);
         store.commit(version, parent);
         await store.db.sync();
       }

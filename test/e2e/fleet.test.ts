@@ -167,7 +167,7 @@ test("a location hint is taken at creation alone, and info gives the round trip"
   const box = await create({ locationHint: "weur" });
   expect(await box.get()).toMatchObject({
     locationHint: "weur",
-    location: { site: null, roundTripMs: expect.any(Number) },
+    location: { site: expect.any(String), roundTripMs: expect.any(Number) },
   });
   await expect(box.patch({ locationHint: "oc" })).rejects.toMatchObject({ status: 400 });
 });

@@ -20,7 +20,7 @@ import { ownProcess } from "./launch.ts";
 import type { RunOptions, Sessions } from "./sessions.ts";
 import type { Stdin } from "./stdio.ts";
 
-export function stdinOf(input: CommandInput, request: Request): Stdin | undefined {
+export function stdinOf(input: Pick<CommandInput, "stdin">, request: Request): Stdin | undefined {
   if (!hasRawBody(execOperations.exec, request)) return input.stdin ? [encodeText(input.stdin)] : undefined;
   if (input.stdin !== undefined) throw new SandloftError("VALIDATION_FAILED", 'Give "stdin" or a raw body, not both.');
   return request.body ?? undefined;

@@ -9,6 +9,7 @@ export interface Program {
   argv?: string[];
   cwd?: string;
   env?: Env;
+  user?: string;
 }
 
 export interface Launched {

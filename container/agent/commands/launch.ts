@@ -1,12 +1,13 @@
-import { existsSync, writeSync } from "node:fs";
+import { existsSync, fchownSync, writeSync } from "node:fs";
 import type { Subprocess } from "bun";
 import { LIMITS } from "../../../src/protocol/limits.ts";
 import { resolveFrom } from "../../../src/protocol/paths.ts";
 import { BASH, requireDirectory, type Variables, withEnv, workspace } from "../environment.ts";
-import { MemoryFile } from "../linux/descriptors.ts";
+import { DEV_NULL, MemoryFile } from "../linux/descriptors.ts";
 import { codeOf } from "../linux/libc.ts";
 import type { Mark } from "../linux/marks.ts";
 import { exitCodeOf, spawnMarked } from "../linux/spawn.ts";
+import { resolveFor, type User, userNamed } from "../users.ts";
 import type { Launcher, Program } from "./job.ts";
 import { COMMAND_VARIABLE, envScript, loadCommand, quote } from "./script.ts";
 
@@ -54,8 +55,28 @@ function spawnAfterScript(
   }
 }
 
+function spawnAs(
+  user: User,
+  { command = "", argv, cwd = ".", env }: Program,
+  origin: Origin,
+  mark: Mark,
+  io: SpawnOptions,
+): Subprocess {
+  const { name, uid, gid, home } = user;
+  // Otherwise it could write to its pipes, but not open them again as /dev/stderr.
+  for (const fd of io.stdio ?? []) if (typeof fd === "number" && fd !== DEV_NULL) fchownSync(fd, uid, gid);
+  const becoming = uid === 0 ? [] : ["/usr/bin/setpriv", `--reuid=${uid}`, `--regid=${gid}`, "--init-groups", "--"];
+  const program = {
+    argv: [...becoming, ...(argv ?? [BASH, "--norc", "-c", "--", command])],
+    cwd: resolveFor(user, cwd),
+    env: { HOME: home, USER: name, LOGNAME: name, ...env },
+  };
+  return spawnProgram(program, origin, mark, io);
+}
+
 /** Starts `program` in a process of its own, which sees the origin's state and cannot change it. */
 export function spawnProgram(program: Program, origin: Origin, mark: Mark, io: SpawnOptions): Subprocess {
+  if (program.user !== undefined) return spawnAs(userNamed(program.user), program, origin, mark, io);
   const { command = "", argv, env = {} } = program;
   const home = workspace();
   const wanted = program.cwd && requireDirectory(resolveFrom(origin.cwd, program.cwd));

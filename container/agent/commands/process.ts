@@ -1,7 +1,9 @@
 import type { CommandInput, Outcome, ProcessInfo, StreamName } from "../../../src/protocol/commands.ts";
+import { SandloftError } from "../../../src/protocol/errors.ts";
 import { LIMITS } from "../../../src/protocol/limits.ts";
 import { endAll, signalAll } from "../linux/signals.ts";
 import { type Captured, Tail } from "./capture.ts";
+import { OpenStdin, Pty } from "./input.ts";
 import { Job } from "./job.ts";
 import { ownProcess } from "./launch.ts";
 import { quote } from "./script.ts";
@@ -15,10 +17,12 @@ const COMMAND_SHOWN = 16_384;
 /** A job that no call waits for, with a name and a bounded log. */
 export class BackgroundProcess {
   readonly done: Promise<Outcome>;
+  /** What later calls can write to, if anything. */
+  readonly input: OpenStdin | Pty | undefined;
   readonly #job: Job;
   readonly #log: Tail;
   readonly #followers = new Set<Sink>();
-  readonly #facts: Pick<ProcessInfo, "command" | "session" | "startedAt">;
+  readonly #facts: Pick<ProcessInfo, "command" | "session" | "startedAt" | "pty" | "annotation">;
   #end: { outcome: Outcome; at: string } | undefined;
   #signalled = false;
 
@@ -33,11 +37,41 @@ export class BackgroundProcess {
     this.#log = previous ? previous.#log : new Tail(LIMITS.logBytes);
     const words = input.argv?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quote(word)));
     const command = (input.command ?? words?.join(" ") ?? "").slice(0, COMMAND_SHOWN);
-    this.#facts = { command, session: input.session, startedAt: new Date().toISOString() };
+    this.#facts = {
+      command,
+      session: input.session,
+      pty: input.pty && true,
+      annotation: input.annotation,
+      startedAt: new Date().toISOString(),
+    };
     const sink: Sink = (stream, bytes) => this.#record(stream, bytes);
-    const options = { scope: place.scope, stdin, sink, lateSink: sink, timeoutMs: input.timeoutMs };
-    this.#job = new Job(ownProcess(input, place.origin), options);
-    this.done = this.#job.done.then((outcome) => {
+    const pty = input.pty && new Pty(input.pty);
+    const open = input.openStdin && !pty ? new OpenStdin() : undefined;
+    if (stdin && (pty || open)) {
+      throw new SandloftError(
+        "VALIDATION_FAILED",
+        'With "pty" or "openStdin", send the input once the process has started.',
+      );
+    }
+    this.input = pty ?? open;
+    const options = {
+      scope: place.scope,
+      stdin: open?.source ?? stdin,
+      sink,
+      lateSink: sink,
+      timeoutMs: input.timeoutMs,
+    };
+    const launcher =
+      pty?.launcher(input, place.origin, (bytes) => sink("stdout", bytes)) ?? ownProcess(input, place.origin);
+    try {
+      this.#job = new Job(launcher, options);
+    } catch (error) {
+      open?.close();
+      throw error;
+    }
+    this.done = this.#job.done.then((ended) => {
+      const outcome = { ...ended, signalled: (this.#signalled && ended.exitCode > 128) || undefined };
+      open?.close();
       this.#end = { outcome, at: new Date().toISOString() };
       return outcome;
     });
@@ -59,7 +93,7 @@ export class BackgroundProcess {
     const known = { id: this.id, pid: this.#job.pid, ...this.#facts };
     if (!this.#end) return { ...known, status: "running" };
     const { exitCode, timedOut } = this.#end.outcome;
-    const killed = timedOut || KILLED_CODES.includes(exitCode) || (this.#signalled && exitCode > 128);
+    const killed = timedOut || KILLED_CODES.includes(exitCode) || this.#end.outcome.signalled;
     const status = exitCode === 0 ? "completed" : killed ? "killed" : "failed";
     return { ...known, status, exitCode, timedOut, endedAt: this.#end.at };
   }
@@ -69,8 +103,8 @@ export class BackgroundProcess {
   }
 
   /** Replays the log to `sink`, and then gives it all that follows until `signal` aborts. */
-  follow(sink: Sink, signal: AbortSignal): void {
-    for (const { stream, bytes } of this.#log.pieces()) void sink(stream, bytes);
+  follow(sink: Sink, signal: AbortSignal, replay = true): void {
+    for (const { stream, bytes } of replay ? this.#log.pieces() : []) void sink(stream, bytes);
     if (signal.aborted) return;
     this.#followers.add(sink);
     signal.addEventListener("abort", () => this.#followers.delete(sink));

@@ -13,6 +13,7 @@ import { type LiveProcess, liveProcesses } from "../linux/marks.ts";
 import { endAll } from "../linux/signals.ts";
 import { OutputEvents, outputAsJson } from "./capture.ts";
 import { stdinOf } from "./exec.ts";
+import { Pty } from "./input.ts";
 import { isRunning } from "./job.ts";
 import { BackgroundProcess, KILL_GRACE_MS } from "./process.ts";
 import type { Sessions } from "./sessions.ts";
@@ -23,7 +24,7 @@ import { waitFor } from "./wait.ts";
 const WATCHER_BACKLOG = 32 * MiB;
 
 /** The caller that started a process sets its pace. One that only watches must not be able to stall it. */
-function follow(process: BackgroundProcess, request: Request, role: "starter" | "watcher"): Response {
+function follow(process: BackgroundProcess, request: Request, role: "starter" | "watcher", replay = true): Response {
   const events = new EventStream<CommandEvent>(request);
   const output = new OutputEvents((event) => {
     const room = events.send(event);
@@ -35,7 +36,7 @@ function follow(process: BackgroundProcess, request: Request, role: "starter" | 
   });
   const { info } = process;
   void events.send({ type: "start", pid: info.pid, process: info });
-  process.follow(output.sink, events.signal);
+  process.follow(output.sink, events.signal, replay);
   void process.done.then((outcome) => {
     output.flush();
     events.end({ type: "exit", ...outcome });
@@ -54,7 +55,7 @@ export function processHandlers(
   const those = (running: boolean): BackgroundProcess[] => [...all.values()].filter((one) => one.running === running);
 
   function find(id: string): BackgroundProcess {
-    const process = all.get(id);
+    const process = all.get(id) ?? [...all.values()].findLast(({ info }) => id === `pid:${info.pid}`);
     if (process) return process;
     const message = `Process ${id} not found. Processes end when a sandbox sleeps.`;
     throw new SandloftError("PROCESS_NOT_FOUND", message, { processId: id });
@@ -79,16 +80,33 @@ export function processHandlers(
   return {
     async startProcess(input, request) {
       const process = start(input, request);
-      if (wantsEvents(request)) return follow(process, request, "starter");
+      // A terminal cannot be made to wait for its reader.
+      if (wantsEvents(request)) return follow(process, request, input.pty ? "watcher" : "starter");
       const { info } = process;
       // A reply would end the upload.
-      if (input.stdin === undefined) await process.fed;
+      if (input.stdin === undefined && !process.input) await process.fed;
       return info;
     },
     listProcesses: () => ({ processes: Array.from(all.values(), (process) => process.info) }),
     getProcess: ({ id }) => find(id).info,
-    processLogs: ({ id }, request) =>
-      wantsEvents(request) ? follow(find(id), request, "watcher") : outputAsJson(find(id).logs),
+    processLogs({ id, replay }, request) {
+      if (wantsEvents(request)) return follow(find(id), request, "watcher", replay);
+      if (replay === false) throw new SandloftError("VALIDATION_FAILED", '"replay" is for a stream of events.');
+      return outputAsJson(find(id).logs);
+    },
+    async writeStdin({ id, close, ...data }, request) {
+      const { input, running } = find(id);
+      if (!running) throw new SandloftError("PROCESS_NOT_FOUND", `Process ${id} has ended.`, { processId: id });
+      if (!input)
+        throw new SandloftError("STDIN_CLOSED", `Process ${id} was started without stdin. Start it with "openStdin".`);
+      for await (const bytes of stdinOf(data, request) ?? []) await input.write(bytes);
+      if (close) input.close();
+    },
+    resizeProcess({ id, cols, rows }) {
+      const { input } = find(id);
+      if (!(input instanceof Pty)) throw new SandloftError("VALIDATION_FAILED", `Process ${id} has no terminal.`);
+      input.resize(cols, rows);
+    },
     waitForProcess: (input, request) => waitFor(find(input.id), input, request.signal),
     async killProcess({ id, signal }) {
       const process = find(id);

@@ -22,6 +22,7 @@ export class ChangeTrackers {
     const key = JSON.stringify([
       path,
       options.recursive ?? true,
+      options.attributes ?? false,
       options.include?.toSorted(),
       options.exclude?.toSorted(),
     ]);

@@ -1,18 +1,36 @@
 import * as fs from "node:fs";
 import { rm } from "node:fs/promises";
-import { basename } from "node:path";
+import { basename, dirname } from "node:path";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
-import { type FileEntry, tooManyEntries } from "../../../src/protocol/files.ts";
+import { type FileEntry, type fileOperations, tooManyEntries } from "../../../src/protocol/files.ts";
 import { LIMITS } from "../../../src/protocol/limits.ts";
 import { fromByteString, toByteString } from "../../../src/protocol/manifest.ts";
+import type { Input } from "../../../src/protocol/operation.ts";
 import { codeOf, isMissing } from "../linux/libc.ts";
-import { bytesOf, namesIn, type Status, status } from "../linux/paths.ts";
+import { bytesOf, namesIn, readXattrs, type Status, status } from "../linux/paths.ts";
 import { Pace } from "../pace.ts";
 import { runTool } from "../tool.ts";
-import { isUpload } from "./write.ts";
+import { accountNames, type User } from "../users.ts";
+import { isUpload, makeDirectories } from "./write.ts";
 
-function entryOf(bytePath: string, found: Status): FileEntry {
+type Names = ReturnType<typeof accountNames>;
+
+function detailsOf(bytePath: string, { uid, gid, type }: Status, names: Names): FileEntry["details"] {
+  const pairs = Object.entries((type !== "symlink" && readXattrs(bytePath)) || {});
+  const attributes = pairs.map(([name, value]) => [fromByteString(name), Buffer.from(value, "base64").toString()]);
+  const leads = type === "symlink" && fs.existsSync(bytesOf(bytePath));
+  const target = leads ? status(bytePath, true)?.type : undefined;
+  return {
+    owner: names.owner(uid),
+    group: names.group(gid),
+    attributes: Object.fromEntries(attributes),
+    resolved: leads ? fs.realpathSync(bytesOf(bytePath)) : undefined,
+    targetType: target === "dir" ? "directory" : target,
+  };
+}
+
+function entryOf(bytePath: string, found: Status, names: Names | undefined): FileEntry {
   const path = fromByteString(bytePath);
   const { type, size, mode, mtime } = found;
   return {
@@ -23,25 +41,28 @@ function entryOf(bytePath: string, found: Status): FileEntry {
     mode,
     modifiedAt: new Date(mtime[0] * 1000 + mtime[1] / 1e6).toISOString(),
     target: type === "symlink" ? fs.readlinkSync(bytesOf(bytePath)) : undefined,
+    details: names && detailsOf(bytePath, found, names),
   };
 }
 
-export function describe(path: string, follow: boolean): FileEntry {
+export function describe(path: string, follow: boolean, details: boolean): FileEntry {
   const found = status(toByteString(path), follow);
   if (!found) throw fileError("ENOENT", path);
-  return entryOf(toByteString(path), found);
+  return entryOf(toByteString(path), found, details ? accountNames() : undefined);
 }
 
-export async function list(path: string, recursive: boolean, hidden: boolean): Promise<FileEntry[]> {
+export async function list(path: string, options: Input<typeof fileOperations.listDirectory>): Promise<FileEntry[]> {
+  const { recursive, depth = recursive ? Number.POSITIVE_INFINITY : 1, hidden = true, details } = options;
+  const accounts = details ? accountNames() : undefined;
   const entries: FileEntry[] = [];
   const pace = new Pace();
-  async function visit(directory: string, names: string[]): Promise<void> {
+  async function visit(directory: string, names: string[], level: number): Promise<void> {
     for (const name of names) {
       const child = `${directory}/${name}`;
       const found = isUpload(name) ? undefined : status(child);
       try {
-        if (found && (hidden || !name.startsWith("."))) entries.push(entryOf(child, found));
-        if (found?.type === "dir" && recursive) await visit(child, namesIn(child));
+        if (found && (hidden || !name.startsWith("."))) entries.push(entryOf(child, found, accounts));
+        if (found?.type === "dir" && level < depth) await visit(child, namesIn(child), level + 1);
       } catch (error) {
         if (!isMissing(error) && codeOf(error) !== "EACCES") throw error;
       }
@@ -49,7 +70,7 @@ export async function list(path: string, recursive: boolean, hidden: boolean): P
       if (pace.due) await pace.rest();
     }
   }
-  await visit(toByteString(path).replace(/\/+$/, ""), namesIn(toByteString(path)));
+  await visit(toByteString(path).replace(/\/+$/, ""), namesIn(toByteString(path)), 1);
   return entries;
 }
 
@@ -63,9 +84,10 @@ export async function remove(path: string, recursive: boolean): Promise<void> {
 }
 
 /** Gives the path at which the file now is. */
-export async function move(from: string, to: string): Promise<string> {
+export async function move(from: string, to: string, exact: boolean, user?: User): Promise<string> {
   fs.lstatSync(from);
-  const intoDirectory = status(toByteString(to), true)?.type === "dir";
+  if (exact) makeDirectories(dirname(to), user);
+  const intoDirectory = !exact && status(toByteString(to), true)?.type === "dir";
   const target = intoDirectory ? `${to.replace(/\/+$/, "")}/${basename(from)}` : to;
   try {
     fs.renameSync(from, target);

@@ -8,13 +8,17 @@ import type { Handlers } from "../../../src/protocol/serve.ts";
 import type { Sessions } from "../commands/sessions.ts";
 import { EventStream } from "../events.ts";
 import { codeOf } from "../linux/libc.ts";
+import { giveTo, resolveFor, type User, userNamed } from "../users.ts";
 import { readArchive, writeArchive } from "./archive.ts";
 import { ChangeTrackers } from "./changes.ts";
 import { describe, list, move, remove } from "./directories.ts";
 import { gitClone } from "./git.ts";
+import { Pollers } from "./pollers.ts";
 import { readFile } from "./read.ts";
 import { Watcher } from "./watcher.ts";
-import { writeFile } from "./write.ts";
+import { makeDirectories, writeFile } from "./write.ts";
+
+type Place = { path: string; session?: string; user?: string };
 
 const WATCH_BACKLOG = 16 * MiB;
 
@@ -42,27 +46,41 @@ function watch(path: string, input: WatchInput, request: Request): Response {
 
 export function fileHandlers(sessions: Sessions): Handlers<typeof fileOperations> {
   const trackers = new ChangeTrackers();
-  const at = <T>(input: { path: string; session?: string }, operation: (path: string) => T | Promise<T>): Promise<T> =>
-    onPath(sessions.resolve(input.path, input.session), operation);
+  const pollers = new Pollers();
+  const resolve = (path: string, session: string | undefined, user: User | undefined): string =>
+    user ? resolveFor(user, path) : sessions.resolve(path, session);
+  function at<T>(input: Place, operation: (path: string, user?: User) => T | Promise<T>): Promise<T> {
+    const user = input.user === undefined ? undefined : userNamed(input.user);
+    return onPath(resolve(input.path, input.session, user), (path) => operation(path, user));
+  }
 
   return {
     readFile: (input, request) => at(input, (path) => readFile(path, request)),
     writeFile: (input, request) =>
-      at(input, async (path) => ({
-        path,
-        size: await writeFile(path, request, input.mode ? Number.parseInt(input.mode, 8) : undefined),
-      })),
+      at(input, async (path, user) => {
+        const mode = input.mode ? Number.parseInt(input.mode, 8) : undefined;
+        return {
+          path,
+          size: await writeFile(path, request, { mode, user, attributes: JSON.parse(input.attributes ?? "{}") }),
+        };
+      }),
     deleteFile: (input) => at(input, (path) => remove(path, input.recursive ?? false)),
-    stat: (input) => at(input, (path) => describe(path, input.follow ?? false)),
-    listDirectory: (input) =>
-      at(input, async (path) => ({ path, entries: await list(path, input.recursive ?? false, input.hidden ?? true) })),
+    stat: (input) => at(input, (path) => describe(path, input.follow ?? false, input.details ?? false)),
+    listDirectory: (input) => at(input, async (path) => ({ path, entries: await list(path, input) })),
     makeDirectory: (input) =>
-      at(input, (path) => {
-        mkdirSync(path, { recursive: input.recursive ?? false });
+      at(input, (path, user) => {
+        if (input.recursive && user) makeDirectories(path, user);
+        else mkdirSync(path, { recursive: input.recursive ?? false });
+        if (!input.recursive) giveTo(user, path);
         return { path };
       }),
-    move: ({ from, to, session }) =>
-      at({ path: from, session }, async (path) => ({ path: await move(path, sessions.resolve(to, session)) })),
+    move: ({ from, to, exact = false, ...input }) =>
+      at({ ...input, path: from }, async (path, user) => ({
+        path: await move(path, resolve(to, input.session, user), exact, user),
+      })),
+    createWatcher: (input) => at(input, (path) => ({ id: pollers.create(path, input) })),
+    pollWatcher: ({ id }) => pollers.take(id),
+    deleteWatcher: ({ id }) => pollers.delete(id),
     readArchive: (input) => at(input, (path) => readArchive(path, input)),
     writeArchive: (input, request) =>
       at(input, async (path) => {

@@ -16,6 +16,7 @@ const CHANGES: [mask: number, change: Change][] = [
   [0x80, "move_to"],
   [0x100, "create"],
   [0x200, "delete"],
+  [0x4, "attrib"],
 ];
 const IN = { SELF_GONE: 0x400 | 0x800, OVERFLOW: 0x4000, IGNORED: 0x8000, ONLYDIR: 0x1000000, ISDIR: 0x40000000 };
 const MASK = CHANGES.reduce((all, [mask]) => all | mask, IN.SELF_GONE | IN.ONLYDIR);
@@ -50,7 +51,7 @@ export class Watcher {
 
   constructor(
     root: string,
-    private readonly options: Pick<WatchInput, "recursive" | "include" | "exclude">,
+    private readonly options: Pick<WatchInput, "recursive" | "include" | "exclude" | "attributes">,
     private readonly listener: Listener,
   ) {
     if (!statSync(root).isDirectory()) throw fileError("ENOTDIR", root);
@@ -120,7 +121,7 @@ export class Watcher {
     if (directory === this.#root && mask & IN.SELF_GONE) this.#stop("The directory was removed.");
     if (mask & IN.IGNORED) this.#directories.delete(id);
     const change = CHANGES.find(([bit]) => mask & bit)?.[1];
-    if (directory === undefined || !change) return;
+    if (directory === undefined || !change || (change === "attrib" && (!this.options.attributes || !name))) return;
     const path = `${directory}/${name}`;
     if (isUpload(name)) {
       if (change === "move_from") this.#upload = { cookie, replaces: isReplacement(name) };

@@ -3,8 +3,11 @@ import { dirname } from "node:path";
 import { randomName } from "../../../src/protocol/bytes.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
+import { toByteString } from "../../../src/protocol/manifest.ts";
 import { resolveFrom } from "../../../src/protocol/paths.ts";
 import { codeOf } from "../linux/libc.ts";
+import { writeXattrs } from "../linux/paths.ts";
+import { giveTo, type User } from "../users.ts";
 
 const UPLOAD_PREFIX = `.sandloft-${randomName(8)}-`;
 let uploads = 0;
@@ -34,9 +37,12 @@ function followLinks(path: string): { target: string; existing: fs.Stats | undef
   throw fileError("ELOOP", path);
 }
 
-export function makeDirectories(path: string): void {
+export function makeDirectories(path: string, user?: User): void {
+  const missing: string[] = [];
+  for (let each = path; user && !fs.existsSync(each); each = dirname(each)) missing.push(each);
   try {
     fs.mkdirSync(path, { recursive: true });
+    for (const made of missing) giveTo(user, made);
   } catch (error) {
     throw codeOf(error) === "EEXIST" ? fileError("ENOTDIR", path) : error;
   }
@@ -60,8 +66,18 @@ async function writeInPlace(path: string, body: Request["body"]): Promise<number
   }
 }
 
+interface WriteOptions {
+  mode?: number;
+  user?: User;
+  attributes?: Record<string, string>;
+}
+
 /** Gives the size written. Until the last byte has come, the path holds what it held before. */
-export async function writeFile(path: string, request: Request, mode: number | undefined): Promise<number> {
+export async function writeFile(
+  path: string,
+  request: Request,
+  { mode, user, attributes = {} }: WriteOptions,
+): Promise<number> {
   const { target, existing } = followLinks(path);
   if (existing?.isDirectory() || path.endsWith("/")) throw fileError("EISDIR", path);
   if (existing?.isFIFO() || existing?.isSocket()) {
@@ -69,13 +85,17 @@ export async function writeFile(path: string, request: Request, mode: number | u
   }
   if (existing && (!existing.isFile() || /^\/(proc|sys)\//.test(target))) return writeInPlace(target, request.body);
 
-  if (!existing) makeDirectories(dirname(target));
+  if (!existing) makeDirectories(dirname(target), user);
   const upload = `${dirname(target)}/${uploadName(existing !== undefined)}`;
   const fd = fs.openSync(upload, "wx");
   try {
     const size = await copy(request.body, fd);
     request.signal.throwIfAborted();
-    if (existing) fs.fchownSync(fd, existing.uid, existing.gid);
+    const owner = user ?? existing;
+    if (owner) fs.fchownSync(fd, owner.uid, owner.gid);
+    for (const [name, value] of Object.entries(attributes)) {
+      writeXattrs(toByteString(upload), { [toByteString(name)]: Buffer.from(value).toString("base64") }, undefined);
+    }
     const wanted = mode ?? existing?.mode;
     if (wanted !== undefined) fs.fchmodSync(fd, wanted & 0o7777);
     try {

@@ -8,7 +8,7 @@ import { Shelf } from "./shelf.ts";
 /** The settings that describe a machine's contents, as opposed to one sandbox's life. */
 const INHERITED = ["persist", "exclude", "image", "size", "keepSystem", "env"];
 
-export class Template extends Shelf<Omit<Seed, "files"> & { createdAt: number }> {
+export class Template extends Shelf<Omit<Seed, "files"> & { createdAt: number; sandbox?: string }> {
   constructor(ctx: DurableObjectState, peers: Peers) {
     super(ctx, peers, "template");
   }
@@ -18,13 +18,18 @@ export class Template extends Shelf<Omit<Seed, "files"> & { createdAt: number }>
       const seed = await this.peers.sandbox(sandbox).seed(checkpoint);
       await plant(this.store, seed, LIMITS.storedBytes);
       const settings = Object.fromEntries(Object.entries(seed.settings).filter(([key]) => INHERITED.includes(key)));
-      return { createdAt: Date.now(), settings, system: seed.system };
+      return { createdAt: Date.now(), sandbox, settings, system: seed.system };
     });
     return this.info();
   }
 
   async info(): Promise<TemplateInfo> {
-    return { ...this.basics, settings: this.label.settings, system: describeSystem(this.label.system) };
+    return {
+      ...this.basics,
+      sandbox: this.label.sandbox,
+      settings: this.label.settings,
+      system: describeSystem(this.label.system),
+    };
   }
 
   async seed(): Promise<Seed> {
