@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { packageRoot, reportingErrors, SetupError, say } from "./common.mjs";
+import { buildPages } from "./pages.mjs";
 
 const DECLARATIONS = ["--declaration", "--declarationMap", "--sourceMap"];
 const PROJECTS = [
@@ -35,6 +36,7 @@ function compile() {
 
 process.exitCode = await reportingErrors(async () => {
   if (existsSync(compiler)) {
+    await buildPages();
     compile();
   } else if (["pack", "publish"].includes(process.env.npm_command ?? "")) {
     // A fresh clone. The install ends by running this file again, with a compiler.

@@ -8,6 +8,7 @@ const CHECKS: [tool: string, ...args: string[]][] = [
   ["tsc", "-p", "tsconfig.json"],
   ["tsc", "-p", "src/cli/tsconfig.json"],
   ["tsc", "-p", "src/xterm/tsconfig.json"],
+  ["tsc", "-p", "src/dashboard/page/tsconfig.json"],
   ["tsc", "-p", "container/tsconfig.json"],
   ["tsc", "-p", "scripts/tsconfig.json"],
   ["tsc", "-p", "test/package/tsconfig.json"],

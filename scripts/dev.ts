@@ -10,6 +10,7 @@ import { withEngine } from "./engine/index.ts";
 import { OwnContainers } from "./engine/own-containers.ts";
 import { type Env, hurryRequested, interruptible, stopRequested } from "./process.ts";
 import { loadProject, type Project } from "./project.ts";
+import { announceServer } from "./servers.mjs";
 import { claimProject, startWrangler } from "./wrangler.ts";
 
 export interface DevOptions {
@@ -45,6 +46,7 @@ async function runWorker(project: Project, cwd: string, env: Env): Promise<numbe
   say("Starting wrangler. It builds the sandbox image, which takes a minute or two the first time");
   const wrangler = await startWrangler(project, cwd, containers.wranglerEnv);
   const ended = new AbortController();
+  const withdraw = announceServer({ url: origin(project), apiKey: project.apiKey, dir: project.dir });
   try {
     void announceWhenReady(project, AbortSignal.any([ended.signal, stopRequested]));
     const stopped = stopRequested.aborted ? undefined : once(stopRequested, "abort");
@@ -55,6 +57,7 @@ async function runWorker(project: Project, cwd: string, env: Env): Promise<numbe
     return 0;
   } finally {
     ended.abort();
+    withdraw();
     await wrangler.stop();
     await containers.remove();
   }
@@ -106,7 +109,8 @@ async function announceWhenReady(project: Project, signal: AbortSignal): Promise
   const examples = hasApi
     ? [`${curl} -d '{"id":"demo"}'`, `${curl}/demo/exec -d '{"command":"uname -a"}'`]
     : [`curl ${url}/`];
-  console.log(`\nSandloft is ready at ${url}. Try:\n\n  ${examples.join("\n  ")}\n\nCtrl-C stops it.\n`);
+  const dashboard = hasApi ? `\n\nThe dashboard, signed in: ${url}/#key=${encodeURIComponent(project.apiKey)}` : "";
+  console.log(`\nSandloft is ready at ${url}. Try:\n\n  ${examples.join("\n  ")}${dashboard}\n\nCtrl-C stops it.\n`);
 }
 
 /** Puts sandboxes to sleep, which saves their files, while wrangler can still serve. */

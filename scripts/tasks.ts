@@ -2,6 +2,7 @@ import { check } from "./check.ts";
 import { packageRoot, SetupError } from "./common.mjs";
 import { installDependencies } from "./dependencies.ts";
 import { serve } from "./dev.ts";
+import { buildPages } from "./pages.mjs";
 import { interruptible } from "./process.ts";
 import { bench, test } from "./test.ts";
 
@@ -17,5 +18,6 @@ process.exitCode = await interruptible(async () => {
   const task = tasks.get(name);
   if (!task) throw new SetupError(`Unknown task "${name}". The tasks are: ${[...tasks.keys()].join(", ")}.`);
   await installDependencies(packageRoot);
+  await buildPages();
   return task(args);
 });

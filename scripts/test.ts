@@ -93,7 +93,7 @@ function agentTests(filters: string[], report: string): Promise<number> {
 }
 
 async function endToEndTests(filters: string[], report: string): Promise<number> {
-  await requirePrograms("Testing pages", { chromium: "chromium" });
+  await requirePrograms("The end-to-end tests", { chromium: "chromium", python3: "python3" });
   return runEndToEnd(vitest("e2e", filters, report));
 }
 

@@ -9,6 +9,7 @@ import { parseInput, readJsonBody, validate } from "../protocol/operation.ts";
 import { answerErrors, isUpgrade } from "../protocol/serve.ts";
 import { HEADER } from "../protocol/wire.ts";
 import { CATALOG, SHELVES_ORIGIN, stubOf } from "../sandbox/address.ts";
+import { DOCS_STYLE, docsPage } from "./docs.ts";
 import { openApiDocument } from "./openapi.ts";
 
 /** What follows the first `count` segments of the path, as it was sent. */
@@ -32,6 +33,10 @@ answerErrors(api);
 
 api.get("/health", (context) => context.json({ ok: true }));
 api.get("/openapi.json", (context) => context.json(openApiDocument()));
+api.get("/docs", (context) =>
+  context.html(docsPage(), 200, { "content-security-policy": "default-src 'none'; style-src 'self'" }),
+);
+api.get("/docs.css", (context) => context.body(DOCS_STYLE, 200, { "content-type": "text/css" }));
 api.use("/v1/*", (context, next) =>
   context.req.header("origin") && !isUpgrade(context.req.raw) ? withCors(context, next) : next(),
 );

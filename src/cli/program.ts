@@ -1,12 +1,33 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command } from "commander";
+import { SandloftError } from "../protocol/errors.ts";
+import { addCp } from "./commands/cp.ts";
 import { addDev } from "./commands/dev.ts";
+import { addDoctor } from "./commands/doctor.ts";
+import { addHistoryCommands } from "./commands/history.ts";
 import { addInit } from "./commands/init.ts";
+import { addExec, addLogs, addRun } from "./commands/run.ts";
+import { addSandboxCommands } from "./commands/sandboxes.ts";
+import { addForward, addShell } from "./commands/sockets.ts";
 import { CliError } from "./errors.ts";
 import type { Host } from "./host.ts";
 
-const COMMANDS: ((program: Command, host: Host) => void)[] = [addInit, addDev];
+const COMMANDS: ((program: Command, host: Host) => void)[] = [
+  addInit,
+  addDev,
+  addRun,
+  addSandboxCommands,
+  addExec,
+  addShell,
+  addCp,
+  addLogs,
+  addForward,
+  addHistoryCommands,
+  addDoctor,
+];
+/** These exit with a remote command's code, so our own failure needs one that stands apart, as ssh's does. */
+const AS_SSH = ["run", "exec", "shell"];
 
 /** Runs the `sandloft` command, and sets the process's exit code. */
 export async function runCli(host: Host, args: string[]): Promise<void> {
@@ -22,12 +43,21 @@ export async function runCli(host: Host, args: string[]): Promise<void> {
     // What follows a command is that command's own, even if it is spelled like one of the options above.
     .enablePositionalOptions();
   for (const add of COMMANDS) add(program, host);
+  program.addHelpText(
+    "after",
+    "\nThe commands reach SANDLOFT_URL with SANDLOFT_API_KEY or, without those, a dev server on this machine.",
+  );
+  // As when piped to `head`.
+  process.stdout.on("error", () => process.exit(141));
 
   try {
     await program.parseAsync(args, { from: "user" });
   } catch (error) {
-    if (!(error instanceof CliError)) throw error;
-    console.error(`error: ${error.message}`);
-    process.exitCode = 1;
+    // A system error, such as a file that cannot be read, names its cause well enough.
+    if (!(error instanceof CliError || error instanceof SandloftError || Object(error).syscall)) throw error;
+    const { code = "FAILED", message } = error as Error & { code?: string };
+    const json = program.commands.some((command) => command.opts().json);
+    console.error(json ? JSON.stringify({ error: { code, message } }) : `error: ${message}`);
+    process.exitCode = AS_SSH.includes(args[0] ?? "") ? 255 : 1;
   }
 }

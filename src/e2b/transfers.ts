@@ -52,12 +52,16 @@ export async function download(api: SandboxApi, request: Request): Promise<Respo
   return new Response(response.headers.get(HEADER.length) === "0" ? "" : response.body, response);
 }
 
+function notWhole(error: unknown): E2bError {
+  return error instanceof E2bError ? error : new E2bError(400, `The upload is not whole: ${messageOf(error)}`);
+}
+
 /** A small file goes whole, which saves the round trip that a stream needs. */
 async function bodyOf(source: AsyncIterable<Uint8Array>): Promise<CallOptions> {
   const iterator = source[Symbol.asyncIterator]();
   const head: Uint8Array[] = [];
   for (let size = 0; size <= SMALL_BYTES; ) {
-    const { done, value } = await iterator.next();
+    const { done, value } = await iterator.next().catch((error) => Promise.reject(notWhole(error)));
     if (done) return { body: concat(head), headers: { "content-length": String(size) } };
     head.push(value);
     size += value.length;
@@ -77,8 +81,7 @@ function partsOf(body: ReadableStream, contentType: string): AsyncIterable<Part>
   const parts = new Readable({ objectMode: true, read: () => {} });
   let latest: Readable | undefined;
   const fail = (error: unknown): void => {
-    const failure = new E2bError(400, `The upload is not whole multipart data: ${messageOf(error)}`);
-    for (const each of [latest, parts]) each?.destroy(failure);
+    for (const each of [latest, parts]) each?.destroy(notWhole(error));
   };
   parser.on("file", (field, content, filename) => {
     // Its reader gets the error too. This keeps one that has no reader yet from being uncaught.

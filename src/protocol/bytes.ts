@@ -55,6 +55,23 @@ export function randomName(length: number): string {
   return Array.from(crypto.getRandomValues(new Uint8Array(length)), (byte) => alphabet[byte % 32]).join("");
 }
 
+/** Node 24 and older browsers have no `toBase64`. */
+export function toBase64(bytes: Uint8Array): string {
+  let text = "";
+  for (let at = 0; at < bytes.length; at += 8192) text += String.fromCharCode(...bytes.subarray(at, at + 8192));
+  return btoa(text);
+}
+
+/** Not every browser can iterate over a stream by itself. Leaving the loop cancels it. */
+export async function* piecesIn(stream: ReadableStream<Uint8Array> | null): AsyncGenerator<Uint8Array> {
+  const reader = stream?.getReader();
+  try {
+    for (let next = await reader?.read(); next && !next.done; next = await reader?.read()) yield next.value;
+  } finally {
+    reader?.cancel().catch(() => {});
+  }
+}
+
 /** Reads a whole body, and stops at `limit` rather than trust a peer's Content-Length. */
 export async function readBounded(
   message: Pick<Response, "body" | "headers" | "arrayBuffer">,
@@ -67,7 +84,7 @@ export async function readBounded(
   }
   const parts: Uint8Array[] = [];
   let size = 0;
-  for await (const part of message.body ?? []) {
+  for await (const part of piecesIn(message.body)) {
     size += part.length;
     if (size > limit) throw tooLarge();
     parts.push(part);

@@ -11,6 +11,8 @@ export const STATUS_OF = {
   MISCONFIGURED: 500,
   NOT_SUPPORTED: 501,
   API_KEY_NOT_CONFIGURED: 503,
+  /** Only from a client: no reply came. */
+  UNREACHABLE: 503,
 
   SANDBOX_NOT_FOUND: 404,
   SANDBOX_EXISTS: 409,
@@ -55,6 +57,7 @@ export const STATUS_OF = {
 
   FILE_NOT_FOUND: 404,
   FILE_EXISTS: 409,
+  UPLOAD_LOST: 409,
   FILE_TOO_LARGE: 413,
   PERMISSION_DENIED: 403,
   IS_DIRECTORY: 400,
@@ -99,13 +102,13 @@ export interface ErrorBody {
 /** The one error type of the agent, the object and the HTTP API. Its message names the cause and the remedy. */
 export class SandloftError extends Error {
   override name = "SandloftError";
+  readonly code: ErrorCode;
+  readonly context: ErrorContext | undefined;
 
-  constructor(
-    readonly code: ErrorCode,
-    message: string,
-    readonly context?: ErrorContext,
-  ) {
+  constructor(code: ErrorCode, message: string, context?: ErrorContext) {
     super(message);
+    this.code = code;
+    this.context = context;
   }
 
   /** Rebuilds an error that a peer sent. The peer may be newer than this code, or hostile. */

@@ -120,6 +120,13 @@ export const fileOperations = {
         .refine(isAttributes, 'must be JSON such as {"user.note":"text"}')
         .optional()
         .describe("Extended attributes to set."),
+      upload: z
+        .string()
+        .regex(/^[a-z0-9]{8,32}$/, "must be 8-32 lowercase letters or digits")
+        .optional()
+        .describe("For a file in parts: a name of your choice, the same for each."),
+      offset: numeric(z.int().min(0)).optional().describe("Where this part begins."),
+      more: flag.optional().describe("More parts follow. The file appears with the last."),
     }),
     upload: BYTES,
     output: z.object({ path: z.string(), size: z.int() }),
@@ -180,6 +187,7 @@ export const fileOperations = {
     input: readAt.omit({ user: true }).extend({
       exclude: texts.optional().describe("gitignore-style patterns to leave out."),
       gitignore: flag.optional().describe("Leave out what git ignores, if the directory is in a repository."),
+      sparse: flag.optional().describe("False writes holes out as zeros, for a reader that lacks GNU tar's form."),
       compress: z.enum(["gzip", "zstd", "lz4"]).optional(),
       threads: numeric(z.int().min(1).max(256)).optional().describe("The most threads that compression may use."),
     }),
@@ -191,6 +199,7 @@ export const fileOperations = {
     summary: "Unpack a tar stream, plain or compressed, into a directory.",
     input: atPath.omit({ user: true }).extend({
       replace: flag.optional().describe("Once it is all unpacked, remove what was there before."),
+      from: path.optional().describe("Unpack this file in the sandbox, in place of the body."),
     }),
     upload: TAR,
     output: z.object({ path: z.string() }),

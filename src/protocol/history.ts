@@ -25,7 +25,12 @@ export const historyOperations = {
     method: "POST",
     path: "/checkpoints",
     summary: "Save, and keep that version until the checkpoint is deleted.",
-    input: z.strictObject({ name: checkpointRef.optional() }),
+    input: z
+      .strictObject({
+        name: checkpointRef.optional(),
+        automatic: z.boolean().optional().describe("Let it give way to later ones, as those that `exec` takes do."),
+      })
+      .refine(({ name, automatic }) => !name || !automatic, "An automatic checkpoint has no name"),
     output: checkpoint.extend(saveResult.shape),
     status: 201,
   },

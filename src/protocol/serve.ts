@@ -9,7 +9,7 @@ import {
   readJsonBody,
   takesJson,
 } from "./operation.ts";
-import { EVENT_STREAM } from "./wire.ts";
+import { EVENT_STREAM, HEADER } from "./wire.ts";
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a handler with no output returns whatever it calls.
 type Reply<O extends Operation> = Response | (Output<O> extends undefined ? void : Output<O>);
@@ -54,6 +54,10 @@ export function answerErrors<B extends object>(app: Hono<{ Bindings: B }>): void
 
 export function wantsEvents(request: Request): boolean {
   return request.headers.get("accept")?.includes(EVENT_STREAM) ?? false;
+}
+
+export function isPassive(request: Request): boolean {
+  return request.method === "GET" && request.headers.has(HEADER.passive) && !isUpgrade(request);
 }
 
 export function isUpgrade(request: Request): boolean {

@@ -30,6 +30,8 @@ export const HEADER = {
    * connection has no body, workerd keeps that connection for reuse and then breaks the next call on it.
    */
   empty: "x-sandloft-empty",
+  /** From a caller that is only looking: a GET with this wakes no sandbox, and keeps none awake. */
+  passive: "x-sandloft-passive",
   /** That server gave no Content-Type. */
   untyped: "x-sandloft-untyped",
 } as const;

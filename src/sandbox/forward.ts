@@ -3,7 +3,7 @@ import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { TAR } from "../protocol/files.ts";
 import { hasRawBody, type Operation } from "../protocol/operation.ts";
 import { encodeCall } from "../protocol/request.ts";
-import { isUpgrade } from "../protocol/serve.ts";
+import { isPassive, isUpgrade } from "../protocol/serve.ts";
 import { SYNC_PATH } from "../protocol/sync.ts";
 import { BYTES, EVENT_STREAM, HEADER, RAW_RESULT } from "../protocol/wire.ts";
 import { Refused, succeeded } from "./agent.ts";
@@ -51,6 +51,7 @@ export class Forwarder {
     const headers: Record<string, string> = operation.websocket && isUpgrade(request) ? { upgrade: "websocket" } : {};
     for (const name of ["accept", "range"])
       if (request.headers.has(name)) headers[name] = request.headers.get(name) as string;
+    if (isPassive(request)) return this.#look(path, headers, request);
     const upload = raw ? await uploadOf(request, headers) : { headers, body: json };
     const streamed = upload.body instanceof ReadableStream;
 
@@ -81,6 +82,20 @@ export class Forwarder {
   /** For an operation that the object needs done, and whose reply is not for the caller. */
   async call(operation: Operation, input: object, request: Request): Promise<void> {
     await succeeded(await this.forward(operation, input, request));
+  }
+
+  /** A read that neither wakes the sandbox nor counts as activity. */
+  async #look(path: string, headers: Record<string, string>, { signal }: Request): Promise<Response> {
+    const { records, agent, machine } = this.parts;
+    const running = records.current.state === "running" && machine.running;
+    const response = running && (await agent.fetch(path, { method: "GET", headers, signal }).catch(() => undefined));
+    if (!response)
+      throw new SandloftError(
+        "SANDBOX_ASLEEP",
+        `Sandbox '${records.id}' is not running, and a passive call does not wake it.`,
+      );
+    const body = await relayBody(response, { passive: true });
+    return new Response(body, { status: response.status, headers: replyHeaders(response.headers) });
   }
 
   async #relay(response: Response, operation: Operation, boot: number): Promise<Response> {

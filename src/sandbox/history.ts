@@ -62,14 +62,14 @@ export class History {
     );
   }
 
-  async diff(from: string, to: string | undefined): Promise<Diff> {
+  async diff(from: string, to: string | undefined, passive = false): Promise<Diff> {
     const { store } = this.parts.records;
     const treeOf = (number: number): SavedTree | undefined =>
       number ? new SavedTree(store, store.versions.get(number)) : undefined;
     const since = (number: number): Diff => diff(treeOf(store.checkpoints.find(from).version), treeOf(number));
     store.checkpoints.find(from);
     return to === undefined
-      ? this.#afterSave(({ version }) => since(version))
+      ? this.#afterSave(({ version }) => since(version), passive)
       : since(store.checkpoints.find(to).version);
   }
 
@@ -161,8 +161,9 @@ export class History {
   }
 
   /** Saves, and runs `next` before anything else can move the head. */
-  async #afterSave<T>(next: (result: SaveResult, signal: AbortSignal) => T | Promise<T>): Promise<T> {
+  async #afterSave<T>(next: (result: SaveResult, signal: AbortSignal) => T | Promise<T>, passive = false): Promise<T> {
     const { records, activity } = this.parts;
+    if (passive) return this.lifecycle.exclusively(async (signal) => next(await this.lifecycle.save(signal), signal));
     await this.#wakeIfRescued();
     return activity.during(() =>
       this.lifecycle.exclusively(async (signal) => {

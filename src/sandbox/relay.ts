@@ -11,7 +11,8 @@ import type { Records } from "./record.ts";
 const SMALL_BYTES = 128 * KiB;
 
 export interface RelayOptions {
-  activity: Activity;
+  /** Without it, nothing counts. */
+  activity?: Activity;
   /** Waiting for the container is not activity. Data is, heartbeats apart. */
   passive?: boolean;
   /** For a stream of events: what to end it with if the container goes away. Any other stream just breaks. */
@@ -24,9 +25,9 @@ async function* tracked(body: ReadableStream, signal: AbortSignal, options: Rela
   try {
     for (;;) {
       // Only the wait for the container counts, so a reader that has stalled or left keeps nothing awake.
-      const { done, value } = await (passive ? pieces.next() : activity.during(() => pieces.next()));
+      const { done, value } = await (passive || !activity ? pieces.next() : activity.during(() => pieces.next()));
       if (done) return;
-      if (passive && value.length !== HEARTBEAT.length) activity.touch();
+      if (passive && value.length !== HEARTBEAT.length) activity?.touch();
       yield value;
     }
   } catch (error) {

@@ -8,7 +8,7 @@ import { historyOperations } from "../protocol/history.ts";
 import { networkOperations } from "../protocol/network.ts";
 import type { Operation } from "../protocol/operation.ts";
 import { agentOperations } from "../protocol/operations.ts";
-import { answerErrors, type Handler, type Handlers, isUpgrade, serve } from "../protocol/serve.ts";
+import { answerErrors, type Handler, type Handlers, isPassive, isUpgrade, serve } from "../protocol/serve.ts";
 import { serviceOperations } from "../protocol/services.ts";
 import { type Claims, SCOPES, tokenOperations } from "../protocol/tokens.ts";
 import { usageOperations } from "../protocol/usage.ts";
@@ -63,11 +63,12 @@ const control: Handlers<typeof controlOperations, Core> = {
 };
 
 const history: Handlers<typeof historyOperations, Core> = {
-  createCheckpoint: ({ name }, _request, core) => core.history.checkpoint("manual", name),
+  createCheckpoint: ({ name, automatic }, _request, core) =>
+    core.history.checkpoint(automatic ? "exec" : "manual", name),
   listCheckpoints: (_input, _request, core) => ({ checkpoints: core.parts.records.store.checkpoints.list() }),
   deleteCheckpoint: ({ checkpoint }, _request, core) => core.history.deleteCheckpoint(checkpoint),
   restoreCheckpoint: ({ checkpoint }, _request, core) => core.history.restore(checkpoint),
-  diff: ({ from, to }, _request, core) => core.history.diff(from, to),
+  diff: ({ from, to }, request, core) => core.history.diff(from, to, isPassive(request)),
   fork: ({ id, checkpoint, ...settings }, _request, core) => core.history.fork(id, checkpoint, settings),
   verify: (_input, _request, core) => verify(core.parts.records.store),
   refreshVolume: ({ name }, _request, core) => core.history.refreshVolume(name),
@@ -93,7 +94,7 @@ function forwarding(name: string, operation: Operation): Handler<Operation, Core
       throw new SandloftError("UPGRADE_REQUIRED", "This route needs a WebSocket upgrade request.");
     }
     const saved = readSaved(core.parts.records, name, input, request);
-    if (saved) core.parts.activity.touch();
+    if (saved && !isPassive(request)) core.parts.activity.touch();
     const run = (): Promise<Response> => core.forwarder.forward(operation, input, request);
     return saved ?? (name === "exec" && (input as ExecInput).checkpoint ? core.history.around(run) : run());
   };

@@ -34,12 +34,16 @@ export function tooLong(): SandloftError {
 
 /** Typed calls of a table of operations. */
 export class Routes<T extends Record<string, Operation>> {
-  constructor(
-    private readonly operations: T,
-    private readonly fetch: Fetch,
-    /** Turns each error into what this caller's users expect. */
-    protected readonly translate: (error: SandloftError) => Error = (error) => error,
-  ) {}
+  private readonly operations: T;
+  private readonly fetch: Fetch;
+  /** Turns each error into what this caller's users expect. */
+  protected readonly translate: (error: SandloftError) => Error;
+
+  constructor(operations: T, fetch: Fetch, translate: (error: SandloftError) => Error = (error) => error) {
+    this.operations = operations;
+    this.fetch = fetch;
+    this.translate = translate;
+  }
 
   /** The response of a call that succeeded. */
   async send<Name extends keyof T>(name: Name, input: Input<T[Name]>, options: CallOptions = {}): Promise<Response> {

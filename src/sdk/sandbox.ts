@@ -1,4 +1,4 @@
-import { decodeExact, decodeText, randomName } from "../protocol/bytes.ts";
+import { decodeExact, decodeText, randomName, toBase64 } from "../protocol/bytes.ts";
 import { type CellEvent, type CellResult, gather } from "../protocol/code.ts";
 import type { ExecInput, ExecResult, RawResultHead } from "../protocol/commands.ts";
 import { SandloftError } from "../protocol/errors.ts";
@@ -26,7 +26,9 @@ export interface CellOptions {
 function textOf<Name extends "stdout" | "stderr">(name: Name, bytes: Uint8Array): Record<Name, string> {
   const exact = decodeExact(bytes);
   const fields =
-    exact === undefined ? { [name]: decodeText(bytes), [`${name}Base64`]: bytes.toBase64() } : { [name]: exact };
+    exact === undefined
+      ? { [name]: decodeText(bytes), [`${name}Base64`]: bytes.toBase64?.() ?? toBase64(bytes) }
+      : { [name]: exact };
   return fields as Record<Name, string>;
 }
 

@@ -35,7 +35,13 @@ export async function readArchive(path: string, options: Input<typeof fileOperat
   const prefix = toByteString(root).length;
   const names = bytesOf(found.map((each) => `.${each.path.slice(prefix)}\0`).join(""));
 
-  const argv = [requireTool("tar"), "--create", "--sparse", "--blocking-factor=128", "--ignore-failed-read"];
+  const argv = [
+    requireTool("tar"),
+    "--create",
+    ...(options.sparse === false ? [] : ["--sparse"]),
+    "--blocking-factor=128",
+    "--ignore-failed-read",
+  ];
   if (compressor) argv.push(`--use-compress-program=${compressor}`);
   argv.push("--null", "--no-recursion", "--files-from=-");
   const tar = Bun.spawn(argv, { cwd: path, env: IMAGE_ENV, stdio: [names, "pipe", "ignore"] });
@@ -62,7 +68,7 @@ function invalid(reason: string): SandloftError {
   return new SandloftError("INVALID_ARCHIVE", `The archive could not be unpacked: ${reason}`);
 }
 
-async function unpack(path: string, request: Request): Promise<void> {
+async function unpack(path: string, request: Pick<Request, "body" | "signal">): Promise<void> {
   const reader = (request.body ?? new Blob([]).stream()).getReader();
   let start = new Uint8Array();
   while (start.length < TAR_BLOCK) {
@@ -89,7 +95,11 @@ async function unpack(path: string, request: Request): Promise<void> {
 }
 
 /** With `replace`, the old contents go only once the new have all arrived. */
-export async function writeArchive(path: string, request: Request, replace: boolean): Promise<void> {
+export async function writeArchive(
+  path: string,
+  request: Pick<Request, "body" | "signal">,
+  replace: boolean,
+): Promise<void> {
   if (!replace) return unpack(path, request);
   const staging = `${path}/${uploadName(false)}`;
   const [from, to] = [toByteString(staging), toByteString(path)];

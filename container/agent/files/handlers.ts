@@ -61,7 +61,12 @@ export function fileHandlers(sessions: Sessions): Handlers<typeof fileOperations
         const mode = input.mode ? Number.parseInt(input.mode, 8) : undefined;
         return {
           path,
-          size: await writeFile(path, request, { mode, user, attributes: JSON.parse(input.attributes ?? "{}") }),
+          size: await writeFile(path, request, {
+            ...input,
+            mode,
+            user,
+            attributes: JSON.parse(input.attributes ?? "{}"),
+          }),
         };
       }),
     deleteFile: (input) => at(input, (path) => remove(path, input.recursive ?? false)),
@@ -84,7 +89,13 @@ export function fileHandlers(sessions: Sessions): Handlers<typeof fileOperations
     readArchive: (input) => at(input, (path) => readArchive(path, input)),
     writeArchive: (input, request) =>
       at(input, async (path) => {
-        await writeArchive(path, request, input.replace ?? false);
+        const from = input.from && sessions.resolve(input.from, input.session);
+        const body = from && (await onPath(from, () => readFile(from, new Request(request.url)))).body;
+        await writeArchive(
+          path,
+          from ? { body: body || null, signal: request.signal } : request,
+          input.replace ?? false,
+        );
         return { path };
       }),
     watch: (input, request) => at(input, (path) => watch(path, input, request)),

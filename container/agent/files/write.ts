@@ -66,31 +66,69 @@ async function writeInPlace(path: string, body: Request["body"]): Promise<number
   }
 }
 
+const ABANDONED_AFTER_MS = 3_600_000;
+const abandonments = new Map<string, NodeJS.Timeout>();
+
+/** The sizes of uploads that are complete, for a client that missed the reply to its last part. */
+const completed = new Map<string, number>();
+
+/** Opens a file that is arriving in parts, ready for the one at `offset`. */
+function openPart(path: string, offset: number): number {
+  const size = fs.statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+  if (offset > size) {
+    throw new SandloftError(
+      "UPLOAD_LOST",
+      `The upload has ${size} bytes, not ${offset}. The sandbox may have restarted. Begin again.`,
+    );
+  }
+  clearTimeout(abandonments.get(path));
+  const abandon = (): void => fs.rm(path, { force: true }, () => abandonments.delete(path));
+  abandonments.set(path, setTimeout(abandon, ABANDONED_AFTER_MS).unref());
+  const fd = fs.openSync(path, "a");
+  fs.ftruncateSync(fd, offset);
+  return fd;
+}
+
 interface WriteOptions {
   mode?: number;
   user?: User;
   attributes?: Record<string, string>;
+  upload?: string;
+  offset?: number;
+  more?: boolean;
 }
 
 /** Gives the size written. Until the last byte has come, the path holds what it held before. */
 export async function writeFile(
   path: string,
   request: Request,
-  { mode, user, attributes = {} }: WriteOptions,
+  { mode, user, attributes = {}, ...part }: WriteOptions,
 ): Promise<number> {
   const { target, existing } = followLinks(path);
   if (existing?.isDirectory() || path.endsWith("/")) throw fileError("EISDIR", path);
   if (existing?.isFIFO() || existing?.isSocket()) {
     throw new SandloftError("NOT_REGULAR_FILE", `${path} is a pipe or socket. Write to it with a command.`, { path });
   }
-  if (existing && (!existing.isFile() || /^\/(proc|sys)\//.test(target))) return writeInPlace(target, request.body);
+  const inPlace = existing && (!existing.isFile() || /^\/(proc|sys)\//.test(target));
+  if ((part.offset || part.more) && (inPlace || !part.upload)) {
+    throw new SandloftError(
+      "VALIDATION_FAILED",
+      '"offset" and "more" need "upload", and a path that is an ordinary file.',
+    );
+  }
+  if (inPlace) return writeInPlace(target, request.body);
 
   if (!existing) makeDirectories(dirname(target), user);
-  const upload = `${dirname(target)}/${uploadName(existing !== undefined)}`;
-  const fd = fs.openSync(upload, "wx");
+  const { upload: name, offset = 0, more } = part;
+  const completedSize = name && completed.get(`${name}:${target}`);
+  if (completedSize && offset > 0 && !more) return completedSize;
+  const upload = `${dirname(target)}/${name ? `${UPLOAD_PREFIX}${name}-${existing ? "r" : ""}` : uploadName(existing !== undefined)}`;
+  completed.delete(`${name}:${target}`);
+  const fd = name ? openPart(upload, offset) : fs.openSync(upload, "wx");
   try {
-    const size = await copy(request.body, fd);
+    const size = offset + (await copy(request.body, fd));
     request.signal.throwIfAborted();
+    if (more) return size;
     const owner = user ?? existing;
     if (owner) fs.fchownSync(fd, owner.uid, owner.gid);
     for (const [name, value] of Object.entries(attributes)) {
@@ -106,9 +144,14 @@ export async function writeFile(
       await writeInPlace(target, Bun.file(upload).stream());
       fs.unlinkSync(upload);
     }
+    if (name && offset > 0) {
+      completed.set(`${name}:${target}`, size);
+      setTimeout(() => completed.delete(`${name}:${target}`), ABANDONED_AFTER_MS).unref();
+    }
     return size;
   } catch (error) {
-    fs.rmSync(upload, { force: true });
+    // A part that broke off can be sent again.
+    if (!name || codeOf(error) === "ENOSPC") fs.rmSync(upload, { force: true });
     throw error;
   } finally {
     fs.closeSync(fd);

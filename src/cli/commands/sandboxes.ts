@@ -1,0 +1,141 @@
+import type { Command } from "commander";
+import type { SandboxInfo, State } from "../../protocol/control.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import type { Summary } from "../../protocol/fleet.ts";
+import { formatBytes, formatSeconds, formatTime, formatUsd } from "../../protocol/format.ts";
+import type { Bill } from "../../protocol/usage.ts";
+import { connect } from "../connection.ts";
+import { CliError } from "../errors.ts";
+import type { Host } from "../host.ts";
+import { addJson, addSettingOptions, collect, pairs, positive, type SettingOptions, settingsOf } from "../options.ts";
+import { show, table } from "../print.ts";
+
+type Json = { json?: boolean };
+type CreateFlags = SettingOptions & Json & { sleepAfter?: string; destroyAfter?: string; persist?: string[] };
+
+/** A bare number is seconds. */
+function durationOf(text: string | undefined): string | number | undefined {
+  return text !== undefined && /^\d+$/.test(text) ? Number(text) : text;
+}
+
+function labelsOf({ labels }: Pick<Summary, "labels">): string {
+  return Object.entries(labels)
+    .map((pair) => pair.join("="))
+    .join(" ");
+}
+
+function describe(info: SandboxInfo): string {
+  const when = (time: string | null): string => (time ? formatTime(time) : "never");
+  return table([
+    ["id", info.id],
+    ["state", info.state],
+    ["created", when(info.createdAt)],
+    ...(info.state === "asleep" ? [] : [["sleeps", when(info.sleepAt)]]),
+    ["destroyed", when(info.destroyAt)],
+    ["machine", `${info.size}, image ${info.image ?? "default"}`],
+    ["keeps", `${info.persist.join(", ") || "nothing"}: ${formatBytes(info.storedBytes)}, saved ${when(info.savedAt)}`],
+    ...(info.saveError ? [["NOT SAVED", info.saveError]] : []),
+    ["network", typeof info.network === "string" ? info.network : JSON.stringify(info.network)],
+    ["labels", labelsOf(info)],
+  ]);
+}
+
+function describeBill({ items, costUsd, runningSeconds, note }: Bill): string {
+  const rows = Object.entries(items).map(([name, item]) => [
+    name,
+    `${Number(item.quantity.toPrecision(3))} ${item.unit}`,
+    formatUsd(item.costUsd),
+  ]);
+  return `${table([...rows, ["total", `${formatSeconds(runningSeconds)} running`, formatUsd(costUsd)]])}\n\n${note}`;
+}
+
+/** Tries every one, as rm does, and fails at the end if any did. */
+async function forEach(ids: string[], options: Json, act: (id: string) => Promise<unknown>): Promise<void> {
+  const results = await Promise.allSettled(ids.map(act));
+  const failures = results.flatMap((result) => (result.status === "rejected" ? [messageOf(result.reason)] : []));
+  show(
+    options,
+    ids.filter((_, i) => results[i]?.status === "fulfilled"),
+    (done) => done.join("\n"),
+  );
+  if (failures.length > 0) throw new CliError([...new Set(failures)].join("\n"));
+}
+
+export function addSandboxCommands(program: Command, host: Host): void {
+  const command = (name: string, description: string): Command =>
+    addJson(program.command(name)).description(description);
+
+  addSettingOptions(command("create", "create a sandbox, and print its ID"))
+    .argument("[id]", "one is chosen if you give none")
+    .option("--sleep-after <duration>", "idle time until it sleeps, such as 90s or 2h")
+    .option("--destroy-after <duration>", 'idle time until it is deleted, or "never"')
+    .option("--persist <directory>", "keep this directory, in place of /workspace (repeatable)", collect)
+    .option("--keep-system", "keep installed packages across sleeps too")
+    .action(async (id: string | undefined, options: CreateFlags) => {
+      const times = { sleepAfter: durationOf(options.sleepAfter), destroyAfter: durationOf(options.destroyAfter) };
+      const sandbox = await connect(host).create({ ...settingsOf(options), ...times, id, persist: options.persist });
+      show(options, await sandbox.info(), (info) => info.id);
+    });
+
+  command("ls", "list the sandboxes, without waking any")
+    .option("--state <state>", "only running or asleep ones")
+    .option("-l, --label <key=value>", "only those with this label (repeatable)", collect)
+    .option("-q, --quiet", "print only their IDs")
+    .action(async (options: Json & { state?: State; label?: string[]; quiet?: boolean }) => {
+      const all: Summary[] = [];
+      const query = { state: options.state && [options.state], labels: pairs(options.label, "--label"), limit: 1000 };
+      for await (const each of connect(host).list(query)) all.push(each);
+      const rows = all.map((each) => [
+        each.id,
+        each.state,
+        formatTime(each.createdAt),
+        formatBytes(each.storedBytes),
+        formatUsd(each.costUsd),
+        labelsOf(each),
+      ]);
+      const head = ["ID", "STATE", "CREATED", "STORED", "COST", "LABELS"];
+      show(options, all, () => (options.quiet ? all.map(({ id }) => id).join("\n") : table([head, ...rows])));
+    });
+
+  command("info", "describe a sandbox, without waking it")
+    .argument("<id>")
+    .action(async (id: string, options: Json) => show(options, await connect(host).sandbox(id).info(), describe));
+
+  command("expose", "print a public URL for a port")
+    .argument("<id>")
+    .argument("<port>", "from 1024 to 65535", positive)
+    .action(async (id: string, port: number, options: Json) =>
+      show(options, await connect(host).sandbox(id).exposePort(port), ({ url }) => url),
+    );
+
+  command("sleep", "save sandboxes, and stop their containers")
+    .argument("<id...>")
+    .action((ids: string[], options: Json) => forEach(ids, options, async (id) => connect(host).sandbox(id).sleep()));
+
+  command("rm", "destroy sandboxes, and all that they store")
+    .argument("<id...>")
+    .action((ids: string[], options: Json) => forEach(ids, options, async (id) => connect(host).sandbox(id).destroy()));
+
+  command("usage", "what a sandbox, or the whole deployment, has cost")
+    .argument("[id]")
+    .option("--from <day>", "for the deployment: the first day, such as 2030-01-01 (30 days back unless set)")
+    .option("--to <day>", "for the deployment: the last day")
+    .option("--by <label>", "for the deployment: sum by this label's values, not by day")
+    .action(async (id: string | undefined, options: Json & { from?: string; to?: string; by?: string }) => {
+      const { from, to, by } = options;
+      if (id && (from || to || by))
+        throw new CliError("--from, --to and --by are for the whole deployment. Leave the ID out.");
+      if (id) return show(options, await connect(host).sandbox(id).usage(), describeBill);
+      show(options, await connect(host).usage({ from, to, label: by }), (usage) => {
+        const groups = by
+          ? usage.labels.map((each) => ({ ...each, name: each.value }))
+          : usage.days.map((each) => ({ ...each, name: each.day }));
+        const rows = groups.map(({ name, runningSeconds, costUsd }) => [
+          name,
+          formatSeconds(runningSeconds),
+          formatUsd(costUsd),
+        ]);
+        return `${table([[by?.toUpperCase() ?? "DAY", "RUNNING", "COST"], ...rows])}\n\n${describeBill(usage)}`;
+      });
+    });
+}

@@ -1,0 +1,31 @@
+import type { CallToolResult } from "@modelcontextprotocol/server";
+import type * as z from "zod";
+import { SandloftError } from "../protocol/errors.ts";
+import type { SandboxApi } from "../sdk/sandbox.ts";
+
+export interface Tool<Shape extends z.ZodRawShape = z.ZodRawShape> {
+  description: string;
+  input: Shape;
+  readOnly?: true;
+  run(input: z.output<z.ZodObject<Shape>>, api: SandboxApi): Promise<string | CallToolResult>;
+}
+
+/** Only ties `run`'s argument to `input`. */
+export function tool<Shape extends z.ZodRawShape>(definition: Tool<Shape>): Tool {
+  return definition as unknown as Tool;
+}
+
+export function failure(text: string): CallToolResult {
+  return { content: [{ type: "text", text }], isError: true };
+}
+
+/** Takes a checkpoint that `undo` can go back to. A store that is full must not stop the model from making room. */
+export async function safetyCheckpoint(api: SandboxApi): Promise<string | undefined> {
+  try {
+    return (await api.call("createCheckpoint", { automatic: true })).id;
+  } catch (error) {
+    if (error instanceof SandloftError && ["QUOTA_EXCEEDED", "SAVE_FAILED", "FORBIDDEN"].includes(error.code))
+      return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,28 @@
+// Amounts as people read them, for the CLI and the dashboard.
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
+}
+
+/** A sandbox often costs a small part of a cent. */
+export function formatUsd(usd: number): string {
+  return `$${usd.toFixed(usd >= 1 ? 2 : usd >= 0.001 || usd === 0 ? 4 : 6)}`;
+}
+
+export function formatSeconds(seconds: number): string {
+  const [size, unit] = (
+    [
+      [86_400, "d"],
+      [3600, "h"],
+      [60, "min"],
+    ] as const
+  ).find(([each]) => seconds >= each * 1.5) ?? [1, "s"];
+  return `${Math.round(seconds / size)} ${unit}`;
+}
+
+/** "in 9 min", or "2 h ago". */
+export function formatTime(time: string, now = Date.now()): string {
+  const seconds = (Date.parse(time) - now) / 1000;
+  return seconds > 0 ? `in ${formatSeconds(seconds)}` : `${formatSeconds(-seconds)} ago`;
+}

@@ -1,0 +1,103 @@
+import { execFile } from "node:child_process";
+import { createHash, randomBytes } from "node:crypto";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { Sandloft, SandloftError } from "../../src/sdk/client.ts";
+import { API_KEY } from "../wrangler.ts";
+import { newPage } from "./browser.ts";
+import { Box, origin, unique, until } from "./client.ts";
+
+const connection = { url: origin, apiKey: API_KEY };
+const client = new Sandloft(connection);
+const run = (...argv) =>
+  promisify(execFile)(argv[0], argv.slice(1), {
+    env: { ...process.env, SANDLOFT_URL: origin, SANDLOFT_API_KEY: API_KEY },
+  });
+
+test("a sandbox runs, streams, forks and lists, and goes at the end of its block", async () => {
+  const labels = { run: unique() };
+  const ids = async () => (await Array.fromAsync(client.list({ labels, limit: 1 }))).map(({ id }) => id);
+  {
+    await using box = await client.create({ labels });
+    expect(await box.exec(["sh", "-c", "cat; printf '\\377' >&2; exit 3"], { stdin: "in" })).toMatchObject({
+      exitCode: 3,
+      stdout: "in",
+      stderrBase64: "/w==",
+    });
+    for await (const event of box.stream("echo live; sleep 905")) if (event.type === "stdout") break;
+    await until(async () => (await box.exec("pgrep -cx sleep")).stdout === "0\n");
+    expect((await Array.fromAsync(box.streamCode("6 * 7"))).map(({ type }) => type)).toEqual([
+      "start",
+      "result",
+      "end",
+    ]);
+    await box.writeFile("a b/語", new Blob(["text"]));
+    await using fork = await box.fork();
+    expect([await fork.readText("a b/語"), await ids()]).toEqual(["text", [fork.id, box.id]]);
+    await expect(box.readFile("absent")).rejects.toSatisfy(
+      (error) => error instanceof SandloftError && error.code === "FILE_NOT_FOUND",
+    );
+    const doomed = box.stream("sleep 99");
+    await doomed.next();
+    await new Box(box.id).kill();
+    await expect(doomed.next()).rejects.toMatchObject({ code: "CONTAINER_LOST" });
+  }
+  expect(await ids()).toEqual([]);
+});
+
+test("a reply that is lost is asked for again only where nothing could happen twice", async () => {
+  const sizes = [];
+  let lose = false;
+  // Every call reaches the server. Every other reply is lost.
+  const lossy = new Sandloft({
+    ...connection,
+    async fetch(url, init) {
+      const response = await fetch(url, init);
+      sizes.push(init.body?.length ?? 0);
+      lose = !lose;
+      if (lose) throw new TypeError("lost");
+      return response;
+    },
+  });
+  const labels = { run: unique() };
+  const { id } = await lossy.create({ labels });
+  const box = client.sandbox(id);
+  expect(await Array.fromAsync(client.list({ labels }))).toHaveLength(1);
+
+  const bytes = randomBytes(40e6);
+  const seen = [];
+  await lossy.sandbox(id).writeFile("large", bytes, { onProgress: () => seen.push(box.listFiles()) });
+  expect(Math.max(...sizes)).toBe(16 * 2 ** 20);
+  expect([await seen[0], (await box.exec("ls -A; md5sum <large")).stdout]).toEqual([
+    [],
+    `large\n${createHash("md5").update(bytes).digest("hex")}  -\n`,
+  ]);
+  await expect(
+    box.api.call("writeFile", { path: "gap", upload: "abcdefgh", offset: 5 }, { body: "x" }),
+  ).rejects.toMatchObject({ code: "UPLOAD_LOST" });
+
+  await expect(lossy.sandbox(id).exec("echo once >>count")).rejects.toMatchObject({ code: "UNREACHABLE" });
+  expect(await box.readText("count")).toBe("once\n");
+  await box.destroy();
+});
+
+test("the client works under Bun, and the Python example runs", async () => {
+  const script = `import { Sandloft } from "./src/sdk/client.ts";
+    await using box = await new Sandloft().create();
+    await box.writeFile("f", new Uint8Array(20e6));
+    for await (const event of box.stream("wc -c <f")) if (event.type === "stdout") console.log(event.data.trim());`;
+  expect((await run("node_modules/.bin/bun", "-e", script)).stdout).toBe("20000000\n");
+  expect((await run("python3", "examples/python/hello.py")).stdout).toBe("3 words.txt\n5050\n");
+});
+
+test("/docs has every operation, and loads nothing from another host", async () => {
+  const page = await newPage();
+  const hosts = new Set();
+  page.on("request", (request) => hosts.add(new URL(request.url()).origin));
+  await page.goto(`${origin}/docs`);
+  const { paths } = await (await fetch(`${origin}/openapi.json`)).json();
+  expect(await page.locator("details").count()).toBe(Object.values(paths).flatMap(Object.keys).length);
+  await page.click("#exec summary");
+  expect(await page.innerText("#exec")).toContain("timeoutMs integer, optional");
+  expect([...hosts]).toEqual([origin]);
+});
