@@ -23,7 +23,7 @@ async function* withProgress(
   source: AsyncIterable<Uint8Array>,
   total: number,
   counter: { bytes: number },
-): AsyncGenerator<Uint8Array> {
+): AsyncGenerator<Buffer> {
   const format = total > 0 ? "{bar} {percentage}%  {done} of {all}" : "{done}";
   const bar = new SingleBar({
     format,
@@ -35,7 +35,8 @@ async function* withProgress(
   bar.start(total, 0, { done: formatBytes(0), all: formatBytes(total) });
   try {
     for await (const piece of source) {
-      yield piece;
+      // `tar` misreads a plain Uint8Array.
+      yield Buffer.from(piece.buffer, piece.byteOffset, piece.length);
       counter.bytes += piece.length;
       bar.update(Math.min(counter.bytes, total), {
         done: formatBytes(total > 0 ? Math.min(counter.bytes, total) : counter.bytes),
