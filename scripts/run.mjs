@@ -1,4 +1,4 @@
-// The entry of `npm start`, `npm test`, `npm run bench` and `npm run check`. Runs on Node 20 in a fresh clone.
+// The entry of `npm start`, `npm test` and the other npm scripts. Runs on Node 20 in a fresh clone.
 import { fileURLToPath } from "node:url";
 import { runWithCurrentNode } from "./node.mjs";
 

@@ -4,12 +4,13 @@ import { installDependencies } from "./dependencies.ts";
 import { serve } from "./dev.ts";
 import { buildPages } from "./pages.mjs";
 import { interruptible } from "./process.ts";
-import { bench, test } from "./test.ts";
+import { bench, soak, test } from "./test.ts";
 
 const tasks = new Map<string, (args: string[]) => Promise<number>>([
   ["start", (args) => serve({ projectDir: packageRoot, args })],
   ["test", test],
   ["bench", bench],
+  ["soak", soak],
   ["check", check],
 ]);
 

@@ -1,4 +1,4 @@
-// `npm test` and `npm run bench`: each phase in the surroundings that it needs.
+// `npm test`, `npm run bench` and `npm run soak`: each phase in the surroundings that it needs.
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
@@ -54,6 +54,10 @@ export async function test([only, ...filters]: string[]): Promise<number> {
 export async function bench(args: string[]): Promise<number> {
   await installDependencies(join(packageRoot, "test", "bench", "tree"), { os: "linux", cpu: "x64" });
   return runEndToEnd([process.execPath, "test/bench/run.ts", ...args]);
+}
+
+export function soak(args: string[]): Promise<number> {
+  return runEndToEnd([process.execPath, "test/soak/run.ts", ...args]);
 }
 
 function vitest(project: string, filters: string[], report: string): Command {

@@ -1,6 +1,6 @@
 // Files and folders, to and from a sandbox.
 import * as fs from "node:fs";
-import { dirname, join, posix, relative, sep } from "node:path";
+import { dirname, join, relative, sep } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { SingleBar } from "cli-progress";
 import ignore, { type Ignore } from "ignore";
@@ -8,7 +8,6 @@ import * as tar from "tar";
 import { piecesIn, randomName } from "../protocol/bytes.ts";
 import type { FileEntry } from "../protocol/files.ts";
 import { formatBytes } from "../protocol/format.ts";
-import { LIMITS } from "../protocol/limits.ts";
 import type { SandboxHandle } from "../sdk/client.ts";
 import { CliError } from "./errors.ts";
 import { plain } from "./print.ts";
@@ -112,22 +111,6 @@ export async function upload(sandbox: SandboxHandle, from: string, to: string, {
   return total;
 }
 
-/** git knows the rules in a repository. Outside one, the folder's own .gitignore is all that there is. */
-async function remoteRules(
-  sandbox: SandboxHandle,
-  directory: string,
-): Promise<{ gitignore?: boolean; exclude?: string[] }> {
-  const text = await sandbox.readText(posix.join(directory, ".gitignore")).catch(() => "");
-  const exclude = text
-    .replace(/^\uFEFF/, "")
-    .split(/\r?\n/)
-    .filter((line) => line.trim() && !line.startsWith("#"));
-  const isRepository = await sandbox.api
-    .call("stat", { path: posix.join(directory, ".git") })
-    .then(Boolean, () => false);
-  return isRepository || exclude.length > LIMITS.excludePatterns ? { gitignore: true } : { exclude };
-}
-
 /** Gives the bytes received. A file appears only when it is whole, and no archive can write outside `to`. */
 export async function download(
   sandbox: SandboxHandle,
@@ -139,7 +122,7 @@ export async function download(
   if (from.type === "directory") {
     const archive = await sandbox.readArchive(from.path, {
       sparse: false,
-      ...(all ? {} : await remoteRules(sandbox, from.path)),
+      ...(all ? {} : { gitignore: true, outsideGit: true }),
     });
     fs.mkdirSync(to, { recursive: true });
     const problems: string[] = [];

@@ -187,6 +187,7 @@ export const fileOperations = {
     input: readAt.omit({ user: true }).extend({
       exclude: texts.optional().describe("gitignore-style patterns to leave out."),
       gitignore: flag.optional().describe("Leave out what git ignores, if the directory is in a repository."),
+      outsideGit: flag.optional().describe("With `gitignore`: honour .gitignore files outside a repository too."),
       sparse: flag.optional().describe("False writes holes out as zeros, for a reader that lacks GNU tar's form."),
       compress: z.enum(["gzip", "zstd", "lz4"]).optional(),
       threads: numeric(z.int().min(1).max(256)).optional().describe("The most threads that compression may use."),

@@ -106,6 +106,12 @@ test("a terminal has its session's state, resizes, replays and reports its exit"
   expect([broken.closed, broken.notices[0].type]).toEqual([1011, "error"]);
 });
 
+test("a program that does not exist ends with 127 on a terminal too", async () => {
+  const { id } = await api.call("startProcess", { argv: ["no-such-program"], pty: { cols: 80, rows: 24 } });
+  expect((await api.call("waitForProcess", { id })).process.exitCode).toBe(127);
+  expect((await api.call("processLogs", { id })).stdout).toBe("no-such-program: command not found\n");
+});
+
 test("before the last save, processes may finish, the stubborn are frozen, and calls are refused", async () => {
   await start("trap 'echo flushed > /tmp/flushed; exit' TERM; while :; do sleep 0.01; done");
   const stubborn = await start("trap '' TERM; echo up; while :; do sleep 0.01; done");

@@ -8,7 +8,7 @@ import { startWrangler } from "../wrangler.ts";
 import { peakHeap } from "./heap.ts";
 import { row } from "./measure.ts";
 
-/** Runs an exported function of calls.ts or store.ts in the Worker. `fetch` would give up after five minutes. */
+/** Runs an exported function of calls.ts, fleet.ts or store.ts in the Worker. `fetch` would give up after five minutes. */
 function step(name, query = {}, body = undefined) {
   return new Promise((resolve, reject) => {
     const call = request(
@@ -32,7 +32,10 @@ async function loaded(...sides) {
 
 const GROUPS = {
   ...Object.fromEntries(
-    ["commands", "files", "code", "previews", "starts", "memory"].map((name) => [name, () => step(name)]),
+    ["commands", "files", "code", "previews", "starts", "memory", "pool", "listing"].map((name) => [
+      name,
+      () => step(name),
+    ]),
   ),
   async store() {
     const samples = [];

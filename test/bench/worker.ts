@@ -2,10 +2,12 @@ import { Sandbox as Real } from "../../src/index.ts";
 import { core } from "../../src/sandbox/object.ts";
 import worker from "../../src/worker.ts";
 import * as calls from "./calls.ts";
+import * as fleet from "./fleet.ts";
 import * as store from "./store.ts";
 
 export * from "../../src/worker.ts";
 export { Bare } from "./bare.ts";
+export { Crowded as Registry } from "./crowded.ts";
 
 export class Sandbox extends Real {
   rowsWritten() {
@@ -29,7 +31,7 @@ export class Sandbox extends Real {
 export default {
   async fetch(request, env, ctx) {
     const { pathname, searchParams } = new URL(request.url);
-    const step = { ...calls, ...store }[pathname.slice(1)];
+    const step = { ...calls, ...fleet, ...store }[pathname.slice(1)];
     if (!step) return worker.fetch(request, env, ctx);
     return step(env, Object.fromEntries(searchParams), request).then(
       (result) => Response.json(result ?? null),

@@ -3,7 +3,7 @@ import type { Subprocess } from "bun";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { exitCodeOf } from "../linux/spawn.ts";
 import type { Launcher, Program } from "./job.ts";
-import { type Origin, spawnProgram } from "./launch.ts";
+import { failedStart, type Origin, spawnProgram } from "./launch.ts";
 
 /** Output can still be on its way through a PTY when the program's exit is reported. */
 export const PTY_DRAIN_MS = 25;
@@ -42,9 +42,14 @@ export class Pty implements Input {
   launcher(program: Program, origin: Origin, onData: (bytes: Uint8Array) => unknown): Launcher {
     return (mark) => {
       const terminal = { ...this.size, data: (_: unknown, bytes: Uint8Array): void => void onData(bytes.slice()) };
-      const child = spawnProgram({ ...program, env: { TERM: "xterm-256color", ...program.env } }, origin, mark, {
-        terminal,
-      });
+      let child: Subprocess;
+      try {
+        child = spawnProgram({ ...program, env: { TERM: "xterm-256color", ...program.env } }, origin, mark, {
+          terminal,
+        });
+      } catch (error) {
+        return failedStart(program, error, (message) => onData(Buffer.from(message)));
+      }
       this.#terminal = child.terminal;
       const ended = exitCodeOf(child).then(async (exitCode) => {
         await Bun.sleep(PTY_DRAIN_MS);

@@ -107,6 +107,18 @@ const CANNOT_RUN: Record<string, [exitCode: number, reason: string]> = {
   ENOMEM: [126, "cannot start: out of memory"],
 };
 
+/** Ends a command that could not begin as a shell would have it end. Any other error is thrown again. */
+export function failedStart(
+  { argv }: Program,
+  error: unknown,
+  say: (message: string) => void,
+): Awaited<ReturnType<Launcher>> {
+  const failure = argv?.[0] === "" ? CANNOT_RUN.ENOENT : CANNOT_RUN[codeOf(error) ?? ""];
+  if (!failure) throw error;
+  say(`${(argv?.[0] ?? "bash").slice(0, 1024)}: ${failure[1]}\n`);
+  return { pid: 0, ended: Promise.resolve({ exitCode: failure[0] }) };
+}
+
 export function ownProcess(program: Program, origin: Origin): Launcher {
   return (mark, fds) => {
     try {
@@ -114,10 +126,7 @@ export function ownProcess(program: Program, origin: Origin): Launcher {
       const cpuMs = (): number => Math.round(Number(child.resourceUsage()?.cpuTime.total ?? 0) / 100) / 10;
       return { pid: child.pid, ended: exitCodeOf(child).then((exitCode) => ({ exitCode, cpuMs: cpuMs() })) };
     } catch (error) {
-      const failure = program.argv?.[0] === "" ? CANNOT_RUN.ENOENT : CANNOT_RUN[codeOf(error) ?? ""];
-      if (!failure) throw error;
-      writeSync(fds[2], `${(program.argv?.[0] ?? "bash").slice(0, 1024)}: ${failure[1]}\n`);
-      return { pid: 0, ended: Promise.resolve({ exitCode: failure[0] }) };
+      return failedStart(program, error, (message) => writeSync(fds[2], message));
     }
   };
 }

@@ -1,5 +1,5 @@
 import { realpathSync, renameSync, statSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { mkdtemp, rm } from "node:fs/promises";
 import { concat, streamOf } from "../../../src/protocol/bytes.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
@@ -16,11 +16,23 @@ import { isUpload, makeDirectories, uploadName } from "./write.ts";
 /** GNU tar's code for a file that changed while it was read. The archive is still sound. */
 const FILES_CHANGED = 1;
 
-async function ignoredByGit(directory: string): Promise<string[]> {
-  const argv = [requireTool("git"), "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-  const git = Bun.spawn(argv, { cwd: directory, env: IMAGE_ENV, stdio: ["ignore", "pipe", "ignore"] });
-  const names = (await git.stdout.text()).split("\0").filter(Boolean);
-  return names.map((name) => `${directory}/${name.replace(/\/$/, "")}`);
+async function ignoredByGit(directory: string, outsideGit = false): Promise<string[]> {
+  const git = (...args: string[]): Bun.Subprocess<"ignore", "pipe", "ignore"> =>
+    Bun.spawn([requireTool("git"), ...args], { cwd: directory, env: IMAGE_ENV, stdio: ["ignore", "pipe", "ignore"] });
+  const list = async (...options: string[]): Promise<string[]> => {
+    const found = git(...options, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory");
+    const names = (await found.stdout.text()).split("\0").filter(Boolean);
+    return names.map((name) => `${directory}/${name.replace(/\/$/, "")}`);
+  };
+  if (!outsideGit || (await git("rev-parse").exited) === 0) return list();
+  // git reads the rules only with a repository, so it gets an empty one.
+  const scratch = await mkdtemp("/tmp/sandloft-git-");
+  try {
+    await git("init", "--quiet", "--bare", "--template=", scratch).exited;
+    return await list(`--git-dir=${scratch}`, "--work-tree=.");
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
 }
 
 export async function readArchive(path: string, options: Input<typeof fileOperations.readArchive>): Promise<Response> {
@@ -29,7 +41,7 @@ export async function readArchive(path: string, options: Input<typeof fileOperat
   const { compress, threads = 1, exclude = [] } = options;
   const compressor = compress && `${requireTool(compress)}${compress === "zstd" ? ` -T${threads}` : ""}`;
   const found = await scan(
-    { roots: [root], exclude, skip: options.gitignore ? await ignoredByGit(root) : [] },
+    { roots: [root], exclude, skip: options.gitignore ? await ignoredByGit(root, options.outsideGit) : [] },
     new Pace(),
   );
   const prefix = toByteString(root).length;

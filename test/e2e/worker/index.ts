@@ -1,5 +1,6 @@
 import worker from "../../../src/worker.ts";
 import { runScenario, scenarios } from "./scenario.ts";
+import { serveTap } from "./tapped.ts";
 import "../scenarios/backups.ts";
 import "../scenarios/commands.ts";
 import "../scenarios/files.ts";
@@ -19,14 +20,9 @@ export { Tapped as Sandbox, TappedRegistry as Registry } from "./tapped.ts";
 
 export default {
   async fetch(request, env, ctx) {
-    const [, area, id, method] = new URL(request.url).pathname.split("/");
+    const [, area] = new URL(request.url).pathname.split("/");
     if (area === "scenarios" && request.method === "GET") return Response.json([...scenarios.keys()]);
     if (area === "scenarios") return runScenario(await request.text(), env);
-    if (area !== "tap") return worker.fetch(request, env, ctx);
-    try {
-      return Response.json((await env.Sandbox.getByName(id)[method](...(await request.json()))) ?? null);
-    } catch (error) {
-      return new Response(String(error), { status: 500 });
-    }
+    return area === "tap" ? serveTap(request, env) : worker.fetch(request, env, ctx);
   },
 };

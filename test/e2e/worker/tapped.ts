@@ -5,6 +5,7 @@ import { core } from "../../../src/sandbox/object.ts";
 export class Tapped extends Sandbox {
   #hold;
   #cut = false;
+  #trips = [];
 
   constructor(ctx, env) {
     const getByName = (name) =>
@@ -83,6 +84,24 @@ export class Tapped extends Sandbox {
     };
   }
 
+  /** Puts the container `ms` away in each direction, and notes each request that goes there. */
+  moveAway(ms) {
+    const { container } = this.ctx;
+    container.getTcpPort = (port) => ({
+      fetch: async (url, init) => {
+        this.#trips.push(new URL(url.url ?? url).pathname);
+        await scheduler.wait(ms);
+        const response = await Object.getPrototypeOf(container).getTcpPort.call(container, port).fetch(url, init);
+        await scheduler.wait(ms);
+        return response;
+      },
+    });
+  }
+
+  takeTrips() {
+    return this.#trips.splice(0);
+  }
+
   cutRegistry(cut) {
     this.#cut = cut;
   }
@@ -112,5 +131,15 @@ export class TappedRegistry extends Registry {
   lapse(objectId) {
     this.ctx.storage.sql.exec("UPDATE sandboxes SET due_at = 0 WHERE object_id = ?", objectId);
     return this.ctx.storage.setAlarm(Date.now());
+  }
+}
+
+/** `POST /tap/<id>/<method>` calls a method of `Tapped`. */
+export async function serveTap(request, env) {
+  const [, , id, method] = new URL(request.url).pathname.split("/");
+  try {
+    return Response.json((await env.Sandbox.getByName(id)[method](...(await request.json()))) ?? null);
+  } catch (error) {
+    return new Response(String(error), { status: 500 });
   }
 }

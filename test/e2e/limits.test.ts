@@ -1,0 +1,51 @@
+// The limits of docs/limits.md that a caller meets directly: each at its value, and past it.
+import { expect } from "vitest";
+import { LIMITS } from "../../src/protocol/limits.ts";
+import { test } from "./client.ts";
+
+const many = (count, make) => Array.from({ length: count }, (_, i) => make(i));
+const named = (count, value) => Object.fromEntries(many(count, (i) => [`N${i}`, value]));
+const secret = { value: "12345678", hosts: ["api.test"] };
+
+const SIZES = {
+  jsonBytes: (box, n) => box.exec("wc -c", { stdin: "x".repeat(n - '{"command":"wc -c","stdin":""}'.length) }),
+  argumentBytes: (box, n) => box.post("/exec", { argv: ["true", "x".repeat(n)] }),
+  outputBytes: (box, n) => box.exec("true", { maxOutputBytes: n }),
+  timeoutMs: (box, n) => box.exec("true", { timeoutMs: n }),
+  envBytes: (box, n) => box.exec("true", { env: named(4, "x".repeat(Math.floor(n / 4) - 9)) }),
+  labels: (box, n) => box.patch({ labels: named(n, "v") }),
+  persistRoots: (box, n) => box.patch({ persist: many(n, (i) => `/kept/${i}`) }),
+  excludePatterns: (box, n) => box.patch({ exclude: many(n, (i) => `*.${i}`) }),
+  storedBytes: (box, n) => box.patch({ storageQuota: n }),
+  networkRules: (box, n) => box.patch({ network: { allow: many(n, (i) => `h${i}.test`) } }),
+  secrets: (box, n) => box.patch({ network: { secrets: named(n, secret) } }),
+};
+
+test("a request at a limit is served, and one far over it is refused with the reason", async ({ create }) => {
+  const box = await create({ network: {} });
+  for (const [name, send] of Object.entries(SIZES)) {
+    await send(box, LIMITS[name]);
+    const { status, message } = await send(box, LIMITS[name] * 5).catch((error) => error);
+    expect([name, status, message]).toEqual([name, name === "jsonBytes" ? 413 : 400, expect.stringMatching(/\d/)]);
+  }
+});
+
+const COUNTS = {
+  exposedPorts: (box, i) => box.post("/ports", { port: 10_000 + i }),
+  watchers: (box) => box.post("/watchers", { path: "." }),
+  services: (box, i) => box.post("/services", { name: `s${i}`, command: "sleep 999" }),
+  sessions: (box) => box.post("/sessions", {}),
+  runningProcesses: (box) => box.post("/processes", { argv: ["sleep", "999"] }),
+};
+
+test("a sandbox holds as many of each thing as is stated, and refuses one more", async ({ create }) => {
+  const box = await create();
+  for (const [name, add] of Object.entries(COUNTS)) {
+    for (let i = 0; i < LIMITS[name]; i++) await add(box, i);
+    await expect(add(box, LIMITS[name]), name).rejects.toMatchObject({
+      code: "LIMIT_EXCEEDED",
+      message: expect.stringContaining(String(LIMITS[name])),
+    });
+    if (name === "services") for (let i = 0; i < LIMITS[name]; i++) await box.call("DELETE", `/services/s${i}`);
+  }
+});

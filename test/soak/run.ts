@@ -1,0 +1,129 @@
+// `npm run soak [-- --sandboxes 20 --faults 500 --seed 1]`: a mixed load under faults, then an audit.
+// The seed fixes every choice. How the load and the faults interleave is still up to the machine.
+import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { parseArgs } from "node:util";
+import { Sandloft, SandloftError } from "../../src/sdk/client.ts";
+import { peakHeap } from "../bench/heap.ts";
+import { API_KEY, startWrangler } from "../wrangler.ts";
+import { containersOf, FAULTS, removeOrphans } from "./faults.ts";
+import { Tenant } from "./tenant.ts";
+
+const text = (value) => ({ type: "string", default: value });
+const { values } = parseArgs({ options: { sandboxes: text("20"), faults: text("500"), seed: text("1") } });
+const [sandboxes, faults] = [Number(values.sandboxes), Number(values.faults)];
+assert.ok(sandboxes >= 1 && sandboxes <= 100 && faults >= 1, "--sandboxes takes 1 to 100, and --faults 1 or more.");
+
+const HANG_MS = 150_000;
+const CRASH_EVERY = Math.min(100, Math.ceil(faults / 2));
+const MIX = { append: 8, save: 5, stream: 2, file: 1, code: 1, checkpoint: 1 };
+const LOAD = [...Object.entries(MIX).flatMap(([name, times]) => Array(times * 2).fill(name)), "sleep"];
+const PREFIX = `soak${process.pid}-`;
+
+function chooser(name) {
+  let turn = 0;
+  return (all) =>
+    all[createHash("sha256").update(`${values.seed} ${name} ${turn++}`).digest().readUInt32BE() % all.length];
+}
+
+const counts = { faults: {}, calls: {}, errors: {} };
+const problems = [];
+function count(kind, name) {
+  counts[kind][name] = (counts[kind][name] ?? 0) + 1;
+}
+
+/** An error of ours is an honest answer. A wrong result, a 500 or no answer is a problem. */
+async function attempt(name, work) {
+  const finished = new AbortController();
+  const hang = sleep(HANG_MS, undefined, finished).then(() => assert.fail("It hung."));
+  try {
+    return await Promise.race([work(), hang]);
+  } catch (error) {
+    if (error instanceof SandloftError) count("errors", error.code);
+    if (!(error instanceof SandloftError) || /INTERNAL_ERROR|STORE_DAMAGED|SANDBOX_NOT_FOUND/.test(error.code)) {
+      problems.push(`${name}: ${error.message}`);
+      console.log(problems.at(-1));
+    }
+  } finally {
+    finished.abort();
+  }
+}
+
+async function load(tenant, signal) {
+  const choose = chooser(tenant.box.id.slice(PREFIX.length));
+  while (!signal.aborted) {
+    const step = choose(LOAD);
+    count("calls", step);
+    await attempt(`${tenant.box.id} ${step}`, tenant.steps[step]);
+    await sleep(choose([0, 200, 1000]));
+  }
+}
+
+async function injectFaults(tenants) {
+  const choose = chooser("faults");
+  for (let struck = 0, tries = 0; struck < faults && problems.length < 20; tries++) {
+    assert.ok(tries < faults * 10, "Too few faults struck.");
+    const crash = (struck + 1) % CRASH_EVERY === 0;
+    const [name, { box }] = [crash ? "workerd killed" : choose(Object.keys(FAULTS)), choose(tenants)];
+    const strike = crash
+      ? () => wrangler.crash(() => removeOrphans(PREFIX)).then(() => true)
+      : () => FAULTS[name](box, wrangler.origin);
+    if (!(await attempt(`${box.id} ${name}`, strike))) continue;
+    count("faults", name);
+    if (++struck % 50 === 0) console.log(`${struck} faults`);
+    await sleep(choose([0, 100, 400]));
+  }
+}
+
+/** The agent's and the Worker's memory over two equal runs of calls, after one that warms up. */
+async function memoryGrowth(box) {
+  const readings = [];
+  for (let run = 0; run < 3; run++) {
+    const { heap } = await peakHeap(wrangler.inspectorPort, async () => {
+      for (let i = 0; i < Math.max(200, faults * 2); i++) await Promise.all([box.exec("true"), box.readText("log")]);
+    });
+    readings.push({ heap, agent: Number((await box.exec("ps -o rss= -C sandloft-agent")).stdout) / 1024 });
+  }
+  const [, before, after] = readings;
+  for (const part of ["agent", "heap"]) {
+    console.log(`Memory, ${part}: ${before[part].toFixed(1)} MiB, then ${after[part].toFixed(1)} MiB`);
+    assert.ok(after[part] < before[part] * 1.5, `The ${part}'s memory grew with the number of calls.`);
+  }
+}
+
+const wrangler = await startWrangler("test/soak/wrangler.toml");
+try {
+  const began = Date.now();
+  const client = new Sandloft({ url: wrangler.origin, apiKey: API_KEY });
+  const tenants = [];
+  for (let i = 0; i < sandboxes; i++) {
+    const box = await client.create({ id: PREFIX + String(i).padStart(3, "0"), saveEvery: 3 });
+    await box.writeFile("log", "");
+    await box.save();
+    tenants.push(new Tenant(box));
+  }
+  const calm = new AbortController();
+  await Promise.all([
+    injectFaults(tenants).finally(() => calm.abort()),
+    ...tenants.map((each) => load(each, calm.signal)),
+  ]);
+
+  for (const tenant of tenants) {
+    const { box } = tenant;
+    await attempt(`${box.id} settling`, () => box.exec("true"));
+    assert.equal((await box.exec("pgrep -cx yes")).stdout, "0\n", `${box.id} still runs a dropped client's command.`);
+    await box.sleep();
+    await tenant.audit();
+    assert.deepEqual((await box.api.call("verify", {})).problems, []);
+  }
+  await memoryGrowth(tenants[0].box);
+  for (const { box } of tenants) await box.destroy();
+  assert.deepEqual(await containersOf(PREFIX), [], "Containers are left.");
+  assert.deepEqual(await Array.fromAsync(client.list()), [], "The Registry still has entries or leases.");
+  console.log(counts, `in ${Math.round((Date.now() - began) / 1000)} s`);
+  assert.deepEqual(problems, []);
+  console.log("The soak found nothing wrong.");
+} finally {
+  await wrangler.stop();
+}
