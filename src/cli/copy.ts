@@ -120,9 +120,12 @@ export async function download(
 ): Promise<number> {
   const counter = { bytes: 0 };
   if (from.type === "directory") {
-    const archive = await sandbox.readArchive(from.path, {
-      sparse: false,
-      ...(all ? {} : { gitignore: true, outsideGit: true }),
+    const read = (filtered: boolean): Promise<ReadableStream<Uint8Array>> =>
+      sandbox.readArchive(from.path, { sparse: false, gitignore: filtered, outsideGit: filtered });
+    const archive = await read(!all).catch((error) => {
+      if (all || error?.code !== "BUDGET_EXCEEDED") throw error;
+      console.error("The sandbox is over its budget and cannot read .gitignore files, so everything is copied.");
+      return read(false);
     });
     fs.mkdirSync(to, { recursive: true });
     const problems: string[] = [];

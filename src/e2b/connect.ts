@@ -67,7 +67,11 @@ export async function* messagesOf<S extends z.ZodType>(request: Request, schema:
 }
 
 export async function firstMessage<S extends z.ZodType>(request: Request, schema: S): Promise<z.output<S>> {
-  const [message] = await Array.fromAsync(messagesOf(request, schema));
+  let message: z.output<S> | undefined;
+  for await (const next of messagesOf(request, schema)) {
+    if (message !== undefined) throw new E2bError(400, "The request has more than one message.");
+    message = next;
+  }
   if (message === undefined) throw new E2bError(400, "The request has no message.");
   return message;
 }

@@ -4,7 +4,8 @@ import { requireKey } from "../gateway/auth.ts";
 import { createSandbox, type Env, peerOf, requireRegistry, sandboxApi } from "../gateway/gateway.ts";
 import type { E2bFacts, Query } from "../protocol/fleet.ts";
 import { readJson, validate } from "../protocol/operation.ts";
-import { type SettingsPatch, settingsPatch } from "../protocol/settings.ts";
+import { isWithin } from "../protocol/paths.ts";
+import { DEFAULT_SETTINGS, type SettingsPatch, settingsPatch } from "../protocol/settings.ts";
 import { controlFailure, E2bError, failureResponse, unsupported } from "./errors.ts";
 import { HOME } from "./inside.ts";
 import { egress, networkOf, shown } from "./network.ts";
@@ -70,6 +71,10 @@ async function findRunning({ env, req }: Context<{ Bindings: Env }>): ReturnType
   return sandbox;
 }
 
+function withHome(roots: string[]): string[] {
+  return roots.some((root) => isWithin(HOME, root)) ? roots : [...roots.filter((root) => !isWithin(root, HOME)), HOME];
+}
+
 /** E2B's control plane, under both of its path versions. */
 export const control = new Hono<{ Bindings: Env }>();
 control.onError((error) => failureResponse(controlFailure(error)));
@@ -90,7 +95,7 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
   const { from, settings: inherited } = await resolveTemplate(env, templateID);
   const settings = validate(settingsPatch, {
     ...inherited,
-    persist: inherited.persist ?? [HOME],
+    persist: withHome(inherited.persist ?? (from === undefined ? [] : DEFAULT_SETTINGS.persist)),
     keepSystem: true,
     destroyAfter: "never",
     ...deadlineIn((asked.timeout ?? DEFAULT_SECONDS) + STARTING_SECONDS),
@@ -185,7 +190,11 @@ control.post("/sandboxes/:id/pause", async (context) => {
   // First, so that a timeout which falls during the save cannot destroy what is being saved.
   await api.call("update", { expiresAt: null });
   if (info.state === "asleep") throw new E2bError(409, `sandbox "${info.id}" is already paused`);
-  await api.call("sleep", {});
+  await api.call("sleep", {}).catch(async (error) => {
+    const leftSeconds = (Date.parse(info.expiresAt ?? "") - Date.now()) / 1000;
+    if (info.expiresAt) await api.call("update", deadlineIn(Math.max(leftSeconds, DEFAULT_SECONDS)));
+    throw error;
+  });
   return context.body(null, 204);
 });
 

@@ -21,6 +21,8 @@ export async function signedApi(env: Env, request: Request, id: string | undefin
   const query = new URL(request.url).searchParams;
   const [signature, expiration] = [query.get("signature"), query.get("signature_expiration")];
   if (!signature) throw new E2bError(401, "missing signature query parameter");
+  if (!/^v1_.{43}$/.test(signature)) throw new E2bError(401, "invalid signature");
+  if (expiration && !(Number(expiration) * 1000 >= Date.now())) throw new E2bError(401, "signature is already expired");
   const claim = [query.get("path") ?? "", request.method === "POST" ? "write" : "read", query.get("username") ?? ""];
   const signs = (token: string): boolean => {
     const hash = createHash("sha256").update([...claim, token, ...(expiration ? [expiration] : [])].join(":"));
@@ -39,7 +41,6 @@ export async function signedApi(env: Env, request: Request, id: string | undefin
     found = sandboxes.flatMap(({ id, e2b }) => (e2b && signs(e2b.token) ? [{ id, token: e2b.token }] : []))[0];
   }
   if (!found) throw new E2bError(401, "invalid signature");
-  if (expiration && !(Number(expiration) * 1000 >= Date.now())) throw new E2bError(401, "signature is already expired");
   return sandboxApi(env, found.id, { token: found.token, e2b: true });
 }
 

@@ -38,7 +38,8 @@ async function call(
   caller: Caller,
   signal: AbortSignal,
 ): Promise<CallToolResult> {
-  const run = (): ReturnType<Tool["run"]> => tool.run(input, sandboxApi(env, id, caller, signal));
+  const notes = new Set<string>();
+  const run = (): ReturnType<Tool["run"]> => tool.run(input, sandboxApi(env, id, caller, signal), notes);
   try {
     const result = await run().catch(async (error) => {
       if (!(error instanceof SandloftError) || error.code !== "SANDBOX_NOT_FOUND" || caller.token) throw error;
@@ -46,7 +47,9 @@ async function call(
       await createSandbox(env, id, { settings: { labels: { via: "mcp" } } }, "mcp");
       return run();
     });
-    return typeof result === "string" ? { content: [{ type: "text", text: result }] } : result;
+    const asText = (text: string): { type: "text"; text: string } => ({ type: "text", text });
+    const whole = typeof result === "string" ? { content: [asText(result)] } : result;
+    return { ...whole, content: [...whole.content, ...Array.from(notes, asText)] };
   } catch (error) {
     const { code, message } = errorBody(error);
     return failure([message, NEXT[code]].filter(Boolean).join("\n"));

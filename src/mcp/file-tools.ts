@@ -1,14 +1,16 @@
 import * as z from "zod";
-import { decodeExact, piecesIn } from "../protocol/bytes.ts";
+import { decodeExact, encodeText, piecesIn } from "../protocol/bytes.ts";
+import { hashOf } from "../protocol/codec.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { MiB } from "../protocol/limits.ts";
-import type { Download } from "../sdk/sandbox.ts";
+import type { Download, SandboxApi } from "../sdk/sandbox.ts";
 import { fit, MOST_CHARACTERS } from "./output.ts";
 import { failure, safetyCheckpoint, type Tool, tool } from "./tool.ts";
 
 const LINE_CHARACTERS = 2000;
 const IMAGE_BYTES = 3 * MiB;
 const EDIT_BYTES = 8 * MiB;
+const EDIT_TRIES = 20;
 const MOST_ENTRIES = 300;
 const NOT_ENTERED = [".git", "node_modules", "__pycache__", ".venv"];
 const IMAGE_TYPES: Record<string, string> = {
@@ -42,6 +44,26 @@ function tooLarge(advice: string): () => SandloftError {
   return () => new SandloftError("FILE_TOO_LARGE", `The file is too large for this tool. ${advice}`);
 }
 
+type Edit = { path: string; old_text: string; new_text: string; replace_all: boolean };
+
+async function applyEdit({ path, old_text, new_text, replace_all }: Edit, api: SandboxApi): ReturnType<Tool["run"]> {
+  const text = decodeExact(await (await api.download({ path })).bytes(EDIT_BYTES, tooLarge("Use sed in run_command.")));
+  if (text === undefined) return failure(`${path} is not UTF-8 text. Change it with run_command.`);
+  // read_file shows CRLF as LF, so that is what a model sends.
+  const crlf = text.includes("\r\n") && !/(?<!\r)\n/.test(text);
+  const asInFile = (given: string): string => (crlf ? given.replace(/\r?\n/g, "\r\n") : given);
+  const parts = text.split(asInFile(old_text));
+  const count = parts.length - 1;
+  if (count === 0)
+    return failure(
+      "old_text is not in the file. Read the file, and copy the text exactly, spaces included and line numbers left out.",
+    );
+  if (count > 1 && !replace_all)
+    return failure(`old_text occurs ${count} times. Add the lines around it, or set replace_all.`);
+  await api.call("writeFile", { path, ifSha256: hashOf(encodeText(text)) }, { body: parts.join(asInFile(new_text)) });
+  return `Replaced ${count === 1 ? "it" : `${count} occurrences`}, from line ${parts[0]?.split("\n").length}.`;
+}
+
 export const fileTools: Record<string, Tool> = {
   read_file: tool({
     description: "Read a text file, with line numbers, or look at an image. A long file comes in ranges.",
@@ -73,8 +95,8 @@ export const fileTools: Record<string, Tool> = {
   write_file: tool({
     description: "Create or replace a file, making its directories. To change part of one, use edit_file.",
     input: { path, content: z.string() },
-    async run({ path, content }, api) {
-      await safetyCheckpoint(api);
+    async run({ path, content }, api, notes) {
+      await safetyCheckpoint(api, notes);
       const written = await api.call("writeFile", { path }, { body: content });
       return `Wrote ${written.size} bytes to ${written.path}.`;
     },
@@ -83,25 +105,16 @@ export const fileTools: Record<string, Tool> = {
   edit_file: tool({
     description: "Replace exact text in a file. It must occur once, unless replace_all is set.",
     input: { path, old_text: z.string().min(1), new_text: z.string(), replace_all: z.boolean().default(false) },
-    async run({ path, old_text, new_text, replace_all }, api) {
-      const text = decodeExact(
-        await (await api.download({ path })).bytes(EDIT_BYTES, tooLarge("Use sed in run_command.")),
-      );
-      if (text === undefined) return failure(`${path} is not UTF-8 text. Change it with run_command.`);
-      // read_file shows CRLF as LF, so that is what a model sends.
-      const crlf = text.includes("\r\n") && !/(?<!\r)\n/.test(text);
-      const asInFile = (given: string): string => (crlf ? given.replace(/\r?\n/g, "\r\n") : given);
-      const parts = text.split(asInFile(old_text));
-      const count = parts.length - 1;
-      if (count === 0)
-        return failure(
-          "old_text is not in the file. Read the file, and copy the text exactly, spaces included and line numbers left out.",
-        );
-      if (count > 1 && !replace_all)
-        return failure(`old_text occurs ${count} times. Add the lines around it, or set replace_all.`);
-      await safetyCheckpoint(api);
-      await api.call("writeFile", { path }, { body: parts.join(asInFile(new_text)) });
-      return `Replaced ${count === 1 ? "it" : `${count} occurrences`}, from line ${parts[0]?.split("\n").length}.`;
+    async run(edit, api, notes) {
+      await safetyCheckpoint(api, notes);
+      // Models send edits side by side. One that finds the file changed is made again, on the new text.
+      for (let tries = 1; ; tries++) {
+        try {
+          return await applyEdit(edit, api);
+        } catch (error) {
+          if (Object(error).code !== "FILE_CHANGED" || tries === EDIT_TRIES) throw error;
+        }
+      }
     },
   }),
 
@@ -110,16 +123,9 @@ export const fileTools: Record<string, Tool> = {
     input: { path: path.default("."), depth: z.int().min(1).max(10).default(2) },
     readOnly: true,
     async run({ path, depth }, api) {
-      const listing = await api.call("listDirectory", { path, depth });
-      const lines = listing.entries.flatMap(({ path, type, size, target }) => {
+      const listing = await api.call("listDirectory", { path, depth, prune: NOT_ENTERED });
+      const lines = listing.entries.map(({ path, type, size, target }) => {
         const relative = path.slice(listing.path.replace(/\/+$/, "").length + 1);
-        if (
-          relative
-            .split("/")
-            .slice(0, -1)
-            .some((part) => NOT_ENTERED.includes(part))
-        )
-          return [];
         return type === "directory"
           ? `${relative}/`
           : target

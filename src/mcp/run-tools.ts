@@ -27,8 +27,8 @@ export const runTools: Record<string, Tool> = {
     description:
       "Run a bash command in the sandbox, as root, and wait for it. The directory and variables last between calls. Stdin is empty. For a server, use start_service.",
     input: { command: z.string(), timeout_seconds: timeoutSeconds },
-    async run({ command, timeout_seconds }, api) {
-      const checkpoint = await safetyCheckpoint(api);
+    async run({ command, timeout_seconds }, api, notes) {
+      const checkpoint = await safetyCheckpoint(api, notes);
       const input = { command, session: "mcp", timeoutMs: Math.round(timeout_seconds * 1000), maxOutputBytes: 8 * MiB };
       const { stdout, stderr, exitCode, timedOut, truncated } = await api.exec(input);
       const text = joined(
@@ -52,8 +52,8 @@ export const runTools: Record<string, Tool> = {
       language: z.enum(["python", "javascript", "typescript"]).default("python"),
       timeout_seconds: timeoutSeconds,
     },
-    async run({ code, language, timeout_seconds }, api) {
-      await safetyCheckpoint(api);
+    async run({ code, language, timeout_seconds }, api, notes) {
+      await safetyCheckpoint(api, notes);
       const { stdout, stderr, results, error, reset, truncated, timedOut } = await api.runCode({
         code,
         language,

@@ -7,7 +7,8 @@ export interface Tool<Shape extends z.ZodRawShape = z.ZodRawShape> {
   description: string;
   input: Shape;
   readOnly?: true;
-  run(input: z.output<z.ZodObject<Shape>>, api: SandboxApi): Promise<string | CallToolResult>;
+  /** What it adds to `notes` follows its result. */
+  run(input: z.output<z.ZodObject<Shape>>, api: SandboxApi, notes: Set<string>): Promise<string | CallToolResult>;
 }
 
 /** Only ties `run`'s argument to `input`. */
@@ -20,12 +21,13 @@ export function failure(text: string): CallToolResult {
 }
 
 /** Takes a checkpoint that `undo` can go back to. A store that is full must not stop the model from making room. */
-export async function safetyCheckpoint(api: SandboxApi): Promise<string | undefined> {
+export async function safetyCheckpoint(api: SandboxApi, notes: Set<string>): Promise<string | undefined> {
   try {
     return (await api.call("createCheckpoint", { automatic: true })).id;
   } catch (error) {
-    if (error instanceof SandloftError && ["QUOTA_EXCEEDED", "SAVE_FAILED", "FORBIDDEN"].includes(error.code))
-      return undefined;
-    throw error;
+    if (!(error instanceof SandloftError) || !["QUOTA_EXCEEDED", "SAVE_FAILED", "FORBIDDEN"].includes(error.code))
+      throw error;
+    notes.add(`[No checkpoint was taken, so undo cannot take this back: ${error.message}]`);
+    return undefined;
   }
 }

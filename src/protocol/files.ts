@@ -120,6 +120,11 @@ export const fileOperations = {
         .refine(isAttributes, 'must be JSON such as {"user.note":"text"}')
         .optional()
         .describe("Extended attributes to set."),
+      ifSha256: z
+        .string()
+        .regex(/^[0-9a-f]{64}$/, "must be 64 lowercase hex digits")
+        .optional()
+        .describe("Write only if the file still has this content, which may be at most 8 MiB."),
       upload: z
         .string()
         .regex(/^[a-z0-9]{8,32}$/, "must be 8-32 lowercase letters or digits")
@@ -152,6 +157,7 @@ export const fileOperations = {
       recursive: flag.optional(),
       depth: numeric(z.int().min(1)).optional().describe("How many levels to list, in place of `recursive`."),
       details,
+      prune: texts.optional().describe("Names of directories that are listed and not entered."),
       hidden: flag.optional().describe("False leaves out entries whose own name begins with a dot."),
     }),
     output: z.object({ path: z.string(), entries: z.array(fileEntry) }),

@@ -11,7 +11,7 @@ export const TOKEN_PREFIX = "slt_";
 
 export interface Claims {
   id: string;
-  scopes: Scope[];
+  scopes: (Scope | "traffic")[];
   /** In ms since the epoch. Absent only in an E2B sandbox's own token. */
   expires?: number;
 }

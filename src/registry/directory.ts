@@ -10,6 +10,7 @@ export const DIRECTORY_SCHEMA = [
   `CREATE TABLE sandboxes (seq INTEGER PRIMARY KEY AUTOINCREMENT, object_id TEXT NOT NULL UNIQUE, shown TEXT NOT NULL,
      running INTEGER NOT NULL, due_at INTEGER NOT NULL, entry TEXT NOT NULL)`,
   "CREATE INDEX sandboxes_by_state ON sandboxes (shown)",
+  "CREATE INDEX sandboxes_of_e2b ON sandboxes (shown) WHERE entry ->> '$.e2b' IS NOT NULL",
   "CREATE INDEX sandboxes_by_due ON sandboxes (running, due_at)",
   "CREATE TABLE labels (key TEXT NOT NULL, value TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (key, value, seq)) WITHOUT ROWID",
 ];
@@ -83,7 +84,9 @@ export class Directory {
     if (e2b?.templateID) conditions.push(["s.entry ->> '$.e2b.templateID' = ?", e2b.templateID]);
     if (e2b?.startedAfter) conditions.push(["s.entry ->> '$.summary.createdAt' >= ?", e2b.startedAfter]);
 
-    const from = lead ? "labels l CROSS JOIN sandboxes s ON s.seq = l.seq" : "sandboxes s";
+    const from = lead
+      ? "labels l CROSS JOIN sandboxes s ON s.seq = l.seq"
+      : `sandboxes s${e2b ? " INDEXED BY sandboxes_of_e2b" : ""}`;
     const direction = oldestFirst ? 1 : -1;
     // One search for each state, since only then does the index give them in order.
     const rows = (states ? [...new Set(states)] : [undefined]).flatMap((state) => {

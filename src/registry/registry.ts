@@ -105,7 +105,9 @@ export class Registry extends DurableObject<{ Sandbox: SandboxNamespace }> {
     const found = this.#directory.get(report.objectId);
     const before = found?.incarnation === report.incarnation ? found : undefined;
     const now = Date.now();
-    this.#ledger.add(plus(report.usage, before?.usage ?? NOTHING, -1), (before ?? report).summary.labels, now);
+    // A last report comes again if its reply was lost, and was counted the first time.
+    if (before || !gone)
+      this.#ledger.add(plus(report.usage, before?.usage ?? NOTHING, -1), (before ?? report).summary.labels, now);
     if (this.#variables.SANDLOFT_WEBHOOK_URL) this.#webhooks.enqueue(report);
 
     const leftUsd = budget === undefined ? undefined : budget - this.#ledger.monthUsd(prices, now);

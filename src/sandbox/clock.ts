@@ -3,6 +3,7 @@ import { type Deadlines, deadlinesOf, earliest } from "./deadlines.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import { BACKSTOP_MS } from "./machine.ts";
 import type { Parts } from "./parts.ts";
+import { OVER_MONTHLY_BUDGET } from "./reporter.ts";
 
 /** While there is a container, the alarm comes at least this often, and finds it if it has been lost. */
 const HEARTBEAT_MS = BACKSTOP_MS / 6;
@@ -118,7 +119,7 @@ export class Clock {
       records.update({ reportAt: undefined });
       await reporter.flush(true);
     }
-    const reason = meter.refusal?.message ?? (reporter.overBudget && "The deployment has used its monthly budget.");
+    const reason = meter.refusal?.message ?? (reporter.overBudget && OVER_MONTHLY_BUDGET);
     if (!reason || records.live?.state !== "running") return;
     if (!records.live.unsaved) events.add("over-budget", reason);
     // From now on a call finds the sandbox not ready, and is told why.

@@ -77,7 +77,7 @@ export class Core implements SandboxPeer {
   async create(creation: Creation, warm = false): Promise<SandboxInfo> {
     const { records } = this.parts;
     const key = creation.idempotencyKey;
-    if (!(warm && this.configuration.claim(creation)) && !(await this.configuration.create(creation))) {
+    if (!(warm && (await this.#claim(creation))) && !(await this.configuration.create(creation))) {
       if (key === undefined || key !== records.current.idempotencyKey) throw this.#exists();
       // The first request may still be starting it, and may yet fail.
       await this.#creating;
@@ -89,6 +89,16 @@ export class Core implements SandboxPeer {
     });
     await this.#creating;
     return this.reported();
+  }
+
+  /** The pool has already let go of it, so one that is refused would hold a running place for nobody. */
+  async #claim(creation: Creation): Promise<boolean> {
+    try {
+      return this.configuration.claim(creation);
+    } catch (error) {
+      await this.discardWarm();
+      throw error;
+    }
   }
 
   async createAsleep(creation: Creation): Promise<SandboxInfo> {

@@ -9,6 +9,7 @@ import { containerLost, isLost } from "./loss.ts";
 import type { Ending } from "./machine.ts";
 import type { Parts } from "./parts.ts";
 import { notFound } from "./record.ts";
+import { OVER_MONTHLY_BUDGET } from "./reporter.ts";
 import { headAsResult, saveFailed, saveNow, takeSnapshot } from "./saver.ts";
 import { Lock } from "./waiting.ts";
 
@@ -247,6 +248,8 @@ export class Lifecycle {
     const { refusal } = meter;
     if (refusal && (wake || records.current.state === "asleep")) throw refusal;
     if (records.current.state === "running") {
+      // It is still running only because its save has failed.
+      if (wake && reporter.overBudget) throw new SandloftError("BUDGET_EXCEEDED", OVER_MONTHLY_BUDGET);
       if (Boolean(records.current.sealed) === this.parts.egress.sealed) return this.#reconfigure(signal);
       records.update({
         state: "stopping",

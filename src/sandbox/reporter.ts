@@ -14,6 +14,9 @@ const ASLEEP_EVERY_MS = 24 * 3_600_000;
 const RETRY_MS = 5000;
 const ANSWER_MS = 20_000;
 
+export const OVER_MONTHLY_BUDGET =
+  "The deployment has used its monthly budget. Raise SANDLOFT_MONTHLY_BUDGET_USD to go on.";
+
 /** Keeps the Registry, if there is one, up to date with this sandbox. It is never on the path of a command. */
 export class Reporter {
   /** The deployment has used its monthly budget. */

@@ -36,7 +36,11 @@ function list(tree: SavedTree, directory: Node, path: string, input: Input<Reads
   const entries: FileEntry[] = [];
   const depth = input.depth ?? (input.recursive ? Number.POSITIVE_INFINITY : 1);
   for (const entry of depth > 1 ? tree.under(directory.path) : tree.children(directory.path)) {
-    if (entry.path.slice(directory.path.length + 1).split("/").length > depth) continue;
+    const above = entry.path
+      .slice(directory.path.length + 1)
+      .split("/")
+      .slice(0, -1);
+    if (above.length >= depth || above.some((name) => input.prune?.includes(fromByteString(name)))) continue;
     const found = describe(
       tree.nodeOf(entry),
       path.replace(/\/+$/, "") + fromByteString(entry.path.slice(directory.path.length)),

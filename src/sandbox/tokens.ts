@@ -7,7 +7,7 @@ import { type Claims, claimsOf, SCOPES, type Scope, TOKEN_PREFIX } from "../prot
 import type { Records } from "./record.ts";
 
 /** What each scope allows. An operation that is in none needs the API key. */
-const ALLOWED: Record<Scope, (keyof Operations)[]> = {
+const ALLOWED: Record<Claims["scopes"][number], (keyof Operations)[]> = {
   read: [
     ...(["info", "events", "usage", "metrics", "egressLog", "listCheckpoints", "diff", "listContexts"] as const),
     ...(["readFile", "stat", "listDirectory", "readArchive", "watch", "checkChanges"] as const),
@@ -25,6 +25,8 @@ const ALLOWED: Record<Scope, (keyof Operations)[]> = {
     ...(["runCode", "createContext", "listContexts", "restartContext", "deleteContext"] as const),
   ],
   ports: ["exposePort", "listPorts", "unexposePort", "tunnel"],
+  // E2B's SDKs send only the traffic token with these. It is shown to a sandbox's visitors, so it must run no code.
+  traffic: ["createContext", "listContexts", "restartContext", "deleteContext"],
 };
 /** A service both runs a command and publishes a port. */
 const NEEDS_BOTH: string[] = ["startService", "listServices", "deleteService"] satisfies (keyof Operations)[];
@@ -49,7 +51,7 @@ export class Tokens {
 
   /** An E2B sandbox's two tokens. They never expire, and are the same each time that they are asked for. */
   get forE2b(): Pick<E2bSandbox, "token" | "trafficToken"> {
-    return { token: this.mint({ scopes: [...SCOPES] }), trafficToken: this.mint({ scopes: ["exec"] }) };
+    return { token: this.mint({ scopes: [...SCOPES] }), trafficToken: this.mint({ scopes: ["traffic"] }) };
   }
 
   revokeAll(): void {

@@ -2,8 +2,10 @@ import { decodeText, randomName } from "../protocol/bytes.ts";
 import type { CellEvent, CellResult } from "../protocol/code.ts";
 import type { CommandEvent, ExecResult, ProcessInfo } from "../protocol/commands.ts";
 import type { Preview, SandboxInfo, SaveResult } from "../protocol/control.ts";
+import { SandloftError } from "../protocol/errors.ts";
 import type { FileEntry, WatchEvent } from "../protocol/files.ts";
 import type { Checkpoint, Diff } from "../protocol/history.ts";
+import { GiB } from "../protocol/limits.ts";
 import type { Input, Output } from "../protocol/operation.ts";
 import { type Operations, operations } from "../protocol/operations.ts";
 import { encodeCall } from "../protocol/request.ts";
@@ -83,7 +85,9 @@ export class SandboxHandle {
   }
 
   async readFile(path: string, options: Options<"readFile", "path"> = {}): Promise<Uint8Array> {
-    return new Uint8Array(await (await this.api.send("readFile", { path, ...options })).arrayBuffer());
+    const tooLarge = (): SandloftError =>
+      new SandloftError("FILE_TOO_LARGE", `${path} is over 2 GiB. Use download(), which streams.`, { path });
+    return (await this.api.download({ path, ...options })).bytes(2 * GiB, tooLarge);
   }
 
   async readText(path: string, options: Options<"readFile", "path"> = {}): Promise<string> {

@@ -42,6 +42,7 @@ export class SandboxApi extends Routes<Operations> {
   async exec(input: ExecInput, { stdin, signal }: { stdin?: Body; signal?: AbortSignal } = {}): Promise<ExecResult> {
     const { id, release } = this.#cancellable(input.id, signal);
     try {
+      if (signal?.aborted) await this.call("cancelExec", { id: id as string });
       const response = await this.send("exec", { ...input, id }, { body: stdin, headers: { accept: RAW_RESULT } });
       // The first line has room for the list of changed paths.
       const bytes = await this.bytes(response, LIMITS.outputBytes + 16 * MiB);

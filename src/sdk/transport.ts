@@ -34,6 +34,18 @@ async function deservesRetry(response: Response, init: RequestInit): Promise<boo
   return UNBEGUN.includes(code) || (broke && isRepeatable(init));
 }
 
+type Dispatcher = { dispatch(options: object, handler: unknown): boolean };
+
+/** Node and Bun give up on a reply after five silent minutes, and hanging up would kill a long command. */
+function patientFetch(url: string, init: RequestInit): Promise<Response> {
+  // Node makes its dispatcher when `Response` is first used.
+  const usual: Dispatcher | undefined = Response && Object(globalThis)[Symbol.for("undici.globalDispatcher.1")];
+  const dispatcher: Dispatcher | undefined = usual && {
+    dispatch: (options, handler) => usual.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler),
+  };
+  return fetch(url, { ...init, dispatcher, timeout: false } as RequestInit);
+}
+
 /** HTTP to a Sandloft Worker, with the key, and with retries only where nothing could happen twice. */
 export class Transport {
   readonly url: string;
@@ -56,7 +68,7 @@ export class Transport {
   }
 
   async #send(url: string, given: RequestInit): Promise<Response> {
-    const { retries = 3, fetch: send = (...args) => fetch(...args) } = this.connection;
+    const { retries = 3, fetch: send = patientFetch } = this.connection;
     const headers = { ...this.connection.headers, ...given.headers, authorization: `Bearer ${this.#apiKey}` };
     const init = { ...given, headers } as RequestInit;
     for (let attempt = 0; ; attempt++) {

@@ -101,3 +101,14 @@ test("/docs has every operation, and loads nothing from another host", async () 
   expect(await page.innerText("#exec")).toContain("timeoutMs integer, optional");
   expect([...hosts]).toEqual([origin]);
 });
+
+test("a silent command outlasts Node's wait for headers, and an aborted signal runs nothing", async () => {
+  await using box = await client.create();
+  const script = `import { Sandloft } from "./src/sdk/client.ts";
+    const key = Response && Symbol.for("undici.globalDispatcher.1");
+    globalThis[key] = new globalThis[key].constructor({ headersTimeout: 100 });
+    console.log((await new Sandloft().sandbox("${box.id}").exec("sleep 2; echo late")).stdout);`;
+  expect((await run(process.execPath, "--input-type=module", "-e", script)).stdout).toBe("late\n\n");
+  expect(await box.exec("touch ran", { signal: AbortSignal.abort() })).toMatchObject({ cancelled: true });
+  expect(await box.listFiles()).toEqual([]);
+});

@@ -76,7 +76,10 @@ test("the cap holds under a burst, the pool hands each sandbox out once, and the
   await destroy([a.id, b.id, misfit.id]);
   await send("POST", "/pool");
   await ready(2);
+  expect((await send("POST", "/sandboxes", { expiresAt: "2001-01-01T00:00:00Z" })).status).toBe(400);
   await ready(0);
+  const all = await Promise.all([1, 2, 3].map((n) => send("POST", "/sandboxes", { id: `room-${n}` })));
+  expect(all.map(({ status }) => status)).toEqual([201, 201, 201]);
 
   const typesOf = (id) =>
     heard
@@ -85,7 +88,7 @@ test("the cap holds under a burst, the pool hands each sandbox out once, and the
       .sort();
   expect(typesOf(winners[0])).toEqual(["sandbox.created", "sandbox.destroyed", "sandbox.slept", "sandbox.started"]);
   expect(typesOf(a.id)).toEqual(["sandbox.created", "sandbox.destroyed", "sandbox.started"]);
-  expect(new Set(heard.map(({ data }) => data.id)).size).toBe(14);
+  expect(new Set(heard.map(({ data }) => data.id).filter((id) => !id.startsWith("room-"))).size).toBe(14);
 }, 180_000);
 
 test("at the monthly budget every sandbox is saved and stopped, at the deployment's own prices", async () => {

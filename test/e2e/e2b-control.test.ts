@@ -144,6 +144,8 @@ test("getHost reaches a port, behind the traffic token if asked, and network rul
   const box = await create({ network }, Sandbox);
   const url = `http://${box.getHost(3000)}/`;
   const headers = { "e2b-traffic-access-token": box.trafficAccessToken };
+  const asVisitor = { headers: { authorization: `Bearer ${box.trafficAccessToken}` } };
+  expect((await new Box(box.sandboxId).send("POST", "/exec", { command: "true" }, asVisitor)).status).toBe(403);
   expect(JSON.parse((await visit(url, { headers })).text)).toMatchObject({
     code: 502,
     message: "The sandbox is running but port is not open",

@@ -99,3 +99,17 @@ test("a token reaches its own sandbox within its scopes, and anything else is re
   for (const [key, query] of [["wrong"], [`${token}x`], [token, "?sandbox=other"]])
     await expect(connect(key, query)).rejects.toThrow(/401|UNAUTHORIZED/i);
 });
+
+test("edits of one file that come side by side are all made", async () => {
+  const words = ["one", "two", "three", "four", "five"];
+  await box.write("together.txt", `\uFEFF${words.join(" ")}`);
+  await Promise.all(
+    words.map((word) => use("edit_file", { path: "together.txt", old_text: word, new_text: word.toUpperCase() })),
+  );
+  expect(await box.sh("cat together.txt")).toBe("\uFEFFONE TWO THREE FOUR FIVE");
+});
+
+test("a model is told when there is no checkpoint to go back to", async () => {
+  const limited = await connect((await box.post("/tokens", { scopes: ["exec"] })).token);
+  expect(await use("run_command", { command: "true" }, limited)).toContain("No checkpoint was taken");
+});

@@ -62,7 +62,8 @@ export async function list(path: string, options: Input<typeof fileOperations.li
       const found = isUpload(name) ? undefined : status(child);
       try {
         if (found && (hidden || !name.startsWith("."))) entries.push(entryOf(child, found, accounts));
-        if (found?.type === "dir" && level < depth) await visit(child, namesIn(child), level + 1);
+        if (found?.type === "dir" && level < depth && !options.prune?.includes(fromByteString(name)))
+          await visit(child, namesIn(child), level + 1);
       } catch (error) {
         if (!isMissing(error) && codeOf(error) !== "EACCES") throw error;
       }

@@ -1,8 +1,10 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { randomName } from "../../../src/protocol/bytes.ts";
+import { hashOf } from "../../../src/protocol/codec.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
+import { LIMITS } from "../../../src/protocol/limits.ts";
 import { toByteString } from "../../../src/protocol/manifest.ts";
 import { resolveFrom } from "../../../src/protocol/paths.ts";
 import { codeOf } from "../linux/libc.ts";
@@ -89,10 +91,18 @@ function openPart(path: string, offset: number): number {
   return fd;
 }
 
+function requireContent(path: string, sha256: string | undefined): void {
+  if (sha256 === undefined) return;
+  const found = fs.statSync(path, { throwIfNoEntry: false });
+  if (found?.isFile() && found.size <= LIMITS.jsonBytes && hashOf(fs.readFileSync(path)) === sha256) return;
+  throw new SandloftError("FILE_CHANGED", `${path} does not have the expected content. Read it again.`, { path });
+}
+
 interface WriteOptions {
   mode?: number;
   user?: User;
   attributes?: Record<string, string>;
+  ifSha256?: string;
   upload?: string;
   offset?: number;
   more?: boolean;
@@ -102,7 +112,7 @@ interface WriteOptions {
 export async function writeFile(
   path: string,
   request: Request,
-  { mode, user, attributes = {}, ...part }: WriteOptions,
+  { mode, user, attributes = {}, ifSha256, ...part }: WriteOptions,
 ): Promise<number> {
   const { target, existing } = followLinks(path);
   if (existing?.isDirectory() || path.endsWith("/")) throw fileError("EISDIR", path);
@@ -116,6 +126,7 @@ export async function writeFile(
       '"offset" and "more" need "upload", and a path that is an ordinary file.',
     );
   }
+  requireContent(target, ifSha256);
   if (inPlace) return writeInPlace(target, request.body);
 
   if (!existing) makeDirectories(dirname(target), user);
@@ -129,6 +140,8 @@ export async function writeFile(
     const size = offset + (await copy(request.body, fd));
     request.signal.throwIfAborted();
     if (more) return size;
+    // Nothing is awaited from here to the rename, so no other write of ours can come between.
+    requireContent(target, ifSha256);
     const owner = user ?? existing;
     if (owner) fs.fchownSync(fd, owner.uid, owner.gid);
     for (const [name, value] of Object.entries(attributes)) {
