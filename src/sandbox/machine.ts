@@ -195,6 +195,10 @@ export interface Ending {
 }
 
 function explain({ exitCode, error }: Ending): unknown {
+  // 128 + SIGKILL or SIGTERM, which says nothing about the image.
+  if (exitCode === 137 || exitCode === 143) {
+    return unavailable("The container was killed while it started, perhaps for lack of memory. Try again.", "killed");
+  }
   return exitCode === undefined
     ? error
     : agentMissing(`The container exited with code ${exitCode} before its agent answered.`);

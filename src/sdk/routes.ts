@@ -55,7 +55,8 @@ export class Routes<T extends Record<string, Operation>> {
     const response = await this.fetch(path, { method: operation.method, headers, body, duplex: "half" } as RequestInit);
     if (response.ok || response.status === 101) return response;
     const reply = await this.#json(response).catch(() => undefined);
-    throw this.translate(SandloftError.from(Object(reply).error ?? { message: `The reply was a ${response.status}.` }));
+    const foreign = { code: "UNREACHABLE", message: `The reply was a ${response.status}, and not Sandloft's own.` };
+    throw this.translate(SandloftError.from(Object(reply).error ?? foreign));
   }
 
   async call<Name extends keyof T>(name: Name, input: Input<T[Name]>, options?: CallOptions): Promise<Output<T[Name]>> {

@@ -19,3 +19,18 @@ export async function peakHeap(inspectorPort, work) {
   if (peak === 0) throw new Error("The inspector reported no heap.");
   return { ...(await done), heap: peak / 2 ** 20 };
 }
+
+/** What the isolate holds after a full collection, in MiB. Taking a snapshot is what forces one. */
+export async function liveHeap(inspectorPort) {
+  const socket = new WebSocket(`ws://127.0.0.1:${inspectorPort}/ws`, { origin: "http://localhost" });
+  await once(socket, "open");
+  const ask = (id, method) =>
+    new Promise((resolve) => {
+      socket.on("message", (data) => JSON.parse(data).id === id && resolve(JSON.parse(data).result));
+      socket.send(JSON.stringify({ id, method }));
+    });
+  await ask(1, "HeapProfiler.takeHeapSnapshot");
+  const { usedSize } = await ask(2, "Runtime.getHeapUsage");
+  socket.close();
+  return usedSize / 2 ** 20;
+}

@@ -190,6 +190,9 @@ test("logs, expose and forward reach a service", async () => {
   expect(Buffer.concat(await socket.toArray()).toString()).toMatch(/200 OK.*kept$/s);
   await until(() => following.stderr.includes("GET /app/link"));
   expect((await cli("logs", box.id)).stdout).toContain("Serving HTTP");
+  const url = await output("expose", box.id, "8001", "--command", "python3 -m http.server $PORT");
+  await output("sleep", box.id);
+  expect((await visit(url.trim())).status).toBe(200);
 });
 
 test("checkpoint, diff, restore, fork, sleep, ls, info and usage work together", async ({ named }) => {

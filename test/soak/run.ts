@@ -5,7 +5,7 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { Sandloft, SandloftError } from "../../src/sdk/client.ts";
-import { peakHeap } from "../bench/heap.ts";
+import { liveHeap } from "../bench/heap.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
 import { containersOf, FAULTS, removeOrphans } from "./faults.ts";
 import { Tenant } from "./tenant.ts";
@@ -19,6 +19,7 @@ const HANG_MS = 150_000;
 const CRASH_EVERY = Math.min(100, Math.ceil(faults / 2));
 const MIX = { append: 8, save: 5, stream: 2, file: 1, code: 1, checkpoint: 1 };
 const LOAD = [...Object.entries(MIX).flatMap(([name, times]) => Array(times * 2).fill(name)), "sleep"];
+const NEVER = ["INTERNAL_ERROR", "STORE_DAMAGED", "SANDBOX_NOT_FOUND", "AGENT_MISSING"];
 const PREFIX = `soak${process.pid}-`;
 
 function chooser(name) {
@@ -35,19 +36,30 @@ function count(kind, name) {
 
 /** An error of ours is an honest answer. A wrong result, a 500 or no answer is a problem. */
 async function attempt(name, work) {
+  const began = Date.now();
   const finished = new AbortController();
   const hang = sleep(HANG_MS, undefined, finished).then(() => assert.fail("It hung."));
   try {
     return await Promise.race([work(), hang]);
   } catch (error) {
     if (error instanceof SandloftError) count("errors", error.code);
-    if (!(error instanceof SandloftError) || /INTERNAL_ERROR|STORE_DAMAGED|SANDBOX_NOT_FOUND/.test(error.code)) {
+    const wrong = error.code === "UNREACHABLE" ? began > downUntil : NEVER.includes(error.code);
+    if (!(error instanceof SandloftError) || wrong) {
       problems.push(`${name}: ${error.message}`);
       console.log(problems.at(-1));
     }
   } finally {
     finished.abort();
   }
+}
+
+/** Only a call that overlaps a crash of workerd may go unanswered. */
+let downUntil = 0;
+async function crashWorkerd() {
+  downUntil = Number.POSITIVE_INFINITY;
+  await wrangler.crash(() => removeOrphans(PREFIX));
+  downUntil = Date.now();
+  return true;
 }
 
 async function load(tenant, signal) {
@@ -66,9 +78,7 @@ async function injectFaults(tenants) {
     assert.ok(tries < faults * 10, "Too few faults struck.");
     const crash = (struck + 1) % CRASH_EVERY === 0;
     const [name, { box }] = [crash ? "workerd killed" : choose(Object.keys(FAULTS)), choose(tenants)];
-    const strike = crash
-      ? () => wrangler.crash(() => removeOrphans(PREFIX)).then(() => true)
-      : () => FAULTS[name](box, wrangler.origin);
+    const strike = crash ? crashWorkerd : () => FAULTS[name](box, wrangler.origin);
     if (!(await attempt(`${box.id} ${name}`, strike))) continue;
     count("faults", name);
     if (++struck % 50 === 0) console.log(`${struck} faults`);
@@ -80,15 +90,14 @@ async function injectFaults(tenants) {
 async function memoryGrowth(box) {
   const readings = [];
   for (let run = 0; run < 3; run++) {
-    const { heap } = await peakHeap(wrangler.inspectorPort, async () => {
-      for (let i = 0; i < Math.max(200, faults * 2); i++) await Promise.all([box.exec("true"), box.readText("log")]);
-    });
+    for (let i = 0; i < Math.max(200, faults * 2); i++) await Promise.all([box.exec("true"), box.readText("log")]);
+    const heap = await liveHeap(wrangler.inspectorPort);
     readings.push({ heap, agent: Number((await box.exec("ps -o rss= -C sandloft-agent")).stdout) / 1024 });
   }
   const [, before, after] = readings;
   for (const part of ["agent", "heap"]) {
     console.log(`Memory, ${part}: ${before[part].toFixed(1)} MiB, then ${after[part].toFixed(1)} MiB`);
-    assert.ok(after[part] < before[part] * 1.5, `The ${part}'s memory grew with the number of calls.`);
+    assert.ok(after[part] < before[part] * 1.15, `The ${part}'s memory grew with the number of calls.`);
   }
 }
 

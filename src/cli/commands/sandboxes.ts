@@ -104,9 +104,15 @@ export function addSandboxCommands(program: Command, host: Host): void {
   command("expose", "print a public URL for a port")
     .argument("<id>")
     .argument("<port>", "from 1024 to 65535", positive)
-    .action(async (id: string, port: number, options: Json) =>
-      show(options, await connect(host).sandbox(id).exposePort(port), ({ url }) => url),
-    );
+    .option("-c, --command <command>", "keep this server running, as a service whose URL wakes the sandbox")
+    .action(async (id: string, port: number, options: Json & { command?: string }) => {
+      const sandbox = connect(host).sandbox(id);
+      // First, since it says why if there can be no URL.
+      const preview = await sandbox.exposePort(port);
+      if (options.command !== undefined)
+        await sandbox.startService({ name: `port-${port}`, command: options.command, port });
+      show(options, preview, ({ url }) => url);
+    });
 
   command("sleep", "save sandboxes, and stop their containers")
     .argument("<id...>")
