@@ -52,6 +52,23 @@ export const commands = (env) =>
     ];
   });
 
+/** Where a command's time goes. Each row adds one layer to the row before, and none has a target. */
+export const layers = (env) =>
+  withBoth(env, async (box, bare, id) => {
+    const stub = env.Sandbox.getByName(id);
+    const steps = {
+      "an RPC to the object alone": () => stub.nothing(),
+      "and a POST to the agent that does nothing": () => stub.direct("/sync/status", {}),
+      "and `echo hi` in a session's shell": () => stub.direct("/exec", { command: "echo hi", session: "s" }),
+      "and the object's routes, the SDK and `getSandbox`": () => box.exec("echo hi"),
+      "the bare server starting `sh -c 'echo hi'`": () => bare.text("echo hi"),
+    };
+    const rows = [];
+    for (let i = 0; i < 300; i++) for (const step of Object.values(steps)) await step();
+    for (const [name, step] of Object.entries(steps)) rows.push(await compare(name, null, step, () => bare.ping()));
+    return rows;
+  });
+
 export const files = (env) =>
   withBoth(env, async (box, bare) => {
     const ping = () => bare.ping();
@@ -127,16 +144,14 @@ export async function starts(env) {
 
 export const memory = (env) =>
   withBoth(env, async (box, bare) => {
-    const resident = "grep -sh ^Pss: /proc/[0-9]*/smaps_rollup | awk '{ kb += $2 } END { print kb / 1024 }'";
+    const measure = async (name, target, field) => {
+      const sum = `grep -sh ^${field}: /proc/[0-9]*/smaps_rollup | awk '{ kb += $2 } END { print kb / 1024 }'`;
+      return row(name, target, [Number((await box.exec(sum)).stdout)], [Number(await bare.text(sum))], "MiB");
+    };
     await box.exec("echo hi");
     await scheduler.wait(5000);
     return [
-      row(
-        "memory of an idle sandbox",
-        1.5,
-        [Number((await box.exec(resident)).stdout)],
-        [Number(await bare.text(resident))],
-        "MiB",
-      ),
+      await measure("memory of an idle sandbox", 1.5, "Pss"),
+      await measure("of which not mapped from files", null, "Pss_Anon"),
     ];
   });

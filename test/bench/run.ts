@@ -32,7 +32,7 @@ async function loaded(...sides) {
 
 const GROUPS = {
   ...Object.fromEntries(
-    ["commands", "files", "code", "previews", "starts", "memory", "pool", "listing"].map((name) => [
+    ["commands", "layers", "files", "code", "previews", "starts", "memory", "pool", "listing"].map((name) => [
       name,
       () => step(name),
     ]),
@@ -44,12 +44,14 @@ const GROUPS = {
   },
   async scale() {
     const measure = (tree) => peakHeap(wrangler.inspectorPort, () => step("saveAndRestore", tree));
-    const one = await measure(await loaded("ours"));
-    const tree = await loaded("ours");
+    const small = await loaded("ours", "bare");
+    const one = { ...(await measure(small)), bare: await step("saveBare", small) };
+    const tree = await loaded("ours", "bare");
     await step("multiplyTree", tree);
-    const ten = await measure(tree);
+    const ten = { ...(await measure(tree)), bare: await step("saveBare", tree) };
     return [
       row("ten times the tree: first save", 10, [ten.save], [one.save]),
+      row("ten times the tree: the baseline's own save", null, [ten.bare], [one.bare]),
       row("ten times the tree: checkpoint", 10, ten.edits, one.edits),
       row("ten times the tree: restore", 10, [ten.restore], [one.restore]),
       row("ten times the tree: the object's peak memory", 1.5, [ten.heap], [one.heap], "MiB"),

@@ -93,6 +93,14 @@ export async function largeFile(env) {
 
 export async function multiplyTree(env, { id }) {
   await sh(getSandbox(env.Sandbox, id), "python3 - && sync", { stdin: MULTIPLY });
+  assert.equal(await env.Bare.getByName(id).text("cd /workspace && python3 - && sync", MULTIPLY), "0");
+}
+
+export async function saveBare(env, { id }) {
+  const bare = env.Bare.getByName(id);
+  const ms = await timed(() => bare.saveTar());
+  await bare.stop();
+  return ms;
 }
 
 export async function saveAndRestore(env, { id }) {

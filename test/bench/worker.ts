@@ -14,6 +14,13 @@ export class Sandbox extends Real {
     return this.ctx.storage.sql.exec("SELECT total_changes() AS n").one().n;
   }
 
+  /** A request straight to the agent, past the SDK and the object's routes. */
+  async direct(path, body) {
+    return (await this[core].parts.agent.post(path, body)).text();
+  }
+
+  nothing() {}
+
   /** Wakes the sandbox, and gives how long its files took, apart from the container's start. */
   async timedWake() {
     const { disk } = this[core].parts;
