@@ -23,7 +23,7 @@ RUN micromamba create --yes --quiet --root-prefix /tmp/mamba --prefix /opt/conda
  && echo 'case ":$PATH:" in *:/opt/conda/bin:*) ;; *) PATH="$PATH:/opt/conda/bin" ;; esac' >/etc/profile.d/conda.sh
 
 # Commands run as root unless they ask for this user, as E2B's SDKs do. It can install packages too.
-RUN apt-get update && apt-get install -y --no-install-recommends sudo && rm -rf /var/lib/apt/lists/* \
+RUN apt-get update && apt-get install -y --no-install-recommends sudo && apt-get clean && rm -rf /var/lib/apt/lists/* \
  && useradd --create-home --shell /bin/bash user \
  && printf 'Defaults !fqdn\nuser ALL=(ALL) NOPASSWD: ALL\n' >/etc/sudoers.d/user \
  && chown user /opt/conda/bin /opt/conda/lib/node_modules /opt/conda/lib/python3.11/site-packages

@@ -107,7 +107,7 @@ async function announceWhenReady(project: Project, signal: AbortSignal): Promise
   // A Worker of the user's own may have neither this route nor the API.
   const hasApi = status === 200 && (await call(project, "GET", "/openapi.json", signal)) === 200;
   const examples = hasApi
-    ? [`${curl} -d '{"id":"demo"}'`, `${curl}/demo/exec -d '{"command":"uname -a"}'`]
+    ? [`${curl} -d '{"id":"first"}'`, `${curl}/first/exec -d '{"command":"uname -a"}'`]
     : [`curl ${url}/`];
   const dashboard = hasApi ? `\n\nThe dashboard, signed in: ${url}/#key=${encodeURIComponent(project.apiKey)}` : "";
   console.log(`\nSandloft is ready at ${url}. Try:\n\n  ${examples.join("\n  ")}${dashboard}\n\nCtrl-C stops it.\n`);

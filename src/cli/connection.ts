@@ -31,7 +31,9 @@ export function findTarget(host: Host): Target {
     );
   }
   if (apiKey) return { url: "http://localhost:8787", apiKey, source: "the default address" };
-  throw new CliError("No Sandloft was found. Start one with `sandloft dev`, or set SANDLOFT_URL and SANDLOFT_API_KEY.");
+  throw new CliError(
+    "No Sandloft was found. Start one with `npm start` or `sandloft dev`, or set SANDLOFT_URL and SANDLOFT_API_KEY.",
+  );
 }
 
 export function connect(host: Host): Sandloft {

@@ -31,7 +31,8 @@ export const fleetOperations = {
   listSandboxes: {
     method: "GET",
     path: "/sandboxes",
-    summary: "List sandboxes, newest first, without waking any. A running one's times and cost may be 5 minutes old.",
+    summary:
+      "List sandboxes, newest first, without waking any. A running one's times, size and cost may be 5 minutes old.",
     input: z.strictObject({
       state: z
         .preprocess((value) => (typeof value === "string" ? value.split(",") : value), z.array(info.shape.state))

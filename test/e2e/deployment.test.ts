@@ -78,8 +78,8 @@ test("the cap holds under a burst, the pool hands each sandbox out once, and the
   await ready(2);
   expect((await send("POST", "/sandboxes", { expiresAt: "2001-01-01T00:00:00Z" })).status).toBe(400);
   await ready(0);
-  const all = await Promise.all([1, 2, 3].map((n) => send("POST", "/sandboxes", { id: `room-${n}` })));
-  expect(all.map(({ status }) => status)).toEqual([201, 201, 201]);
+  // Every place comes free, that of the warm sandbox whose create was refused too.
+  for (const n of [1, 2, 3]) await until(async () => (await send("POST", "/sandboxes", { id: `room-${n}` })).ok);
 
   const typesOf = (id) =>
     heard

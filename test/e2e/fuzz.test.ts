@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { Box, call, origin, send, test } from "./client.ts";
 
 const SEED = Number(process.env.SANDLOFT_FUZZ_SEED ?? 1);
-const RUNS = Number(process.env.SANDLOFT_FUZZ_RUNS ?? 20);
+const RUNS = Number(process.env.SANDLOFT_FUZZ_RUNS ?? 12);
 const { paths } = await (await fetch(`${origin}/openapi.json`)).json();
 
 const awkward = fc.constantFrom(

@@ -70,6 +70,7 @@ export function addCp(program: Command, host: Host): void {
     .addHelpText("after", DETAILS)
     .action(async (source: string, target: string, options: CopyOptions & { json?: boolean }) => {
       const copied = await copy(host, source, target, options);
-      if (copied) show(options, copied, ({ path, bytes }) => `Copied ${formatBytes(bytes)} to ${plain(path)}`);
+      const place = remote(target) ? `${remote(target)?.id}:` : "";
+      if (copied) show(options, copied, ({ path, bytes }) => `Copied ${formatBytes(bytes)} to ${plain(place + path)}`);
     });
 }

@@ -77,7 +77,7 @@ export function addSandboxCommands(program: Command, host: Host): void {
       show(options, await sandbox.info(), (info) => info.id);
     });
 
-  command("ls", "list the sandboxes, without waking any")
+  command("ls", "list the sandboxes, without waking any; a running one's size and cost may be 5 minutes old")
     .option("--state <state>", "only running or asleep ones")
     .option("-l, --label <key=value>", "only those with this label (repeatable)", collect)
     .option("-q, --quiet", "print only their IDs")

@@ -62,7 +62,8 @@ export function Fleet({ client }: { client: Sandloft }): JSX.Element {
         <h1>Sandboxes</h1>
         {month && (
           <span class="quiet">
-            {formatUsd(month.costUsd)} this month{month.budgetUsd !== null && `, of $${month.budgetUsd}`}
+            {formatUsd(month.costUsd)} this month{month.budgetUsd !== null && `, of $${month.budgetUsd}`} (up to 5 min
+            behind)
           </span>
         )}
         <select aria-label="State" value={state} onChange={filter}>
