@@ -13,13 +13,23 @@ const SERVER = `Bun.serve({ port: 47653, idleTimeout: 0, maxRequestBodySize: 1e1
 const ROW_BYTES = 2 ** 20;
 
 export class Bare extends DurableObject {
-  #port;
+  constructor(ctx, env) {
+    super(ctx, env);
+    if (ctx.container.running) void ctx.container.setInactivityTimeout(3_600_000);
+  }
+
+  #kept;
+
+  get #port() {
+    this.#kept ??= this.ctx.container.getTcpPort(47653);
+    return this.#kept;
+  }
 
   async start() {
     const { container } = this.ctx;
     container.start({ image: container.images.default, enableInternet: true, entrypoint: ["bun", "-e", SERVER] });
     await container.setInactivityTimeout(3_600_000);
-    this.#port = container.getTcpPort(47653);
+    this.#kept = undefined;
     while (!(await this.ping().catch(() => ""))) await scheduler.wait(5);
   }
 
