@@ -40,9 +40,8 @@ export class SandboxApi extends Routes<Operations> {
 
   /** An abort kills the command, which then answers with its output so far. */
   async exec(input: ExecInput, { stdin, signal }: { stdin?: Body; signal?: AbortSignal } = {}): Promise<ExecResult> {
-    const { id, release } = this.#cancellable(input.id, signal);
+    const { id, release } = await this.#cancellable(input.id, signal);
     try {
-      if (signal?.aborted) await this.call("cancelExec", { id: id as string });
       const response = await this.send("exec", { ...input, id }, { body: stdin, headers: { accept: RAW_RESULT } });
       // The first line has room for the list of changed paths.
       const bytes = await this.bytes(response, LIMITS.outputBytes + 16 * MiB);
@@ -62,8 +61,7 @@ export class SandboxApi extends Routes<Operations> {
   /** An abort interrupts the cell, which then answers with its output so far. `onEvent` hears that output live. */
   async runCode(input: CellInput, { signal, onEvent }: CellOptions = {}): Promise<CellResult> {
     if (!onEvent) {
-      const { id, release } = this.#cancellable(input.id, signal);
-      if (signal?.aborted) await this.call("cancelExec", { id: id as string });
+      const { id, release } = await this.#cancellable(input.id, signal);
       return this.call("runCode", { ...input, id }).finally(release);
     }
     const output: Pick<CellResult, "stdout" | "stderr" | "results"> = { stdout: "", stderr: "", results: [] };
@@ -81,8 +79,7 @@ export class SandboxApi extends Routes<Operations> {
 
   /** A cell's events. They end with `end`, or else throw. */
   async streamCode(input: CellInput, signal?: AbortSignal): Promise<Subscription<LiveCellEvent>> {
-    const { id, release } = this.#cancellable(input.id, signal);
-    if (signal?.aborted) await this.call("cancelExec", { id: id as string });
+    const { id, release } = await this.#cancellable(input.id, signal);
     const source = await this.subscribe("runCode", { ...input, id });
     const cutShort = (): Error => this.cutShort();
     async function* events(): AsyncGenerator<LiveCellEvent | undefined> {
@@ -122,10 +119,15 @@ export class SandboxApi extends Routes<Operations> {
   }
 
   /** The ID for a call that `signal` is to cancel, and a way to stop listening for that. */
-  #cancellable(given: string | undefined, signal: AbortSignal | undefined): { id?: string; release(): void } {
+  async #cancellable(
+    given: string | undefined,
+    signal: AbortSignal | undefined,
+  ): Promise<{ id?: string; release(): void }> {
     const id = given ?? (signal && randomName(16));
     const cancel = (): void => void this.call("cancelExec", { id: id as string }).catch(() => {});
-    signal?.addEventListener("abort", cancel);
+    // The agent remembers a cancellation that comes first, and then does not begin the call.
+    if (signal?.aborted) await this.call("cancelExec", { id: id as string });
+    else signal?.addEventListener("abort", cancel);
     return { id, release: () => signal?.removeEventListener("abort", cancel) };
   }
 }

@@ -1,10 +1,11 @@
 // The tests' view of the running Worker: plain HTTP, as any user has, and Docker for what only the platform can do.
-import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { request } from "node:http";
-import { promisify } from "node:util";
 import { test as base, expect, inject } from "vitest";
+import { docker, sandboxContainers } from "../docker.ts";
 import { API_KEY } from "../wrangler.ts";
+
+export { docker };
 
 export const origin = inject("origin");
 export const site = inject("site");
@@ -29,10 +30,6 @@ export async function call(method, path, body, init) {
   const reply = await (response.headers.get("content-type")?.includes("json") ? response.json() : response.text());
   if (response.ok) return reply;
   throw Object.assign(new Error(reply.error?.message ?? reply), { status: response.status }, reply.error);
-}
-
-export async function docker(...args) {
-  return (await promisify(execFile)("docker", args, { maxBuffer: 2 ** 26 })).stdout.trim();
 }
 
 export function eventsIn(text) {
@@ -94,13 +91,7 @@ export class Box {
 
   /** The IDs of its running containers. */
   async containers() {
-    const ids = (await docker("ps", "--quiet")).split("\n").filter(Boolean);
-    if (ids.length === 0) return [];
-    // Another test's container may go between the two commands.
-    const all = await docker("inspect", "--format={{.Id}} {{.Config.Env}}", ...ids).catch((error) => error.stdout);
-    return all
-      .split("\n")
-      .flatMap((line) => (new RegExp(`SANDBOX_ID=${this.id}[ \\]]`).test(line) ? [line.split(" ")[0]] : []));
+    return (await sandboxContainers()).flatMap(({ id, sandbox }) => (sandbox === this.id ? [id] : []));
   }
 
   async kill() {

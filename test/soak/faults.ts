@@ -1,18 +1,10 @@
 // What goes wrong. Each gives whether it struck: a sandbox that is asleep has no container to kill.
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
-import { promisify } from "node:util";
-
-const docker = (...args) => promisify(execFile)("docker", args).then(({ stdout }) => stdout.trim());
+import { docker, sandboxContainers } from "../docker.ts";
 
 /** The running containers of the sandboxes whose IDs begin so. */
 export async function containersOf(prefix) {
-  const ids = (await docker("ps", "--quiet")).split("\n").filter(Boolean);
-  if (ids.length === 0) return [];
-  const all = await docker("inspect", "--format={{.Name}} {{.Config.Env}}", ...ids).catch((error) => error.stdout);
-  return all
-    .split("\n")
-    .flatMap((line) => (line.includes(`SANDBOX_ID=${prefix}`) ? [line.split(" ")[0].slice(1)] : []));
+  return (await sandboxContainers()).flatMap(({ name, sandbox }) => (sandbox.startsWith(prefix) ? [name] : []));
 }
 
 /** A new wrangler knows nothing of a killed one's containers. `npm start` clears them away too. */

@@ -131,10 +131,11 @@ export async function writeFile(
 
   if (!existing) makeDirectories(dirname(target), user);
   const { upload: name, offset = 0, more } = part;
-  const completedSize = name && completed.get(`${name}:${target}`);
+  const key = `${name}:${target}`;
+  const completedSize = name && completed.get(key);
   if (completedSize && offset > 0 && !more) return completedSize;
   const upload = `${dirname(target)}/${name ? `${UPLOAD_PREFIX}${name}-${existing ? "r" : ""}` : uploadName(existing !== undefined)}`;
-  completed.delete(`${name}:${target}`);
+  completed.delete(key);
   const fd = name ? openPart(upload, offset) : fs.openSync(upload, "wx");
   try {
     const size = offset + (await copy(request.body, fd));
@@ -158,8 +159,8 @@ export async function writeFile(
       fs.unlinkSync(upload);
     }
     if (name && offset > 0) {
-      completed.set(`${name}:${target}`, size);
-      setTimeout(() => completed.delete(`${name}:${target}`), ABANDONED_AFTER_MS).unref();
+      completed.set(key, size);
+      setTimeout(() => completed.delete(key), ABANDONED_AFTER_MS).unref();
     }
     return size;
   } catch (error) {
