@@ -2,6 +2,7 @@ import { api } from "./api/app.ts";
 import { dashboard } from "./dashboard/app.ts";
 import { serveE2b } from "./e2b/app.ts";
 import type { Env } from "./gateway/gateway.ts";
+import { afterUpload } from "./platform/unread.ts";
 import { proxyToSandbox } from "./sandbox/address.ts";
 
 export { Sandbox } from "./compat/sandbox.ts";
@@ -15,5 +16,8 @@ api.all("/mcp", async ({ req, env }) => (await import("./mcp/app.ts")).serveMcp(
 export default {
   // A sandbox's hosts are looked at first, so that no page of a sandbox's shares an origin with the API.
   fetch: async (request, env, ctx) =>
-    (await proxyToSandbox(request, env)) ?? serveE2b(request, env) ?? api.fetch(request, env, ctx),
+    afterUpload(
+      request,
+      (await proxyToSandbox(request, env)) ?? serveE2b(request, env) ?? api.fetch(request, env, ctx),
+    ),
 } satisfies ExportedHandler<Env>;

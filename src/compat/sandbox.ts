@@ -1,3 +1,4 @@
+import { afterUpload } from "../platform/unread.ts";
 import type { WaitInput, WaitResult } from "../protocol/commands.ts";
 import { exposablePort, previewToken } from "../protocol/control.ts";
 import { STATUS_OF } from "../protocol/errors.ts";
@@ -269,7 +270,10 @@ export class Sandbox<Env = unknown> extends UnsupportedBase<Env> {
       return await (method === "connectTcp" ? this.connectTcp(original, argument) : this.wsConnect(original, argument));
     } catch (error) {
       if (!(error instanceof SandboxError)) throw error;
-      return Response.json({ error: error.message, code: error.code }, { status: error.httpStatus });
+      return afterUpload(
+        request,
+        Response.json({ error: error.message, code: error.code }, { status: error.httpStatus }),
+      );
     }
   }
 

@@ -1,3 +1,4 @@
+import { Lock } from "../platform/waiting.ts";
 import type { SandboxEvent, SandboxInfo, SaveResult } from "../protocol/control.ts";
 import type { Checkpoint, Diff, Verification } from "../protocol/history.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
@@ -6,7 +7,6 @@ import type { Scope } from "../protocol/tokens.ts";
 import type { Metrics, SandboxUsage } from "../protocol/usage.ts";
 import { shelvesOf } from "../sandbox/address.ts";
 import { core } from "../sandbox/object.ts";
-import { Lock } from "../sandbox/waiting.ts";
 import * as backups from "./backups.ts";
 import { ContainerBase, inside } from "./container.ts";
 import { translate } from "./translate.ts";

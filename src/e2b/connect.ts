@@ -1,6 +1,6 @@
 // The Connect protocol, as far as E2B's SDKs speak it: JSON, in frames of a flag byte and a 32-bit length.
 import type * as z from "zod";
-import { concat, decodeText, encodeText, streamOf } from "../protocol/bytes.ts";
+import { concat, decodeText, encodeText, piecesIn, streamOf } from "../protocol/bytes.ts";
 import { LIMITS, MiB } from "../protocol/limits.ts";
 import { readJsonBody, validate } from "../protocol/operation.ts";
 import { E2bError, insideFailure } from "./errors.ts";
@@ -50,7 +50,7 @@ function frame(flag: number, message: unknown): Uint8Array {
 /** The messages of a framed request, as they arrive. */
 export async function* messagesOf<S extends z.ZodType>(request: Request, schema: S): AsyncGenerator<z.output<S>> {
   let [pieces, size, needed]: [Uint8Array[], number, number] = [[], 0, HEAD_BYTES];
-  for await (const piece of request.body ?? []) {
+  for await (const piece of piecesIn(request.body, true)) {
     pieces.push(piece);
     for (size += piece.length; size >= needed; ) {
       const all = pieces.length === 1 ? (pieces[0] as Uint8Array) : concat(pieces);

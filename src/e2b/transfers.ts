@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import { Busboy } from "@fastify/busboy";
 import { type Env, peerOf, requireRegistry, sandboxApi } from "../gateway/gateway.ts";
+import { piecesOf } from "../platform/streams.ts";
 import { concat, secretsEqual, streamOf } from "../protocol/bytes.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { KiB } from "../protocol/limits.ts";
@@ -77,7 +78,7 @@ async function bodyOf(source: AsyncIterable<Uint8Array>): Promise<CallOptions> {
 type Part = [filename: string | undefined, content: AsyncIterable<Uint8Array>];
 
 /** One part at a time, as it arrives, so that no file is held whole. */
-function partsOf(body: ReadableStream, contentType: string): AsyncIterable<Part> {
+function partsOf(body: AsyncIterable<Uint8Array>, contentType: string): AsyncIterable<Part> {
   const parser = new Busboy({ headers: { "content-type": contentType }, preservePath: true, isPartAFile: () => true });
   const parts = new Readable({ objectMode: true, read: () => {} });
   let latest: Readable | undefined;
@@ -101,7 +102,7 @@ export async function upload(api: SandboxApi, request: Request): Promise<Respons
   const encoding = request.headers.get("content-encoding") ?? "identity";
   if (encoding !== "gzip" && encoding !== "identity") throw new E2bError(400, "Content-Encoding may only be gzip.");
   const sent = request.body ?? new Blob([]).stream();
-  const body = encoding === "gzip" ? sent.pipeThrough(new DecompressionStream("gzip")) : sent;
+  const body = piecesOf(encoding === "gzip" ? sent.pipeThrough(new DecompressionStream("gzip")) : sent);
   const pairs = [...request.headers].flatMap(([name, value]) =>
     /^x-metadata-./.test(name) ? [[name.slice("x-metadata-".length), value]] : [],
   );

@@ -62,13 +62,17 @@ export function toBase64(bytes: Uint8Array): string {
   return btoa(text);
 }
 
-/** Not every browser can iterate over a stream by itself. Leaving the loop cancels it. */
-export async function* piecesIn(stream: ReadableStream<Uint8Array> | null): AsyncGenerator<Uint8Array> {
+/** Not every browser can iterate over a stream by itself. Leaving the loop cancels it, unless `keepRest`. */
+export async function* piecesIn(
+  stream: ReadableStream<Uint8Array> | null,
+  keepRest = false,
+): AsyncGenerator<Uint8Array> {
   const reader = stream?.getReader();
   try {
     for (let next = await reader?.read(); next && !next.done; next = await reader?.read()) yield next.value;
   } finally {
-    reader?.cancel().catch(() => {});
+    if (keepRest) reader?.releaseLock();
+    else reader?.cancel().catch(() => {});
   }
 }
 
@@ -77,6 +81,7 @@ export async function readBounded(
   message: Pick<Response, "body" | "headers" | "arrayBuffer">,
   limit: number,
   tooLarge: () => Error,
+  keepRest = false,
 ): Promise<Bytes> {
   const declared = message.headers.get("content-length");
   if (declared !== null && !message.headers.has("content-encoding") && Number(declared) <= limit) {
@@ -84,7 +89,7 @@ export async function readBounded(
   }
   const parts: Uint8Array[] = [];
   let size = 0;
-  for await (const part of piecesIn(message.body)) {
+  for await (const part of piecesIn(message.body, keepRest)) {
     size += part.length;
     if (size > limit) throw tooLarge();
     parts.push(part);

@@ -55,9 +55,14 @@ export function validate<S extends z.ZodType>(schema: S, value: unknown): z.outp
   throw new SandloftError("VALIDATION_FAILED", `${causes.join("; ").replace(/\.$/, "")}.`);
 }
 
-export function readJsonBody(request: Pick<Request, "body" | "headers" | "arrayBuffer">): Promise<Uint8Array> {
+function jsonTooLarge(): SandloftError {
   const message = `A JSON request may be at most ${LIMITS.jsonBytes / MiB} MiB. Send large data as ${BYTES}.`;
-  return readBounded(request, LIMITS.jsonBytes, () => new SandloftError("BODY_TOO_LARGE", message));
+  return new SandloftError("BODY_TOO_LARGE", message);
+}
+
+export function readJsonBody(request: Pick<Request, "body" | "headers" | "arrayBuffer">): Promise<Uint8Array> {
+  // The rest stays readable, since a client that is cut off while it sends never hears why.
+  return readBounded(request, LIMITS.jsonBytes, jsonTooLarge, true);
 }
 
 /** Drops a BOM, which Windows tools put before JSON. */

@@ -1,6 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
 import { Hono } from "hono";
 import { namespaceOf, type SandboxNamespace } from "../platform/namespace.ts";
+import { afterUpload } from "../platform/unread.ts";
 import { type Variables, variablesOf } from "../platform/variables.ts";
 import { type Fit, fleetOperations, type Listed, type Query, type Report, type Standing } from "../protocol/fleet.ts";
 import { LIMITS } from "../protocol/limits.ts";
@@ -74,7 +75,7 @@ export class Registry extends DurableObject<{ Sandbox: SandboxNamespace }> {
   }
 
   override async fetch(request: Request): Promise<Response> {
-    return this.#routes.fetch(request, {});
+    return afterUpload(request, this.#routes.fetch(request, {}));
   }
 
   list(query: Query): { sandboxes: Listed[]; cursor: string | null } {

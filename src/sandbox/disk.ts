@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { type Deadline, within } from "../platform/waiting.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { messageFrame } from "../protocol/frames.ts";
 import { LIMITS } from "../protocol/limits.ts";
@@ -9,7 +10,6 @@ import type { Agent } from "./agent.ts";
 import type { Records } from "./record.ts";
 import type { Peers } from "./shelves/peers.ts";
 import { EMPTY_VOLUME, localVault, type Vault } from "./vault.ts";
-import { type Deadline, within } from "./waiting.ts";
 
 /** A transfer may take as long as it needs, but not go this long without a sign of life. */
 const STALL_MS = 90_000;

@@ -1,3 +1,4 @@
+import { Lock } from "../platform/waiting.ts";
 import type { SaveResult } from "../protocol/control.ts";
 import { toMs } from "../protocol/duration.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
@@ -11,7 +12,6 @@ import type { Parts } from "./parts.ts";
 import { notFound } from "./record.ts";
 import { OVER_MONTHLY_BUDGET } from "./reporter.ts";
 import { headAsResult, saveFailed, saveNow, takeSnapshot } from "./saver.ts";
-import { Lock } from "./waiting.ts";
 
 /** After this long of failed saves, a sandbox that should sleep stops all the same. */
 const GIVE_UP_MS = 3_600_000;

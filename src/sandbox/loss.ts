@@ -1,7 +1,7 @@
+import { pause, within } from "../platform/waiting.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { Refused } from "./agent.ts";
 import type { Parts } from "./parts.ts";
-import { pause, within } from "./waiting.ts";
 
 /** How long a container that runs may refuse connections before it counts as lost. */
 const UNREACHABLE_MS = 15_000;

@@ -1,9 +1,9 @@
+import { pause, within } from "../platform/waiting.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import type { Settings, SettingsPatch } from "../protocol/settings.ts";
 import { AGENT_PATH, AGENT_PORT } from "../protocol/wire.ts";
 import type { StartOptions } from "./host.ts";
 import type { SystemSnapshot } from "./record.ts";
-import { pause, within } from "./waiting.ts";
 
 /** The platform's own idle stop, which saves nothing. Our alarm comes well inside it. */
 export const BACKSTOP_MS = 30 * 60_000;

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { variablesOf } from "../platform/variables.ts";
+import { within } from "../platform/waiting.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { GiB, LIMITS } from "../protocol/limits.ts";
 import { SYNC_PATH } from "../protocol/sync.ts";
@@ -19,7 +20,6 @@ import type { Agent } from "./agent.ts";
 import type { Machine } from "./machine.ts";
 import type { Records } from "./record.ts";
 import { type Reading, rateOf, totalAt, withCpu } from "./usage.ts";
-import { within } from "./waiting.ts";
 
 /** An agent that is this slow about its CPU is not waited for. */
 const ASK_MS = 2000;

@@ -1,5 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
 import { EGRESS_ORIGIN } from "../egress/proxy.ts";
+import { afterUpload } from "../platform/unread.ts";
 import type { EgressEntry } from "../protocol/network.ts";
 import { type PreviewLabel, parseE2bHost, parsePreviewHost } from "../protocol/preview-host.ts";
 import { ORIGINAL_URL, PREVIEW_ORIGIN, SANDBOX_ORIGIN, SHELVES_ORIGIN } from "./address.ts";
@@ -34,8 +35,9 @@ export class SandboxObject<Env = unknown> extends DurableObject<Env> {
 
   override async fetch(request: Request): Promise<Response> {
     const { url } = request;
-    if (url.startsWith(`${SANDBOX_ORIGIN}/`)) return sandboxRoutes.fetch(request, { core: this[core] });
-    if (url.startsWith(`${SHELVES_ORIGIN}/`)) return shelfRoutes.fetch(request, this.#catalog);
+    if (url.startsWith(`${SANDBOX_ORIGIN}/`))
+      return afterUpload(request, sandboxRoutes.fetch(request, { core: this[core] }));
+    if (url.startsWith(`${SHELVES_ORIGIN}/`)) return afterUpload(request, shelfRoutes.fetch(request, this.#catalog));
     if (url.startsWith(`${EGRESS_ORIGIN}/`)) return this[core].parts.egress.handle(request);
     return this.#preview(request);
   }
@@ -70,7 +72,7 @@ export class SandboxObject<Env = unknown> extends DurableObject<Env> {
       const { previews } = this[core];
       return await (token ? previews.serve(port, token, request) : previews.serveE2b(port, request));
     } catch (error) {
-      return previewFailure(error, request);
+      return afterUpload(request, previewFailure(error, request));
     }
   }
 }

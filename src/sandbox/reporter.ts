@@ -1,4 +1,5 @@
 import { registryOf, variablesOf } from "../platform/variables.ts";
+import { Lock, within } from "../platform/waiting.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import type { Report, Standing } from "../protocol/fleet.ts";
 import { LIMITS } from "../protocol/limits.ts";
@@ -7,7 +8,6 @@ import { iso, isoOrNull } from "./info.ts";
 import type { Parts } from "./parts.ts";
 import type { SandboxRecord } from "./record.ts";
 import { totalAt } from "./usage.ts";
-import { Lock, within } from "./waiting.ts";
 
 /** A sleeper reports too, since its storage costs money, and since the Registry may have missed something. */
 const ASLEEP_EVERY_MS = 24 * 3_600_000;

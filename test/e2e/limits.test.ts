@@ -1,7 +1,7 @@
 // The limits of docs/limits.md that a caller meets directly: each at its value, and past it.
 import { expect } from "vitest";
 import { LIMITS } from "../../src/protocol/limits.ts";
-import { test } from "./client.ts";
+import { auth, origin, test, visit } from "./client.ts";
 
 const many = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const named = (count, value) => Object.fromEntries(many(count, (i) => [`N${i}`, value]));
@@ -48,4 +48,32 @@ test("a sandbox holds as many of each thing as is stated, and refuses one more",
     });
     if (name === "services") for (let i = 0; i < LIMITS[name]; i++) await box.call("DELETE", `/services/s${i}`);
   }
+});
+
+test("the reason for a refusal reaches a client that is still sending", async ({ create }) => {
+  const { id, path } = await create();
+  const body = Buffer.alloc(LIMITS.jsonBytes * 2, "x");
+  const cases = [
+    ["POST", `/v1${path}/exec`, /BODY_TOO_LARGE/],
+    ["PUT", `/v1${path}/files`, /path: is required/],
+    ["PUT", `/v1${path}/files?path=/tmp`, /IS_DIRECTORY/],
+    ["PUT", "/v1/sandboxes/absent/files?path=a", /SANDBOX_NOT_FOUND/],
+    ["POST", "/v1/sandboxes", /BODY_TOO_LARGE/],
+    ["POST", "/v1/pool", /BODY_TOO_LARGE/],
+    ["POST", "/v1/volumes", /BODY_TOO_LARGE/],
+    ["POST", "/sandboxes", /at most 8 MiB/],
+    ["POST", "/process.Process/Start", /unknown kind/, { "e2b-sandbox-id": id }],
+  ];
+  for (const [method, route, reason, headers] of cases) {
+    for (const sent of [body, new Blob([body]).stream()]) {
+      const response = await fetch(origin + route, {
+        method,
+        headers: { ...auth, ...headers },
+        body: sent,
+        duplex: "half",
+      });
+      expect(await response.text(), route).toMatch(reason);
+    }
+  }
+  expect(await visit(`http://3000-${id}-unknown.localhost/`, { method: "POST", body })).toMatchObject({ status: 404 });
 });

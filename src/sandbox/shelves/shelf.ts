@@ -1,8 +1,8 @@
+import { Lock } from "../../platform/waiting.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import { hasSchema, migrate, readMeta, writeMeta } from "../../store/database.ts";
 import { Store } from "../../store/store.ts";
 import { iso } from "../info.ts";
-import { Lock } from "../waiting.ts";
 import type { Peers } from "./peers.ts";
 
 /** A store in an object of its own, with a label. It exists from the moment that its label is written. */
