@@ -52,8 +52,9 @@ export class Environment {
 /** Commands begin here, so it comes back if one of them removed it. */
 export function workspace(): string {
   try {
-    if (!statSync(WORKSPACE, { throwIfNoEntry: false })) mkdirSync(WORKSPACE);
-    return statSync(WORKSPACE).isDirectory() ? WORKSPACE : "/";
+    const found = statSync(WORKSPACE, { throwIfNoEntry: false });
+    if (!found) mkdirSync(WORKSPACE);
+    return !found || found.isDirectory() ? WORKSPACE : "/";
   } catch {
     return "/";
   }

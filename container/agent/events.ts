@@ -3,6 +3,8 @@ import { errorBody } from "../../src/protocol/errors.ts";
 import { EVENT_HEADERS, encodeEvent, HEARTBEAT } from "../../src/protocol/sse.ts";
 
 const HEARTBEAT_MS = 5000;
+/** One whole reply costs much less than a stream of three events, so a short command is waited for. */
+const HOLD_MS = 10;
 const BUFFER_BYTES = 256 * 1024;
 
 /** Server-sent events to one reader, with back-pressure and heartbeats. */
@@ -39,6 +41,15 @@ export class EventStream<Event> {
 
   response(): Response {
     return new Response(this.#body, { headers: EVENT_HEADERS });
+  }
+
+  /** The same after a moment, and in one piece if the stream has ended by then. */
+  async responseSoon(): Promise<Response> {
+    await new Promise((resolve) => {
+      const timer = setTimeout(resolve, HOLD_MS);
+      this.signal.addEventListener("abort", () => resolve(clearTimeout(timer)));
+    });
+    return this.signal.aborted ? new Response(await this.#body.bytes(), { headers: EVENT_HEADERS }) : this.response();
   }
 
   /** Never drops an event. Gives a promise while the reader is behind: wait for it before sending more. */

@@ -2,6 +2,7 @@ import type { Server, ServerWebSocket, WebSocketHandler } from "bun";
 import { SandloftError } from "../../src/protocol/errors.ts";
 import { MiB } from "../../src/protocol/limits.ts";
 import { HEADER, PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
+import { noteTraffic } from "./traffic.ts";
 
 export type Socket = ServerWebSocket<Peer>;
 
@@ -16,15 +17,8 @@ export interface Peer {
 /** Accepts the request's WebSocket. */
 export type Upgrade = (request: Request, peer: Peer, headers?: Record<string, string>) => Response;
 
-let lastDataAt: number | undefined;
-
-/** How long ago any socket carried data. The object counts that as activity. */
-export function socketIdleMs(): number | null {
-  return lastDataAt === undefined ? null : Math.round(performance.now() - lastDataAt);
-}
-
 export function sendData(socket: Socket, data: string | Uint8Array): void {
-  lastDataAt = performance.now();
+  noteTraffic();
   socket.send(data);
 }
 
@@ -37,7 +31,7 @@ export const websocket: WebSocketHandler<Peer> = {
   closeOnBackpressureLimit: true,
   open: (socket) => socket.data.open(socket),
   message(socket, message) {
-    lastDataAt = performance.now();
+    noteTraffic();
     socket.data.message(socket, message);
   },
   drain: (socket) => socket.data.drain?.(),

@@ -9,7 +9,7 @@ import { IMAGE_ENV } from "./environment.ts";
 import { newScope } from "./linux/marks.ts";
 
 const OUTPUT_BYTES = 2048;
-const AGENT: Pick<Place, "scope" | "origin"> = { scope: newScope(), origin: { cwd: "/", variables: IMAGE_ENV } };
+const AGENT: Place = { scope: newScope(), origin: { cwd: "/", variables: IMAGE_ENV } };
 
 export function requireTool(name: string): string {
   const path = Bun.which(name);

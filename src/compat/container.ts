@@ -2,13 +2,12 @@ import type { Routing } from "../egress/proxy.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { validate } from "../protocol/operation.ts";
 import { type SettingsPatch, settingsPatch } from "../protocol/settings.ts";
-import { SANDBOX_ORIGIN } from "../sandbox/address.ts";
 import type { Creation } from "../sandbox/configuration.ts";
 import type { Host, StartOptions, StopParams } from "../sandbox/host.ts";
 import { core, SandboxObject } from "../sandbox/object.ts";
 import { fetchPort, waitForPort } from "../sandbox/ports.ts";
-import { sandboxRoutes } from "../sandbox/routes.ts";
-import { SandboxApi } from "../sdk/sandbox.ts";
+import { apiInProcess } from "../sandbox/routes.ts";
+import type { SandboxApi } from "../sdk/sandbox.ts";
 import { type StoredOptions, timeoutsOf } from "./options.ts";
 import { Schedules } from "./schedules.ts";
 import { invalid, translate, translating } from "./translate.ts";
@@ -75,12 +74,8 @@ export class ContainerBase<Env = unknown> extends SandboxObject<Env> {
     };
     super(ctx, env, host);
     this.#schedules = new Schedules(ctx.storage.sql);
-    const bindings = { core: this[core], creation: (): Creation => this.#creation() };
     this[inside] = {
-      api: new SandboxApi(
-        async (path, init) => sandboxRoutes.fetch(new Request(SANDBOX_ORIGIN + path, init), bindings),
-        translate,
-      ),
+      api: apiInProcess(this[core], () => this.#creation(), translate),
       expect: (options) => {
         // The latest are kept even for a sandbox that exists, in case this very call destroys it and goes on.
         this.#expected = this.#exists || this.#expectedOfOld ? options : { ...this.#expected, ...options };

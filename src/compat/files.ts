@@ -36,8 +36,7 @@ export function bodyOf(content: T.Content, encoding: string | undefined): Body {
 }
 
 export async function writeFile({ api, session }: Scope, path: string, body: Body): Promise<WriteResult> {
-  const headers = body instanceof Uint8Array ? { "content-length": String(body.length) } : undefined;
-  const { size } = await api.call("writeFile", { path, session }, { body, headers });
+  const { size } = await api.call("writeFile", { path, session }, { body });
   return { ...done(), path, bytesWritten: size };
 }
 
@@ -85,11 +84,11 @@ function fileInfo({ name, path, type, size, mode, modifiedAt }: FileEntry, direc
   return {
     name,
     absolutePath: path,
-    relativePath: path.slice(directory.replace(/\/+$/, "").length + 1),
+    relativePath: path.slice(directory.length + 1),
     type,
     size,
     // 0.x gives UTC with no zone.
-    modifiedAt: modifiedAt.replace(/Z$/, ""),
+    modifiedAt: modifiedAt.slice(0, -1),
     mode: bits,
     permissions: { readable: bits[0] === "r", writable: bits[1] === "w", executable: bits[2] === "x" },
   };
@@ -102,7 +101,8 @@ export async function listFiles(
 ): Promise<ListResult> {
   const { recursive, includeHidden = false, checkpoint } = options;
   const listing = await api.call("listDirectory", { path, recursive, hidden: includeHidden, session, checkpoint });
-  const files = listing.entries.map((entry) => fileInfo(entry, listing.path));
+  const directory = listing.path.replace(/\/+$/, "");
+  const files = listing.entries.map((entry) => fileInfo(entry, directory));
   return { ...done(), path, files, count: files.length };
 }
 

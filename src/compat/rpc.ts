@@ -53,10 +53,17 @@ function pack(value: unknown, depth: number): unknown {
   if (typeof value !== "object" || value === null) return value;
   if (blueprints.has(value)) return { [MARK]: blueprints.get(value) };
   if (depth === 0) return value;
-  if (Array.isArray(value)) return value.map((item) => pack(item, depth - 1));
-  return isPlain(value)
-    ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, pack(item, depth - 1)]))
-    : value;
+  if (!Array.isArray(value) && !isPlain(value)) return value;
+  // Most replies hold nothing to pack, and a long listing is not copied for that.
+  let copy: object | undefined;
+  for (const key of Object.keys(value)) {
+    const item = (value as Record<string, unknown>)[key];
+    const packed = pack(item, depth - 1);
+    if (Object.is(packed, item)) continue;
+    copy ??= Array.isArray(value) ? [...value] : { ...value };
+    Reflect.set(copy, key, packed);
+  }
+  return copy ?? value;
 }
 
 /** Unpacks in place, and notes in `pending` what is still arriving. */

@@ -18,14 +18,16 @@ export async function* piecesOf(
   const cancel = (): void => void reader.cancel().catch(() => {});
   signal?.addEventListener("abort", cancel);
   try {
-    // A short read says that the source is slow, and then a small buffer will do.
-    for (let size = 16 * 1024; ; ) {
-      const { done, value } = await reader.read(new Uint8Array(size));
+    // One buffer serves every read. It grows only while the source fills it, so a slow stream holds little.
+    for (let buffer = new Uint8Array(16 * 1024); ; ) {
+      const { done, value } = await reader.read(buffer);
       signal?.throwIfAborted();
       if (done) return;
-      size = Math.min(Math.max(value.length * 4, 16 * 1024), PIECE_BYTES);
+      const piece = value.slice();
+      const filled = value.length === value.buffer.byteLength && value.length < PIECE_BYTES;
+      buffer = filled ? new Uint8Array(value.length * 2) : new Uint8Array(value.buffer);
       onPiece?.();
-      yield value;
+      yield piece;
     }
   } finally {
     signal?.removeEventListener("abort", cancel);
@@ -41,16 +43,19 @@ export function withLength(stream: ReadableStream<Uint8Array>, length: string | 
   return fixed.readable;
 }
 
+export interface Upload {
+  body?: BodyInit;
+  /** To send with it. */
+  headers?: Record<string, string>;
+}
+
 /** A caller's body, in a form in which the agent can tell whether all of it came. */
-export async function uploadOf(
-  request: Request,
-  headers: Record<string, string>,
-): Promise<{ headers: Record<string, string>; body?: BodyInit }> {
-  const { body } = request;
-  const length = Number(request.headers.get("content-length") ?? Number.NaN);
-  if (body && length <= HELD_BYTES) return { headers, body: await request.arrayBuffer() };
-  if (!body) return { headers };
-  if (length > HELD_BYTES) return { headers, body: withLength(body, String(length)) };
+export async function uploadOf(message: Request | Response): Promise<Upload> {
+  const { body } = message;
+  const length = Number(message.headers.get("content-length") ?? Number.NaN);
+  if (!body) return {};
+  if (length <= HELD_BYTES) return { body: await message.arrayBuffer() };
+  if (length > HELD_BYTES) return { body: withLength(body, String(length)) };
   const mark = `~${randomName(31)}`;
   const { readable, writable } = new IdentityTransformStream();
   const finish = async (whole: boolean): Promise<void> => {
@@ -65,5 +70,5 @@ export async function uploadOf(
       () => finish(false),
     )
     .catch(() => {});
-  return { headers: { ...headers, [HEADER.endMark]: mark }, body: readable };
+  return { headers: { [HEADER.endMark]: mark }, body: readable };
 }

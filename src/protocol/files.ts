@@ -39,9 +39,11 @@ const fileEntry = z.object({
 });
 export type FileEntry = z.infer<typeof fileEntry>;
 
+const TRIADS = ["---", "--x", "-w-", "-wx", "r--", "r-x", "rw-", "rwx"];
+
 /** As `ls -l` shows them, less the letter for the type. */
 export function permissionsOf(mode: number): string {
-  return Array.from("rwxrwxrwx", (letter, i) => (mode & (0o400 >> i) ? letter : "-")).join("");
+  return `${TRIADS[(mode >> 6) & 7]}${TRIADS[(mode >> 3) & 7]}${TRIADS[mode & 7]}`;
 }
 
 const attributes = z.record(z.string().regex(/^user\.[^\0]{1,250}$/), z.string());

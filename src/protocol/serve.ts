@@ -12,9 +12,9 @@ import {
 import { EVENT_STREAM, HEADER } from "./wire.ts";
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a handler with no output returns whatever it calls.
-type Reply<O extends Operation> = Response | (Output<O> extends undefined ? void : Output<O>);
+export type Reply<O extends Operation> = Response | (Output<O> extends undefined ? void : Output<O>);
 
-export type Handler<O extends Operation, B extends object> = (
+type Handler<O extends Operation, B extends object> = (
   input: Input<O>,
   request: Request,
   bindings: B,
@@ -24,6 +24,21 @@ export type Handler<O extends Operation, B extends object> = (
 export type Handlers<T extends Record<string, Operation>, B extends object = object> = {
   [Name in keyof T]: Handler<T[Name], B>;
 };
+
+/** One value for each operation of a table. */
+export function mapTable<T extends Record<string, Operation>, V>(
+  operations: T,
+  make: (operation: Operation, name: keyof T & string) => V,
+): Record<keyof T, V> {
+  const made = Object.entries(operations).map(([name, operation]) => [name, make(operation, name)]);
+  return Object.fromEntries(made);
+}
+
+export function responseOf(operation: Operation, reply: unknown): Response {
+  if (reply instanceof Response) return reply;
+  if (reply === undefined) return new Response(null, { status: 204 });
+  return Response.json(reply, { status: operation.status ?? 200 });
+}
 
 export function serve<T extends Record<string, Operation>, B extends object>(
   app: Hono<{ Bindings: B }>,
@@ -36,9 +51,7 @@ export function serve<T extends Record<string, Operation>, B extends object>(
       const request = context.req.raw;
       const json = takesJson(operation) && !hasRawBody(operation, request) ? await readJsonBody(request) : undefined;
       const reply = await handler(parseInput(operation, request.url, context.req.param(), json), request, context.env);
-      if (reply instanceof Response) return reply;
-      if (reply === undefined) return new Response(null, { status: 204 });
-      return Response.json(reply, { status: operation.status ?? 200 });
+      return responseOf(operation, reply);
     });
   }
 }

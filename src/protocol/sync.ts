@@ -43,7 +43,7 @@ export const agentStatus = z.object({
   placementId: z.string().max(256).nullable(),
   place: location.omit({ roundTripMs: true }),
   cpuSeconds: z.number().min(0),
-  /** How long ago a WebSocket carried data. */
+  /** How long ago a WebSocket or a large download carried data. */
   socketIdleMs: z.int().min(0).nullable(),
 });
 export type AgentStatus = z.infer<typeof agentStatus>;

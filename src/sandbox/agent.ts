@@ -116,7 +116,7 @@ export class Agent {
     return reply.data;
   }
 
-  status(signal: AbortSignal): Promise<AgentStatus> {
+  status(signal?: AbortSignal): Promise<AgentStatus> {
     return this.ask(SYNC_PATH.status, {}, agentStatus, signal);
   }
 }

@@ -10,7 +10,7 @@ const HEARTBEAT_MS = BACKSTOP_MS / 6;
 /** How soon the alarm takes up a transition that an eviction cut short, or tries again after a failure. */
 const RETRY_MS = 5000;
 
-/** For how long after a WebSocket was opened the agent is believed about it. A bill must not run on its word for ever. */
+/** For how long after a WebSocket or a download was opened the agent is believed about it. A bill must not run on its word for ever. */
 const SOCKET_TRUST_MS = 24 * 3_600_000;
 
 function idleFor(duration: string | number): string {
@@ -89,7 +89,7 @@ export class Clock {
 
   async #doWhatIsDue(): Promise<void> {
     const { records, activity } = this.parts;
-    if (this.#isDue("sleepAt") || this.#isDue("destroyAt")) await this.#countSockets();
+    if (this.#isDue("sleepAt") || this.#isDue("destroyAt")) await this.#countTraffic();
     if (this.#isDue("destroyAt")) return this.#destroy();
     await this.lifecycle.exclusively(async () => {});
     if (this.#isDue("destroyAt")) return this.#destroy();
@@ -127,8 +127,8 @@ export class Clock {
     await this.lifecycle.sleep("It passed a budget.");
   }
 
-  /** Data on a WebSocket does not pass through the object, so the agent is asked about it. */
-  async #countSockets(): Promise<void> {
+  /** Data on a WebSocket or in a large download does not pass through the object, so the agent is asked about it. */
+  async #countTraffic(): Promise<void> {
     const { records, agent, activity } = this.parts;
     const { socketAt = 0, state } = records.current;
     if (state !== "running" || Date.now() - socketAt > SOCKET_TRUST_MS) return;

@@ -12,6 +12,7 @@ import { LIMITS } from "../protocol/limits.ts";
 import type { Input } from "../protocol/operation.ts";
 import { resolveFrom } from "../protocol/paths.ts";
 import { WORKSPACE } from "../protocol/wire.ts";
+import type { Call } from "./call.ts";
 import type { Forwarder } from "./forward.ts";
 import { iso } from "./info.ts";
 import type { Collection, Records } from "./record.ts";
@@ -49,13 +50,13 @@ export class Contexts {
       .map(describe);
   }
 
-  async create(input: Input<typeof codeOperations.createContext>, request: Request): Promise<ContextInfo> {
+  async create(input: Input<typeof codeOperations.createContext>, call: Call): Promise<ContextInfo> {
     const { id = `context-${randomName(12)}`, language = "python", cwd = ".", ...rest } = input;
     if (this.#all.get(id)) throw new SandloftError("CONTEXT_EXISTS", `Context '${id}' already exists.`);
     const spec = { ...rest, id, language: languageOf(language) as Language, cwd: resolveFrom(WORKSPACE, cwd) };
     const context = this.#add(spec);
     try {
-      await this.forwarder.call(kernelOperations.startKernel, spec, request);
+      await this.forwarder.call(kernelOperations.startKernel, spec, call);
     } catch (error) {
       this.#all.delete(id);
       throw error;
@@ -63,7 +64,7 @@ export class Contexts {
     return describe(context);
   }
 
-  async run(input: Input<typeof codeOperations.runCode>, request: Request): Promise<Response> {
+  async run(input: Input<typeof codeOperations.runCode>, call: Call): Promise<Response> {
     const { context: id, language: named, ...cell } = input;
     const language = languageOf(named ?? "python") as Language;
     const fallback = { id: `default-${language}`, language, cwd: WORKSPACE };
@@ -72,26 +73,26 @@ export class Contexts {
     if ((named !== undefined || id === undefined) && language !== spec.language) {
       throw new SandloftError("VALIDATION_FAILED", `Context '${spec.id}' runs ${spec.language}, not ${language}.`);
     }
-    const response = await this.forwarder.forward(kernelOperations.runCell, { ...cell, context: spec, used }, request);
+    const response = await this.forwarder.forward(kernelOperations.runCell, { ...cell, context: spec, used }, call);
     const stale = response.ok && (!used || Date.now() - lastUsedAt > LAG_MS);
     const now = stale && this.#all.get(spec.id);
     if (now) this.#all.set(spec.id, { ...now, used: true, lastUsedAt: Date.now() });
     return response;
   }
 
-  async restart(id: string, request: Request): Promise<void> {
+  async restart(id: string, call: Call): Promise<void> {
     this.#all.set(id, { ...this.#find(id), used: false });
-    await this.#endKernel(id, request);
+    await this.#endKernel(id, call);
   }
 
-  async delete(id: string, request: Request): Promise<void> {
+  async delete(id: string, call: Call): Promise<void> {
     this.#find(id);
     this.#all.delete(id);
-    await this.#endKernel(id, request);
+    await this.#endKernel(id, call);
   }
 
-  async #endKernel(id: string, request: Request): Promise<void> {
-    if (this.records.current.state !== "asleep") await this.forwarder.call(kernelOperations.endKernel, { id }, request);
+  async #endKernel(id: string, call: Call): Promise<void> {
+    if (this.records.current.state !== "asleep") await this.forwarder.call(kernelOperations.endKernel, { id }, call);
   }
 
   #find(id: string): StoredContext {

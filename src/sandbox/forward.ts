@@ -1,17 +1,16 @@
-import { uploadOf } from "../platform/streams.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { TAR } from "../protocol/files.ts";
-import { hasRawBody, type Operation } from "../protocol/operation.ts";
+import type { Operation } from "../protocol/operation.ts";
 import { encodeCall } from "../protocol/request.ts";
-import { isPassive, isUpgrade } from "../protocol/serve.ts";
 import { SYNC_PATH } from "../protocol/sync.ts";
 import { BYTES, EVENT_STREAM, HEADER, RAW_RESULT } from "../protocol/wire.ts";
 import { Refused, succeeded } from "./agent.ts";
+import type { Call } from "./call.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import { containerLost } from "./loss.ts";
 import { NOT_LISTENING } from "./machine.ts";
 import type { Parts } from "./parts.ts";
-import { relayBody, relaySocket } from "./relay.ts";
+import { isSmall, relayBody, relayDownload, relaySocket } from "./relay.ts";
 
 const ATTEMPTS = 4;
 
@@ -44,33 +43,31 @@ export class Forwarder {
     private readonly lifecycle: Lifecycle,
   ) {}
 
-  async forward(operation: Operation, input: object, request: Request): Promise<Response> {
+  async forward(operation: Operation, input: object, call: Call): Promise<Response> {
     const { records, activity, agent } = this.parts;
-    const raw = hasRawBody(operation, request);
-    const { path, json } = encodeCall(operation, input, raw);
-    const headers: Record<string, string> = operation.websocket && isUpgrade(request) ? { upgrade: "websocket" } : {};
-    for (const name of ["accept", "range"])
-      if (request.headers.has(name)) headers[name] = request.headers.get(name) as string;
-    if (isPassive(request)) return this.#look(path, headers, request);
-    const upload = raw ? await uploadOf(request, headers) : { headers, body: json };
-    const streamed = upload.body instanceof ReadableStream;
+    const { signal } = call;
+    const { path, json } = encodeCall(operation, input, call.upload !== undefined);
+    if (call.passive) return this.#look(path, call);
+    const { body, headers } = call.upload ? await call.upload() : { body: json, headers: {} };
+    const request = { method: operation.method, headers: { ...call.headers, ...headers }, body, signal };
+    const streamed = body instanceof ReadableStream;
 
     for (let attempt = 1; ; attempt++) {
-      await (this.lifecycle.isReady ? undefined : activity.during(() => this.lifecycle.ready()));
+      if (!this.lifecycle.isReady) await activity.during(() => this.lifecycle.ready());
       const { boot } = records.current;
       let sent = false;
       try {
         return await activity.whileUsing(async () => {
           // A stream can be sent only once, so first make sure of the agent.
-          if (streamed && !(await agent.status(request.signal)).opened) throw new Refused("not-restored");
+          if (streamed && !(await agent.status(signal)).opened) throw new Refused("not-restored");
           if (streamed && !this.lifecycle.isReady) throw new Refused("stopping");
           sent = true;
-          const response = await agent.fetch(path, { method: operation.method, ...upload, signal: request.signal });
-          return this.#relay(response, operation, boot);
+          const response = await agent.fetch(path, request);
+          return call.inProcess && isSmall(response) ? response : this.#relay(response, operation, boot);
         });
       } catch (error) {
         if (error instanceof SandloftError) throw error;
-        if (request.signal.aborted) throw interrupted("The caller hung up");
+        if (signal?.aborted) throw interrupted("The caller hung up");
         const failure = await this.#explain(boot, error);
         const unbegun = error instanceof Refused || NOT_LISTENING.test(messageOf(error));
         const repeatable = !sent || (!streamed && (unbegun || operation.method === "GET"));
@@ -80,12 +77,12 @@ export class Forwarder {
   }
 
   /** For an operation that the object needs done, and whose reply is not for the caller. */
-  async call(operation: Operation, input: object, request: Request): Promise<void> {
-    await succeeded(await this.forward(operation, input, request));
+  async call(operation: Operation, input: object, { signal }: Call): Promise<void> {
+    await succeeded(await this.forward(operation, input, { headers: {}, signal }));
   }
 
   /** A read that neither wakes the sandbox nor counts as activity. */
-  async #look(path: string, headers: Record<string, string>, { signal }: Request): Promise<Response> {
+  async #look(path: string, { headers, signal }: Call): Promise<Response> {
     const { records, agent, machine } = this.parts;
     const running = records.current.state === "running" && machine.running;
     const response = running && (await agent.fetch(path, { method: "GET", headers, signal }).catch(() => undefined));
@@ -104,7 +101,10 @@ export class Forwarder {
     const headers = replyHeaders(response.headers);
     const isEvents = headers["content-type"] === EVENT_STREAM;
     const explain = isEvents ? (error: unknown): Promise<SandloftError> => this.#explain(boot, error) : undefined;
-    const body = await relayBody(response, { activity, passive: operation.passive, explain });
+    const isLargeFile = operation.download === BYTES && response.ok && !isSmall(response);
+    const body = isLargeFile
+      ? relayDownload(response, records)
+      : await relayBody(response, { activity, passive: operation.passive, explain });
     return new Response(body, { status: response.status, headers });
   }
 

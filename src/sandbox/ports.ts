@@ -44,7 +44,14 @@ export async function fetchPort(parts: Parts, port: number, request: Request, wa
   sent[HEADER.target] = JSON.stringify({ port, host, waitMs } satisfies PortTarget);
   return activity.whileUsing(async () => {
     const { method, signal } = request;
-    const outgoing = { method, signal, ...(await uploadOf(request, sent)), encodeResponseBody: "manual" } as const;
+    const upload = await uploadOf(request);
+    const outgoing = {
+      method,
+      signal,
+      ...upload,
+      headers: { ...sent, ...upload.headers },
+      encodeResponseBody: "manual",
+    } as const;
     const response = await agent.fetch(pathname + search, outgoing).catch((error) => {
       throw notAnswering(port, error);
     });

@@ -57,7 +57,7 @@ export interface SandboxRecord {
   internet?: boolean;
   /** A digest of the network rules that this start was last given. */
   enforced?: string;
-  /** When a WebSocket was last opened to this start. */
+  /** When a WebSocket, or a large download, was last opened to this start. */
   socketAt?: number;
   placementId?: string | null;
   location?: SandboxInfo["location"];
@@ -92,6 +92,9 @@ export function notFound(id: string): SandloftError {
 
 /** Values by name, a row each, for what could outgrow the record's one row. They go with the sandbox. */
 export class Collection<T> {
+  /** Every cell and preview request asks, so the rows are read once for each life of the sandbox. */
+  #cache: { store: Store; values: Map<string, T> } | undefined;
+
   constructor(
     private readonly records: Records,
     private readonly db: Database,
@@ -99,30 +102,44 @@ export class Collection<T> {
   ) {}
 
   get size(): number {
-    return this.#column("key").length;
+    return this.#all.size;
   }
 
+  /** By name. */
   values(): T[] {
-    return this.#column("value").map((text) => JSON.parse(text));
+    return [...this.#all].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, value]) => value);
   }
 
   get(name: string): T | undefined {
-    return this.records.live && readMeta<T>(this.db, `${this.kind}:${name}`);
+    return this.#all.get(name);
   }
 
   set(name: string, value: T): void {
-    if (this.records.live) writeMeta(this.db, `${this.kind}:${name}`, value);
+    if (!this.records.live) return;
+    writeMeta(this.db, `${this.kind}:${name}`, value);
+    this.#all.set(name, value);
   }
 
   delete(name: string): void {
-    if (this.records.live) this.db.sql.exec("DELETE FROM sandloft_meta WHERE key = ?", `${this.kind}:${name}`);
+    if (!this.records.live) return;
+    this.db.sql.exec("DELETE FROM sandloft_meta WHERE key = ?", `${this.kind}:${name}`);
+    this.#all.delete(name);
   }
 
-  #column(name: "key" | "value"): string[] {
-    if (!this.records.live) return [];
-    // ";" follows ":".
-    const query = `SELECT ${name} AS text FROM sandloft_meta WHERE key > ? AND key < ?`;
-    return Array.from(this.db.sql.exec<{ text: string }>(query, `${this.kind}:`, `${this.kind};`), ({ text }) => text);
+  get #all(): Map<string, T> {
+    const { live, store } = this.records;
+    if (!live) return new Map();
+    // A wipe replaces the store.
+    if (this.#cache?.store !== store) {
+      // ";" follows ":".
+      const query = "SELECT key, value FROM sandloft_meta WHERE key > ? AND key < ?";
+      const rows = this.db.sql.exec<{ key: string; value: string }>(query, `${this.kind}:`, `${this.kind};`);
+      const values = new Map<string, T>(
+        Array.from(rows, ({ key, value }) => [key.slice(this.kind.length + 1), JSON.parse(value)]),
+      );
+      this.#cache = { store, values };
+    }
+    return this.#cache.values;
   }
 }
 

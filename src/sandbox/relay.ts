@@ -38,20 +38,21 @@ async function* tracked(body: ReadableStream, signal: AbortSignal, options: Rela
   }
 }
 
+export function isSmall({ headers }: Response): boolean {
+  return Number(headers.get("content-length") ?? Number.NaN) <= SMALL_BYTES && !headers.has("content-encoding");
+}
+
 /** A container's response body, for passing on. */
 export async function relayBody(response: Response, options: RelayOptions): Promise<BodyInit | null> {
   if (!response.body) return null;
-  const declared = response.headers.get("content-length");
-  if (declared !== null && Number(declared) <= SMALL_BYTES && !response.headers.has("content-encoding")) {
-    return response.arrayBuffer();
-  }
+  if (isSmall(response)) return response.arrayBuffer();
   const left = new AbortController();
   const { body } = response;
   const stream = streamOf(tracked(body, left.signal, options), () => {
     left.abort();
     if (!body.locked) body.cancel().catch(() => {});
   });
-  return withLength(stream, declared ?? response.headers.get(HEADER.length));
+  return withLength(stream, response.headers.get("content-length") ?? response.headers.get(HEADER.length));
 }
 
 /**
@@ -65,4 +66,10 @@ export function relaySocket(response: Response, records: Records): Response {
     if (name === "sec-websocket-protocol" || name === "set-cookie") headers.append(name, value);
   }
   return new Response(null, { status: 101, webSocket: response.webSocket, headers });
+}
+
+/** Likewise for a file. Every byte that the object's own code reads is copied once more, which halves the rate. */
+export function relayDownload({ body, headers }: Response, records: Records): ReadableStream {
+  records.update({ socketAt: Date.now() });
+  return withLength(body as ReadableStream, headers.get(HEADER.length));
 }

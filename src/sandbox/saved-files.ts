@@ -72,7 +72,12 @@ function versionFor(records: Records, checkpoint: string | undefined): number | 
 }
 
 /** Answers a read from the store: of a checkpoint always, and of a sleeper where the store knows the answer. */
-export function readSaved(records: Records, name: string, anyInput: object, request: Request): Response | undefined {
+export function readSaved(
+  records: Records,
+  name: string,
+  anyInput: object,
+  range: string | undefined,
+): Response | undefined {
   if (!READS.includes(name)) return undefined;
   const read = { name, input: anyInput } as AnyRead;
   const { store } = records;
@@ -117,7 +122,7 @@ export function readSaved(records: Records, name: string, anyInput: object, requ
   if (read.name === "stat") return Response.json(describe(node, path));
   if (read.name === "readFile") {
     if (node.type !== "file") throw fileError("EISDIR", path);
-    const { start, end, init } = rangeReply(request.headers.get("range"), fileSize(node));
+    const { start, end, init } = rangeReply(range ?? null, fileSize(node));
     return new Response(withLength(stream(tree.bytes(node, start, end)), String(end - start)), init);
   }
   if (node.type !== "dir") throw fileError("ENOTDIR", path);

@@ -7,7 +7,7 @@ import type { Input, Operation, Output } from "../protocol/operation.ts";
 import { encodeCall } from "../protocol/request.ts";
 import { BYTES, EVENT_STREAM } from "../protocol/wire.ts";
 
-/** Sends a request for a path that is relative to the routes: in process, to a stub, or over HTTP. */
+/** Sends a request for a path that is relative to the routes: to a stub, or over HTTP. */
 export type Fetch = (path: string, init: RequestInit) => Promise<Response>;
 
 export type Body = string | Uint8Array | ReadableStream<Uint8Array>;
@@ -15,6 +15,11 @@ export type Body = string | Uint8Array | ReadableStream<Uint8Array>;
 export interface CallOptions {
   body?: Body;
   headers?: Record<string, string>;
+}
+
+/** For a caller that is where the operations are, and so needs no request. */
+export interface Direct<T> {
+  send(name: keyof T, input: object, options: CallOptions): Promise<Response>;
 }
 
 type EventOf<O extends Operation> = O["events"] extends z.ZodType
@@ -32,14 +37,22 @@ export function tooLong(): SandloftError {
   return new SandloftError("LIMIT_EXCEEDED", `The reply is over ${LIMITS.replyBytes / MiB} MiB. Ask for less.`);
 }
 
+function requestOf(operation: Operation, input: object, options: CallOptions): Parameters<Fetch> {
+  const { path, json } = encodeCall(operation, input, options.body !== undefined);
+  const body = json ?? options.body;
+  const headers: Record<string, string> = { ...options.headers };
+  if (body !== undefined) headers["content-type"] = json === undefined ? BYTES : "application/json";
+  return [path, { method: operation.method, headers, body, duplex: "half" } as RequestInit];
+}
+
 /** Typed calls of a table of operations. */
 export class Routes<T extends Record<string, Operation>> {
   private readonly operations: T;
-  private readonly fetch: Fetch;
+  private readonly fetch: Fetch | Direct<T>;
   /** Turns each error into what this caller's users expect. */
   protected readonly translate: (error: SandloftError) => Error;
 
-  constructor(operations: T, fetch: Fetch, translate: (error: SandloftError) => Error = (error) => error) {
+  constructor(operations: T, fetch: Fetch | Direct<T>, translate: (error: SandloftError) => Error = (error) => error) {
     this.operations = operations;
     this.fetch = fetch;
     this.translate = translate;
@@ -47,12 +60,10 @@ export class Routes<T extends Record<string, Operation>> {
 
   /** The response of a call that succeeded. */
   async send<Name extends keyof T>(name: Name, input: Input<T[Name]>, options: CallOptions = {}): Promise<Response> {
-    const operation = this.operations[name] as Operation;
-    const { path, json } = encodeCall(operation, input, options.body !== undefined);
-    const body = json ?? options.body;
-    const headers: Record<string, string> = { ...options.headers };
-    if (body !== undefined) headers["content-type"] = json === undefined ? BYTES : "application/json";
-    const response = await this.fetch(path, { method: operation.method, headers, body, duplex: "half" } as RequestInit);
+    const { fetch, operations } = this;
+    const response = await (typeof fetch === "function"
+      ? fetch(...requestOf(operations[name] as Operation, input, options))
+      : fetch.send(name, input, options));
     if (response.ok || response.status === 101) return response;
     const reply = await this.#json(response).catch(() => undefined);
     const foreign = { code: "UNREACHABLE", message: `The reply was a ${response.status}, and not Sandloft's own.` };

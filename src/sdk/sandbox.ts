@@ -6,7 +6,7 @@ import { LIMITS, MiB } from "../protocol/limits.ts";
 import type { Input } from "../protocol/operation.ts";
 import { type Operations, operations } from "../protocol/operations.ts";
 import { HEADER, RAW_RESULT } from "../protocol/wire.ts";
-import { type Body, type Fetch, Routes, type Subscription, tooLong } from "./routes.ts";
+import { type Body, type Direct, type Fetch, Routes, type Subscription, tooLong } from "./routes.ts";
 
 export interface Download {
   body: ReadableStream<Uint8Array>;
@@ -34,7 +34,7 @@ function textOf<Name extends "stdout" | "stderr">(name: Name, bytes: Uint8Array)
 
 /** One sandbox's operations. `call` has them all; the rest need more than JSON in and JSON out. */
 export class SandboxApi extends Routes<Operations> {
-  constructor(fetch: Fetch, translate?: (error: SandloftError) => Error) {
+  constructor(fetch: Fetch | Direct<Operations>, translate?: (error: SandloftError) => Error) {
     super(operations, fetch, translate);
   }
 

@@ -18,7 +18,7 @@ import { Capture, OutputEvents, outputAsJson } from "./capture.ts";
 import { Job } from "./job.ts";
 import { ownProcess } from "./launch.ts";
 import type { RunOptions, Sessions } from "./sessions.ts";
-import type { Stdin } from "./stdio.ts";
+import type { Stdin, StdioOptions } from "./stdio.ts";
 
 export function stdinOf(input: Pick<CommandInput, "stdin">, request: Request): Stdin | undefined {
   if (!hasRawBody(execOperations.exec, request)) return input.stdin ? [encodeText(input.stdin)] : undefined;
@@ -30,7 +30,7 @@ export function execHandlers(sessions: Sessions, cancellations: Cancellations): 
   function run(
     input: ExecInput,
     hangUp: AbortSignal,
-    io: Pick<RunOptions, "stdin" | "sink" | "onStart">,
+    io: Pick<RunOptions, keyof StdioOptions | "onStart">,
   ): Promise<Outcome> {
     return cancellations.guard(input.id, hangUp, async (signal) => {
       const options = { ...io, signal, timeoutMs: input.timeoutMs ?? sessions.timeoutOf(input.session) };
@@ -46,7 +46,11 @@ export function execHandlers(sessions: Sessions, cancellations: Cancellations): 
 
   async function buffered(input: ExecInput, request: Request): Promise<Response> {
     const capture = new Capture(input.maxOutputBytes ?? LIMITS.outputBytes);
-    const outcome = await run(input, request.signal, { stdin: stdinOf(input, request), sink: capture.sink });
+    const outcome = await run(input, request.signal, {
+      stdin: stdinOf(input, request),
+      sink: capture.sink,
+      buffered: true,
+    });
     const output = capture.result();
     if (request.headers.get("accept") !== RAW_RESULT) return Response.json({ ...outcome, ...outputAsJson(output) });
     const head: RawResultHead = { ...outcome, truncated: output.truncated, stdoutBytes: output.stdout.length };
@@ -54,7 +58,7 @@ export function execHandlers(sessions: Sessions, cancellations: Cancellations): 
     return new Response(body, { headers: { "content-type": RAW_RESULT } });
   }
 
-  function streamed(input: ExecInput, request: Request): Response {
+  function streamed(input: ExecInput, request: Request): Promise<Response> {
     if (input.maxOutputBytes !== undefined) {
       throw new SandloftError("VALIDATION_FAILED", '"maxOutputBytes" caps a buffered result. A stream has no cap.');
     }
@@ -69,7 +73,7 @@ export function execHandlers(sessions: Sessions, cancellations: Cancellations): 
       },
       (error) => events.fail(error),
     );
-    return events.response();
+    return events.responseSoon();
   }
 
   return {

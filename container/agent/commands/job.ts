@@ -2,7 +2,7 @@ import { type Outcome, TIMED_OUT_EXIT_CODE } from "../../../src/protocol/command
 import type { Env } from "../../../src/protocol/fields.ts";
 import { type Mark, newMark } from "../linux/marks.ts";
 import { endAll, type Selector } from "../linux/signals.ts";
-import { type Sink, type Stdin, Stdio } from "./stdio.ts";
+import { Stdio, type StdioOptions } from "./stdio.ts";
 
 export interface Program {
   command?: string;
@@ -19,12 +19,8 @@ export interface Launched {
 
 export type Launcher = (mark: Mark, fds: Stdio["fds"]) => Launched;
 
-export interface JobOptions {
+export interface JobOptions extends StdioOptions {
   scope: number;
-  sink: Sink;
-  /** Takes what the job's background children write after it has ended. Without it, that is dropped. */
-  lateSink?: Sink;
-  stdin?: Stdin;
   timeoutMs?: number;
   signal?: AbortSignal;
 }
@@ -59,7 +55,7 @@ export class Job {
   constructor(launch: Launcher, options: JobOptions) {
     const startedAt = performance.now();
     this.mark = newMark(options.scope);
-    const stdio = new Stdio(options.stdin, options.sink, options.lateSink);
+    const stdio = new Stdio(options);
     // Half of a command's input must not pass for all of it.
     this.fed = stdio.fed?.catch(() => running.has(this.mark) && this.#interrupt("cancel"));
     try {

@@ -23,7 +23,7 @@ export class BackgroundProcess {
   readonly #log: Tail;
   readonly #followers = new Set<Sink>();
   readonly #facts: Pick<ProcessInfo, "command" | "session" | "startedAt" | "pty" | "annotation">;
-  #end: { outcome: Outcome; at: string } | undefined;
+  #end: { outcome: Outcome; at: number } | undefined;
   #signalled = false;
 
   constructor(
@@ -72,13 +72,18 @@ export class BackgroundProcess {
     this.done = this.#job.done.then((ended) => {
       const outcome = { ...ended, signalled: (this.#signalled && ended.exitCode > 128) || undefined };
       open?.close();
-      this.#end = { outcome, at: new Date().toISOString() };
+      this.#end = { outcome, at: Date.now() };
       return outcome;
     });
   }
 
   get running(): boolean {
     return this.#end === undefined;
+  }
+
+  /** Infinity while it runs. */
+  get endedAt(): number {
+    return this.#end?.at ?? Number.POSITIVE_INFINITY;
   }
 
   get hasSurvivors(): boolean {
@@ -95,7 +100,7 @@ export class BackgroundProcess {
     const { exitCode, timedOut } = this.#end.outcome;
     const killed = timedOut || KILLED_CODES.includes(exitCode) || this.#end.outcome.signalled;
     const status = exitCode === 0 ? "completed" : killed ? "killed" : "failed";
-    return { ...known, status, exitCode, timedOut, endedAt: this.#end.at };
+    return { ...known, status, exitCode, timedOut, endedAt: new Date(this.#end.at).toISOString() };
   }
 
   get logs(): Captured {

@@ -24,7 +24,12 @@ import { waitFor } from "./wait.ts";
 const WATCHER_BACKLOG = 32 * MiB;
 
 /** The caller that started a process sets its pace. One that only watches must not be able to stall it. */
-function follow(process: BackgroundProcess, request: Request, role: "starter" | "watcher", replay = true): Response {
+function follow(
+  process: BackgroundProcess,
+  request: Request,
+  role: "starter" | "watcher",
+  replay = true,
+): Response | Promise<Response> {
   const events = new EventStream<CommandEvent>(request);
   const output = new OutputEvents((event) => {
     const room = events.send(event);
@@ -41,7 +46,7 @@ function follow(process: BackgroundProcess, request: Request, role: "starter" | 
     output.flush();
     events.end({ type: "exit", ...outcome });
   });
-  return events.response();
+  return role === "starter" && !process.input ? events.responseSoon() : events.response();
 }
 
 function isLeftOver({ mark, pid }: LiveProcess): boolean {
@@ -72,7 +77,7 @@ export function processHandlers(
     const process = new BackgroundProcess(id, input, sessions.place(input.session), stdinOf(input, request));
     all.delete(id);
     all.set(id, process);
-    const byEnd = those(false).sort((a, b) => Date.parse(a.info.endedAt ?? "") - Date.parse(b.info.endedAt ?? ""));
+    const byEnd = those(false).sort((a, b) => a.endedAt - b.endedAt);
     for (const old of byEnd.slice(0, -LIMITS.finishedProcesses)) all.delete(old.id);
     return process;
   }

@@ -139,7 +139,6 @@ export class Session {
 export interface Place {
   scope: number;
   origin: Origin;
-  timeoutMs: number | undefined;
 }
 
 export class Sessions {
@@ -178,16 +177,8 @@ export class Sessions {
   }
 
   place(id: string | undefined): Place {
-    const timeoutMs = this.timeoutOf(id);
-    if (id === undefined) {
-      return {
-        scope: this.#sessionless,
-        origin: { cwd: workspace(), variables: this.environment.variables },
-        timeoutMs,
-      };
-    }
-    const { scope, origin } = this.open(id);
-    return { scope, origin, timeoutMs };
+    if (id !== undefined) return this.open(id);
+    return { scope: this.#sessionless, origin: { cwd: workspace(), variables: this.environment.variables } };
   }
 
   /** The timeout of a foreground command that sets none. */

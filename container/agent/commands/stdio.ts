@@ -1,7 +1,7 @@
 import { closeSync, constants, writeSync } from "node:fs";
 import type { StreamName } from "../../../src/protocol/commands.ts";
 import { MiB } from "../../../src/protocol/limits.ts";
-import { DEV_NULL, openWithoutBlocking, pipe, readAll } from "../linux/descriptors.ts";
+import { DEV_NULL, openWithoutBlocking, pipe, readAll, readNow } from "../linux/descriptors.ts";
 import { codeOf } from "../linux/libc.ts";
 
 /** Takes output. While a promise that it gave is pending, the command's pipe fills and the command waits. */
@@ -11,6 +11,8 @@ export type Stdin = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
 /** How long a helper such as `tee` in `> >(tee log)` may finish writing after the command itself has ended. */
 const LINGER_MS = 20;
+/** A reader costs more than a short command does, so a buffered command gets one only if it lasts this long. */
+const WATCH_AFTER_MS = 2;
 /** More than a pipe and Bun's reader can hold between them. */
 const BACKLOG_BYTES = 4 * MiB;
 const BOUNDARY = Buffer.from(crypto.getRandomValues(new Uint8Array(24)));
@@ -27,6 +29,7 @@ class OutputPipe {
   #phase: "open" | "blocked" | "seeking" | "after" = "open";
   #held = Buffer.alloc(0);
   #readWhileBlocked = 0;
+  #watching = false;
 
   constructor(
     private readonly deliver: (bytes: Uint8Array) => ReturnType<Sink>,
@@ -36,7 +39,13 @@ class OutputPipe {
     this.writeEnd = writeEnd;
     this.#readEnd = openWithoutBlocking(readEnd, constants.O_RDONLY);
     closeSync(readEnd);
-    this.#pump()
+  }
+
+  /** Begins to read, with `first` as what has been read already. */
+  watch(first?: Uint8Array): void {
+    if (this.#watching) return;
+    this.#watching = true;
+    this.#pump(first)
       .catch(console.error)
       .finally(() => this.#finish());
   }
@@ -44,12 +53,22 @@ class OutputPipe {
   /** Call once the command has ended. Resolves when all of its output has been delivered. */
   async close(): Promise<void> {
     closeSync(this.writeEnd);
+    if (!this.#watching) {
+      const { bytes, ended } = readNow(this.#readEnd);
+      if (ended) {
+        closeSync(this.#readEnd);
+        if (bytes) await this.deliver(bytes);
+        return;
+      }
+      this.watch(bytes);
+    }
     const timer = setTimeout(() => this.#writeBoundary(), LINGER_MS);
     await this.#complete.promise;
     clearTimeout(timer);
   }
 
-  async #pump(): Promise<void> {
+  async #pump(first: Uint8Array | undefined): Promise<void> {
+    if (first) await this.deliver(first);
     for await (const bytes of readAll(this.#readEnd)) {
       if (this.#phase === "after") await this.deliverLate?.(bytes);
       else if (this.#phase === "seeking") await this.#seek(bytes);
@@ -114,18 +133,33 @@ async function feed(fd: number, source: Stdin): Promise<void> {
   }
 }
 
+export interface StdioOptions {
+  sink: Sink;
+  /** Takes what the command's background children write after it has ended. Without it, that is dropped. */
+  lateSink?: Sink;
+  /** Nothing sees the output before the end, or needs the order between its two streams. */
+  buffered?: boolean;
+  stdin?: Stdin;
+}
+
 /** The three standard streams of one command. No other command ever shares them. */
 export class Stdio {
   readonly fds: [stdin: number, stdout: number, stderr: number];
   /** Settles when all of stdin has been passed on. Rejects if its source broke off. */
   readonly fed: Promise<void> | undefined;
   readonly #outputs: OutputPipe[];
+  readonly #timer: NodeJS.Timeout | undefined;
 
-  constructor(stdin: Stdin | undefined, sink: Sink, late?: Sink) {
+  constructor({ stdin, sink, lateSink: late, buffered }: StdioOptions) {
     const [stdout, stderr] = (["stdout", "stderr"] as const).map(
       (stream) => new OutputPipe((bytes) => sink(stream, bytes), late && ((bytes) => late(stream, bytes))),
     ) as [OutputPipe, OutputPipe];
+    const watch = (): void => {
+      for (const output of this.#outputs) output.watch();
+    };
     this.#outputs = [stdout, stderr];
+    if (buffered) this.#timer = setTimeout(watch, WATCH_AFTER_MS);
+    else watch();
     this.fds = [DEV_NULL, stdout.writeEnd, stderr.writeEnd];
     if (!stdin) return;
     const [readEnd, writeEnd] = pipe();
@@ -135,6 +169,7 @@ export class Stdio {
   }
 
   async close(): Promise<void> {
+    clearTimeout(this.#timer);
     if (this.fds[0] !== DEV_NULL) closeSync(this.fds[0]);
     await Promise.all(this.#outputs.map((output) => output.close()));
   }

@@ -4,19 +4,20 @@ import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
 import { KiB, MiB } from "../../../src/protocol/limits.ts";
 import { rangeReply } from "../../../src/protocol/range.ts";
+import { noteTraffic } from "../traffic.ts";
 
 const PIECE_BYTES = 512 * KiB;
 /** Files under /proc and /sys do not know their size, so small files are measured by reading them. */
 const READ_WHOLE_BYTES = 64 * KiB;
 const UNSIZED_BYTES = 64 * MiB;
+const scratch = Buffer.allocUnsafe(READ_WHOLE_BYTES);
 
 function readWhole(fd: number, path: string): Buffer {
   const parts: Buffer[] = [];
   for (let size = 0; size <= UNSIZED_BYTES; ) {
-    const part = Buffer.allocUnsafe(READ_WHOLE_BYTES);
-    const count = readSync(fd, part);
+    const count = readSync(fd, scratch);
     if (count === 0) return Buffer.concat(parts);
-    parts.push(part.subarray(0, count));
+    parts.push(Buffer.from(scratch.subarray(0, count)));
     size += count;
   }
   throw new SandloftError("NOT_REGULAR_FILE", `${path} has no size and no end. Read it with a command.`, { path });
@@ -29,6 +30,7 @@ async function* pieces(fd: number, start: number, end: number): AsyncGenerator<U
     const count = readSync(fd, piece, 0, piece.length, position);
     if (count === 0) throw new Error("The file shrank while it was read.");
     position += count;
+    noteTraffic();
     yield piece.subarray(0, count);
   }
 }

@@ -4,7 +4,7 @@ import { randomName } from "../../../src/protocol/bytes.ts";
 import { hashOf } from "../../../src/protocol/codec.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
-import { LIMITS } from "../../../src/protocol/limits.ts";
+import { KiB, LIMITS } from "../../../src/protocol/limits.ts";
 import { toByteString } from "../../../src/protocol/manifest.ts";
 import { resolveFrom } from "../../../src/protocol/paths.ts";
 import { codeOf } from "../linux/libc.ts";
@@ -50,16 +50,24 @@ export function makeDirectories(path: string, user?: User): void {
   }
 }
 
-async function copy(body: Request["body"], fd: number): Promise<number> {
+type Source = AsyncIterable<Uint8Array> | Uint8Array[];
+
+/** A stream costs more than a small write does. */
+async function bodyOf(request: Request): Promise<Source> {
+  const small = Number(request.headers.get("content-length") ?? Number.NaN) <= 64 * KiB;
+  return small ? [await request.bytes()] : (request.body ?? []);
+}
+
+async function copy(body: Source, fd: number): Promise<number> {
   let size = 0;
-  for await (const bytes of body ?? []) {
+  for await (const bytes of body) {
     for (let done = 0; done < bytes.length; ) done += fs.writeSync(fd, bytes, done);
     size += bytes.length;
   }
   return size;
 }
 
-async function writeInPlace(path: string, body: Request["body"]): Promise<number> {
+async function writeInPlace(path: string, body: Source): Promise<number> {
   const fd = fs.openSync(path, fs.constants.O_WRONLY | fs.constants.O_TRUNC | fs.constants.O_NONBLOCK);
   try {
     return await copy(body, fd);
@@ -127,7 +135,7 @@ export async function writeFile(
     );
   }
   requireContent(target, ifSha256);
-  if (inPlace) return writeInPlace(target, request.body);
+  if (inPlace) return writeInPlace(target, await bodyOf(request));
 
   if (!existing) makeDirectories(dirname(target), user);
   const { upload: name, offset = 0, more } = part;
@@ -138,7 +146,7 @@ export async function writeFile(
   completed.delete(key);
   const fd = name ? openPart(upload, offset) : fs.openSync(upload, "wx");
   try {
-    const size = offset + (await copy(request.body, fd));
+    const size = offset + (await copy(await bodyOf(request), fd));
     request.signal.throwIfAborted();
     if (more) return size;
     // Nothing is awaited from here to the rename, so no other write of ours can come between.

@@ -27,6 +27,19 @@ export async function* readAll(fd: number): AsyncGenerator<Uint8Array> {
   }
 }
 
+const scratch = Buffer.allocUnsafe(64 * 1024);
+
+/** What a pipe that does not block holds now, up to its usual capacity, and whether that was the last of it. */
+export function readNow(fd: number): { bytes?: Uint8Array; ended: boolean } {
+  let [size, count] = [0, -1];
+  while (count !== 0 && size < scratch.length) {
+    count = Number(libc.read(fd, scratch.subarray(size), scratch.length - size));
+    if (count < 0) break;
+    size += count;
+  }
+  return { bytes: size > 0 ? Buffer.from(scratch.subarray(0, size)) : undefined, ended: count === 0 };
+}
+
 export const DEV_NULL = openSync("/dev/null", "r+");
 
 /** A descriptor whose number, and so whose path, stays the same while its target changes. */

@@ -17,7 +17,7 @@ import { codeOf } from "../linux/libc.ts";
 import { Sampler } from "../metrics.ts";
 import { Pace } from "../pace.ts";
 import { findListener } from "../ports/find.ts";
-import { socketIdleMs } from "../sockets.ts";
+import { trafficIdleMs } from "../traffic.ts";
 import { trustProxy } from "../trust.ts";
 import { largestDirectories, scan } from "./scan.ts";
 import { Trees } from "./trees.ts";
@@ -51,7 +51,7 @@ export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, 
       placementId: variable("PLACEMENT_ID"),
       place: { site: variable("LOCATION"), region: variable("REGION"), country: variable("COUNTRY_A2") },
       cpuSeconds: sampler.cpuSeconds,
-      socketIdleMs: socketIdleMs(),
+      socketIdleMs: trafficIdleMs(),
     };
     return Response.json(status);
   });
