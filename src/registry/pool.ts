@@ -18,6 +18,8 @@ export const POOL_SCHEMA = [
 const ORPHAN_AFTER_MS = 2 * 60_000;
 const KEY_LIFE_MS = 24 * 3_600_000;
 const RETRY_MS = 30_000;
+/** A start is heavy where containers share a machine, so the refill lets the caller's first command go first. */
+const REFILL_AFTER_MS = 250;
 const WANTED_UNTIL = "pool wanted until";
 
 /** Sandboxes that are started before anyone asks. Each leaves the table as it is handed out, and never returns. */
@@ -56,6 +58,7 @@ export class Pool {
     const fits = JSON.stringify(fit) === this.#fit;
     if (fits) this.want();
     const id = fits ? this.#remove("fit = ? AND fresh_until > ?", this.#fit, Date.now()) : undefined;
+    if (id && this.#notBefore < Date.now() - REFILL_AFTER_MS) this.#notBefore = Date.now() + REFILL_AFTER_MS;
     if (key)
       this.sql.exec("INSERT INTO assigned VALUES (?, ?, ?, ?)", key, id ?? fallback, Number(Boolean(id)), Date.now());
     return { id: id ?? fallback, warm: Boolean(id) };

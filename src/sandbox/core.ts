@@ -1,3 +1,4 @@
+import { execOperations } from "../protocol/commands.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import type { E2bFacts, E2bSandbox } from "../protocol/fleet.ts";
@@ -109,6 +110,8 @@ export class Core implements SandboxPeer {
 
   async createWarm(settings: SettingsPatch): Promise<void> {
     await this.create({ settings, pooled: true });
+    // An agent's first command takes several times as long as its second.
+    await this.forwarder.call(execOperations.exec, { command: "true" }, { headers: {} });
   }
 
   async discardWarm(): Promise<void> {

@@ -7,7 +7,7 @@ import { codeOf, lastError, libc } from "../linux/libc.ts";
 import { bytesOf, readXattrs, type Status, status } from "../linux/paths.ts";
 import { Pace } from "../pace.ts";
 import { Packer, reusableExtents } from "./packer.ts";
-import { type Found, type Locate, locator, mappedInodes, scan } from "./scan.ts";
+import { type Found, Lister, type Locate, locator, mappedInodes, scan } from "./scan.ts";
 import { encodeManifest } from "./segments.ts";
 import { chunkSizesOf, isUnchanged, type Known, stampOf, type Tree } from "./tree.ts";
 
@@ -59,27 +59,29 @@ export class Save {
 
   async *steps(): AsyncGenerator<Step> {
     const { parent, selection } = this;
-    const found = (await scan(selection, this.#pace)).filter(({ status }) => status.type !== "other");
+    const lister = new Lister(parent.listings);
+    const { listings } = lister;
+    const found = (await scan(selection, this.#pace, lister)).filter(({ status }) => status.type !== "other");
     if (found.length > LIMITS.versionEntries) {
       throw new Error(`There are over ${LIMITS.versionEntries} files and directories. Leave some out with "exclude".`);
     }
     const sameSelection =
       JSON.stringify([parent.version?.roots, parent.version?.exclude]) ===
       JSON.stringify([selection.roots, selection.exclude]);
-    this.result = parent;
+    this.result = { ...parent, listings };
     if (sameSelection && found.length === parent.known.size && found.every((each) => this.#isCurrent(each))) return;
 
     const known = yield* this.#readAll(found);
     const entries = Array.from(known.values(), ({ entry }) => entry);
     const sameEntries = known.size === parent.known.size && entries.every((e) => parent.known.get(e.path)?.entry === e);
-    this.result = { ...parent, known };
+    this.result = { ...parent, known, listings };
     if (sameSelection && sameEntries) return;
 
     const runs = yield* encodeManifest(entries, parent.runs);
     const chunkSizes = chunkSizesOf(known.values(), parent.chunkSizes);
     const manifest = [...runs.values()].flatMap((run) => run.chunks);
     const version = { roots: selection.roots, exclude: selection.exclude, manifest, data: [...chunkSizes.keys()] };
-    this.result = { digest: digestOf(version), version, known, runs, chunkSizes };
+    this.result = { digest: digestOf(version), version, known, runs, chunkSizes, listings };
   }
 
   #isCurrent({ path, status }: Found): boolean {

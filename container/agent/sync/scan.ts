@@ -7,6 +7,7 @@ import { isMissing } from "../linux/libc.ts";
 import { liveProcesses } from "../linux/marks.ts";
 import { namesIn, type Status, status } from "../linux/paths.ts";
 import type { Pace } from "../pace.ts";
+import { isUnchanged, type Listings, stampOf } from "./tree.ts";
 
 export interface Found {
   /** As the manifest names it. */
@@ -28,8 +29,31 @@ export function locator({ roots, mount }: Pick<Selection, "roots" | "mount">): L
   };
 }
 
+/** Lists directories, and does not read one again that has not changed since `earlier`. */
+export class Lister {
+  readonly listings: Listings = new Map();
+  readonly #startedAt = Date.now();
+  /** Another file system, such as a bucket's, need not move a directory's ctime with its entries. */
+  readonly #device = status("/")?.device;
+
+  constructor(private readonly earlier?: Listings) {}
+
+  /** The paths in a directory, last first. */
+  childrenOf(path: string, onDisk: string, current: Status): string[] {
+    const before = this.earlier?.get(path);
+    const children = isUnchanged(before, current)
+      ? before.children
+      : namesIn(onDisk)
+          .flatMap((name) => (isUpload(name) ? [] : `${path}/${name}`))
+          .reverse();
+    if (current.device === this.#device)
+      this.listings.set(path, { children, stamp: stampOf(current, this.#startedAt) });
+    return children;
+  }
+}
+
 /** Everything that is selected, in a manifest's order. What vanishes meanwhile is left out. */
-export async function scan(selection: Selection, pace: Pace): Promise<Found[]> {
+export async function scan(selection: Selection, pace: Pace, lister = new Lister()): Promise<Found[]> {
   const locate = locator(selection);
   const patterns = selection.exclude.length > 0 ? ignore({ ignorecase: false, allowRelativePaths: true }) : undefined;
   patterns?.add(selection.exclude);
@@ -46,8 +70,7 @@ export async function scan(selection: Selection, pace: Pace): Promise<Found[]> {
       const relative = patterns && path !== root && fromByteString(path.slice(root.length + 1));
       if (relative && patterns.ignores(current.type === "dir" ? `${relative}/` : relative)) continue;
       try {
-        const names = current.type === "dir" ? namesIn(onDisk) : [];
-        for (const name of names.reverse()) if (!isUpload(name)) stack.push(`${path}/${name}`);
+        if (current.type === "dir") for (const child of lister.childrenOf(path, onDisk, current)) stack.push(child);
         found.push({ path, status: current });
       } catch (error) {
         if (!isMissing(error)) throw error;

@@ -9,6 +9,9 @@ export interface Known {
   stamp: Status | undefined;
 }
 
+/** What each directory held, and how it looked then. */
+export type Listings = Map<string, { children: string[]; stamp: Status | undefined }>;
+
 /** Consecutive entries, and the manifest chunks that they became. */
 export interface Run {
   entries: Entry[];
@@ -24,6 +27,8 @@ export interface Tree {
   runs: Map<string, Run>;
   /** How much each data chunk holds, dead or alive, as far as this agent has seen. */
   chunkSizes: Map<string, number>;
+  /** Of the latest save. */
+  listings?: Listings;
 }
 
 export function emptyTree(): Tree {
@@ -31,7 +36,7 @@ export function emptyTree(): Tree {
 }
 
 /** Every write, chmod, link or rename moves the ctime, even one that keeps the size and puts the mtime back. */
-export function isUnchanged(known: Known | undefined, now: Status): known is Known {
+export function isUnchanged<T extends Pick<Known, "stamp">>(known: T | undefined, now: Status): known is T {
   const then = known?.stamp;
   return (
     then !== undefined &&
