@@ -111,7 +111,7 @@ async function packageTests(filters: string[], report: string): Promise<number> 
 async function runEndToEnd(command: Command): Promise<number> {
   const example = join(packageRoot, "examples", "vite-react");
   // These packages are uploaded into a sandbox, so they must suit it rather than the host.
-  if (existsSync(join(example, "package.json"))) await installDependencies(example, { os: "linux", cpu: "x64" });
+  await installDependencies(example, { os: "linux", cpu: "x64" });
 
   return withEngine("end-to-end", async ({ env, inNetwork }) => {
     const containers = new OwnContainers(env, packageRoot, `test-${process.pid}`);

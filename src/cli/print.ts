@@ -17,8 +17,10 @@ export function table(rows: (string | number)[][]): string {
     .join("\n");
 }
 
+export type Json = { json?: boolean };
+
 /** The value itself for a program, or its text for a person. */
-export function show<T>(options: { json?: boolean }, value: T, text: (value: T) => string): void {
+export function show<T>(options: Json, value: T, text: (value: T) => string): void {
   const output = options.json ? JSON.stringify(value, null, 2) : text(value);
   if (output) console.log(output);
 }

@@ -1,7 +1,8 @@
+import type { SandboxNamespace } from "../platform/namespace.ts";
 import { randomName } from "../protocol/bytes.ts";
 import { idProblem } from "../protocol/ids.ts";
 import { isUpgrade } from "../protocol/serve.ts";
-import { ORIGINAL_URL, type SandboxNamespace, stubOf } from "../sandbox/address.ts";
+import { ORIGINAL_URL, stubOf } from "../sandbox/address.ts";
 import { SandboxError, SandboxSecurityError } from "./errors.ts";
 import { bodyOf } from "./files.ts";
 import { inSession, OPTIONS_AT, withExecCallbacks, withFormats, withProcessCallbacks } from "./handles.ts";

@@ -1,5 +1,6 @@
+import type { SandboxNamespace } from "../platform/namespace.ts";
 import type { TemplateInfo, VolumeInfo } from "../protocol/shelves.ts";
-import { type SandboxNamespace, shelvesOf } from "../sandbox/address.ts";
+import { shelvesOf } from "../sandbox/address.ts";
 import { translate } from "./translate.ts";
 
 export interface Templates {

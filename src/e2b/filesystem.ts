@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import * as z from "zod";
-import { SandloftError } from "../protocol/errors.ts";
+import { ignoring } from "../protocol/errors.ts";
 import { type ChangeEvent, type FileEntry, permissionsOf } from "../protocol/files.ts";
 import type { SandboxApi } from "../sdk/sandbox.ts";
 import { firstMessage, streaming, unary } from "./connect.ts";
@@ -88,9 +88,7 @@ function route<S extends z.ZodType>(
 route("Stat", atPath, ({ path }, api, user) => stat(api, path, user));
 
 route("MakeDir", atPath, async ({ path }, api, user) => {
-  const existing = await api.call("stat", { path, user, follow: true }).catch((error) => {
-    if (!(error instanceof SandloftError) || error.code !== "FILE_NOT_FOUND") throw error;
-  });
+  const existing = await api.call("stat", { path, user, follow: true }).catch(ignoring("FILE_NOT_FOUND"));
   if (existing?.type === "directory") throw new E2bError(409, `directory already exists: ${existing.path}`);
   if (existing) throw new E2bError(400, `path already exists but it is not a directory: ${existing.path}`);
   return stat(api, (await api.call("makeDirectory", { path, user, recursive: true })).path);
@@ -106,9 +104,7 @@ route("ListDir", atPath.extend({ depth: z.int().min(0).default(1) }), async ({ p
 });
 
 route("Remove", atPath, async ({ path }, api, user) => {
-  await api.call("deleteFile", { path, user, recursive: true }).catch((error) => {
-    if (!(error instanceof SandloftError) || error.code !== "FILE_NOT_FOUND") throw error;
-  });
+  await api.call("deleteFile", { path, user, recursive: true }).catch(ignoring("FILE_NOT_FOUND"));
   return {};
 });
 

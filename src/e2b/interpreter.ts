@@ -2,7 +2,7 @@ import { Hono } from "hono";
 import * as z from "zod";
 import { encodeText, streamOf } from "../protocol/bytes.ts";
 import { type CellEvent, type Language, languageOf } from "../protocol/code.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { failedWith, ignoring } from "../protocol/errors.ts";
 import { readJson } from "../protocol/operation.ts";
 import { resolveFrom } from "../protocol/paths.ts";
 import type { SandboxApi } from "../sdk/sandbox.ts";
@@ -36,11 +36,9 @@ async function withContext<T>(api: SandboxApi, id: string, work: () => Promise<T
   try {
     return await work();
   } catch (error) {
-    if (!language || !(error instanceof SandloftError) || error.code !== "CONTEXT_NOT_FOUND") throw error;
+    if (!language || !failedWith(error, "CONTEXT_NOT_FOUND")) throw error;
   }
-  await api.call("createContext", { id, language, cwd: HOME }).catch((error) => {
-    if (!(error instanceof SandloftError) || error.code !== "CONTEXT_EXISTS") throw error;
-  });
+  await api.call("createContext", { id, language, cwd: HOME }).catch(ignoring("CONTEXT_EXISTS"));
   return work();
 }
 

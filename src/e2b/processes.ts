@@ -78,8 +78,7 @@ async function* eventsOf(source: Subscription<Exclude<CommandEvent, { type: "err
 }
 
 function sendInput(api: SandboxApi, id: string, { stdin, pty }: z.infer<typeof input>): Promise<void> {
-  const body = stdin ?? pty ?? new Uint8Array();
-  return api.call("writeStdin", { id }, { body, headers: { "content-length": String(body.length) } });
+  return api.call("writeStdin", { id }, { body: stdin ?? pty ?? new Uint8Array() });
 }
 
 function onProcess<S extends z.ZodType<z.infer<typeof selected>>>(

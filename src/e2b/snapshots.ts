@@ -3,7 +3,7 @@ import { Hono } from "hono";
 import * as z from "zod";
 import { type Env, peerOf } from "../gateway/gateway.ts";
 import { randomName } from "../protocol/bytes.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { ignoring } from "../protocol/errors.ts";
 import { storageName } from "../protocol/fields.ts";
 import { readJson, validate } from "../protocol/operation.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
@@ -24,9 +24,7 @@ async function findTemplate(env: Env, id: string): Promise<TemplateInfo | undefi
   if (!storageName.safeParse(nameOf(id)).success) return undefined;
   return shelvesOf(env.Sandbox)
     .call("getTemplate", { name: nameOf(id) })
-    .catch((error) =>
-      error instanceof SandloftError && error.code === "TEMPLATE_NOT_FOUND" ? undefined : Promise.reject(error),
-    );
+    .catch(ignoring("TEMPLATE_NOT_FOUND"));
 }
 
 /** What a `templateID` stands for: the default image, a snapshot, or an image of wrangler.toml. */

@@ -8,7 +8,7 @@ import { concat, secretsEqual, streamOf } from "../protocol/bytes.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { KiB } from "../protocol/limits.ts";
 import { HEADER } from "../protocol/wire.ts";
-import type { CallOptions } from "../sdk/routes.ts";
+import type { Body } from "../sdk/routes.ts";
 import type { SandboxApi } from "../sdk/sandbox.ts";
 import { E2bError, notRunning } from "./errors.ts";
 import { METADATA_PREFIX, tidy } from "./filesystem.ts";
@@ -59,12 +59,12 @@ function notWhole(error: unknown): E2bError {
 }
 
 /** A small file goes whole, which saves the round trip that a stream needs. */
-async function bodyOf(source: AsyncIterable<Uint8Array>): Promise<CallOptions> {
+async function bodyOf(source: AsyncIterable<Uint8Array>): Promise<Body> {
   const iterator = source[Symbol.asyncIterator]();
   const head: Uint8Array[] = [];
   for (let size = 0; size <= SMALL_BYTES; ) {
     const { done, value } = await iterator.next().catch((error) => Promise.reject(notWhole(error)));
-    if (done) return { body: concat(head), headers: { "content-length": String(size) } };
+    if (done) return concat(head);
     head.push(value);
     size += value.length;
   }
@@ -72,7 +72,7 @@ async function bodyOf(source: AsyncIterable<Uint8Array>): Promise<CallOptions> {
     yield* head;
     yield* { [Symbol.asyncIterator]: () => iterator };
   }
-  return { body: streamOf(all()) };
+  return streamOf(all());
 }
 
 type Part = [filename: string | undefined, content: AsyncIterable<Uint8Array>];
@@ -115,7 +115,7 @@ export async function upload(api: SandboxApi, request: Request): Promise<Respons
     const target = query.get("path") || filename;
     if (!target) throw new E2bError(400, 'The upload names no path. Give the "path" parameter, or a filename.');
     const input = { path: target, user: query.get("username") || "user", attributes };
-    const path = tidy((await api.call("writeFile", input, await bodyOf(content))).path);
+    const path = tidy((await api.call("writeFile", input, { body: await bodyOf(content) })).path);
     const metadata = pairs.length > 0 ? Object.fromEntries(pairs) : undefined;
     written.push({ name: path.split("/").at(-1), path, type: "file", metadata });
   }

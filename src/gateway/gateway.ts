@@ -48,7 +48,12 @@ export function toSandbox(env: Env, id: string, path: string, init: RequestInit,
 }
 
 export function sandboxApi(env: Env, id: string, caller: Caller = {}, signal?: AbortSignal): SandboxApi {
-  return new SandboxApi((path, init) => toSandbox(env, id, path, { ...init, signal }, caller));
+  return new SandboxApi((path, init) => {
+    const body = typeof init.body === "string" ? encodeText(init.body) : init.body;
+    // Without a length the object would take it for a stream, which costs a round trip and cannot be sent again.
+    const length = body instanceof Uint8Array && { "content-length": String(body.length) };
+    return toSandbox(env, id, path, { ...init, headers: { ...init.headers, ...length }, body, signal }, caller);
+  });
 }
 
 export function peerOf(env: Env, id: string, locationHint?: DurableObjectLocationHint | null): SandboxPeer {

@@ -2,7 +2,7 @@ import { type CallToolResult, createMcpHandler, McpServer } from "@modelcontextp
 import * as z from "zod";
 import { callerOf } from "../gateway/auth.ts";
 import { type Caller, createSandbox, type Env, sandboxApi } from "../gateway/gateway.ts";
-import { type ErrorCode, errorBody, errorResponse, SandloftError } from "../protocol/errors.ts";
+import { type ErrorCode, errorBody, errorResponse, failedWith, ignoring, SandloftError } from "../protocol/errors.ts";
 import { newSandboxId } from "../protocol/ids.ts";
 import { validate } from "../protocol/operation.ts";
 import { claimsOf } from "../protocol/tokens.ts";
@@ -42,7 +42,7 @@ async function call(
   const run = (): ReturnType<Tool["run"]> => tool.run(input, sandboxApi(env, id, caller, signal), notes);
   try {
     const result = await run().catch(async (error) => {
-      if (!(error instanceof SandloftError) || error.code !== "SANDBOX_NOT_FOUND" || caller.token) throw error;
+      if (!failedWith(error, "SANDBOX_NOT_FOUND") || caller.token) throw error;
       // With one key for them all, calls that come together make one sandbox.
       await createSandbox(env, id, { settings: { labels: { via: "mcp" } } }, "mcp");
       return run();
@@ -68,9 +68,7 @@ export async function serveMcp(request: Request, env: Env): Promise<Response> {
     if (!id || (named ?? id) !== id) throw new SandloftError("UNAUTHORIZED", "The token is not one of this sandbox's.");
     if (caller.token) {
       // A token that lacks the scope for this has still been found genuine.
-      await sandboxApi(env, id, caller)
-        .call("info", {})
-        .catch((error) => error.code === "FORBIDDEN" || Promise.reject(error));
+      await sandboxApi(env, id, caller).call("info", {}).catch(ignoring("FORBIDDEN"));
     }
     return await createMcpHandler(() => {
       const server = new McpServer({ name: "sandloft", version: VERSION }, { instructions: INSTRUCTIONS });

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { decodeExact, encodeText, piecesIn } from "../protocol/bytes.ts";
 import { hashOf } from "../protocol/codec.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { failedWith, SandloftError } from "../protocol/errors.ts";
 import { MiB } from "../protocol/limits.ts";
 import type { Download, SandboxApi } from "../sdk/sandbox.ts";
 import { fit, MOST_CHARACTERS } from "./output.ts";
@@ -112,7 +112,7 @@ export const fileTools: Record<string, Tool> = {
         try {
           return await applyEdit(edit, api);
         } catch (error) {
-          if (Object(error).code !== "FILE_CHANGED" || tries === EDIT_TRIES) throw error;
+          if (!failedWith(error, "FILE_CHANGED") || tries === EDIT_TRIES) throw error;
         }
       }
     },

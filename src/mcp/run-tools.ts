@@ -1,6 +1,6 @@
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import * as z from "zod";
-import { SandloftError } from "../protocol/errors.ts";
+import { failedWith } from "../protocol/errors.ts";
 import { MiB } from "../protocol/limits.ts";
 import type { SandboxApi } from "../sdk/sandbox.ts";
 import { describeChanges, fit } from "./output.ts";
@@ -94,7 +94,8 @@ export const runTools: Record<string, Tool> = {
         if (port)
           return `Service ${name} is listening on port ${port}. ${url ? `URL: ${url}` : "This deployment has no preview URLs."}`;
       } catch (error) {
-        if (!(error instanceof SandloftError) || !error.code.startsWith("PROCESS_")) throw error;
+        if (!failedWith(error, "PROCESS_NOT_FOUND", "PROCESS_READY_TIMEOUT", "PROCESS_EXITED_BEFORE_READY"))
+          throw error;
         if (!port) return `Service ${name} is running.`;
       }
       const { stdout, stderr } = await api.call("processLogs", { id });

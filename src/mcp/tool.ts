@@ -1,6 +1,6 @@
 import type { CallToolResult } from "@modelcontextprotocol/server";
 import type * as z from "zod";
-import { SandloftError } from "../protocol/errors.ts";
+import { failedWith } from "../protocol/errors.ts";
 import type { SandboxApi } from "../sdk/sandbox.ts";
 
 export interface Tool<Shape extends z.ZodRawShape = z.ZodRawShape> {
@@ -25,8 +25,7 @@ export async function safetyCheckpoint(api: SandboxApi, notes: Set<string>): Pro
   try {
     return (await api.call("createCheckpoint", { automatic: true })).id;
   } catch (error) {
-    if (!(error instanceof SandloftError) || !["QUOTA_EXCEEDED", "SAVE_FAILED", "FORBIDDEN"].includes(error.code))
-      throw error;
+    if (!failedWith(error, "QUOTA_EXCEEDED", "SAVE_FAILED", "FORBIDDEN")) throw error;
     notes.add(`[No checkpoint was taken, so undo cannot take this back: ${error.message}]`);
     return undefined;
   }

@@ -120,6 +120,17 @@ export class SandloftError extends Error {
   }
 }
 
+export function failedWith(error: unknown, ...codes: ErrorCode[]): error is SandloftError {
+  return error instanceof SandloftError && codes.includes(error.code);
+}
+
+/** For `catch`: these failures give nothing, and any other stays one. */
+export function ignoring(...codes: ErrorCode[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!failedWith(error, ...codes)) throw error;
+  };
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

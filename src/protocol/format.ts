@@ -21,6 +21,12 @@ export function formatSeconds(seconds: number): string {
   return `${Math.round(seconds / size)} ${unit}`;
 }
 
+export function formatLabels(labels: Record<string, string>, separator = ", "): string {
+  return Object.entries(labels)
+    .map((pair) => pair.join("="))
+    .join(separator);
+}
+
 /** "in 9 min", or "2 h ago". */
 export function formatTime(time: string, now = Date.now()): string {
   const seconds = (Date.parse(time) - now) / 1000;

@@ -57,14 +57,17 @@ export const serviceOperations = {
 
 const PORT_RULE = `must be a port from 1 to 65535, other than the agent's ${AGENT_PORT}`;
 
+/** What a tunnel, or a Worker's own request, may reach. */
+export const reachablePort = z
+  .int(PORT_RULE)
+  .refine((port) => port >= 1 && port <= 65535 && port !== AGENT_PORT, PORT_RULE);
+
 export const tunnelOperations = {
   tunnel: {
     method: "GET",
     path: "/tunnel/:port",
     summary: "A TCP connection to a port in the sandbox, as the messages of a WebSocket.",
-    input: z.strictObject({
-      port: numeric(z.int(PORT_RULE).refine((port) => port >= 1 && port <= 65535 && port !== AGENT_PORT, PORT_RULE)),
-    }),
+    input: z.strictObject({ port: numeric(reachablePort) }),
     websocket: true,
   },
 } as const satisfies Record<string, Operation>;

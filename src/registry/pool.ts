@@ -1,7 +1,7 @@
 import type { Variables } from "../platform/variables.ts";
 import { randomName } from "../protocol/bytes.ts";
 import { toMs } from "../protocol/duration.ts";
-import { messageOf } from "../protocol/errors.ts";
+import { failedWith, messageOf } from "../protocol/errors.ts";
 import type { Fit } from "../protocol/fleet.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { fitOf } from "../protocol/settings.ts";
@@ -104,7 +104,8 @@ export class Pool {
   }
 
   #lacking(room: number): number {
-    return Math.min(this.#size - this.ready - this.#starting, room);
+    // A start that has only just begun has yet to take its place.
+    return Math.min(this.#size - this.ready, room) - this.#starting;
   }
 
   /** The oldest that meets the condition. */
@@ -133,6 +134,8 @@ export class Pool {
       });
       this.sql.exec("INSERT INTO pool VALUES (?, ?, ?)", id, fit, freshUntil);
     } catch (error) {
+      // A caller took the last place first. The pool goes on when one comes free.
+      if (failedWith(error, "TOO_MANY_RUNNING")) return;
       console.error(JSON.stringify({ pool: "a start failed", message: messageOf(error) }));
       this.#notBefore = Date.now() + RETRY_MS;
     } finally {

@@ -18,8 +18,6 @@ export function shelfName(kind: "template" | "volume", name: string): string {
   return `-${kind}:${name}`;
 }
 
-export type { SandboxNamespace };
-
 export function stubOf(
   namespace: SandboxNamespace,
   name: string,

@@ -1,6 +1,6 @@
 import { encodeText, randomName } from "../protocol/bytes.ts";
 import { hashOf } from "../protocol/codec.ts";
-import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { failedWith, messageOf } from "../protocol/errors.ts";
 import { type OpenRequest, SYNC_PATH } from "../protocol/sync.ts";
 import { TOKEN_HASH_VARIABLE } from "../protocol/wire.ts";
 import { type Ending, SNAPSHOT_LIFE_MS } from "./machine.ts";
@@ -77,7 +77,7 @@ export async function boot(parts: Parts, signal: AbortSignal): Promise<{ ended: 
       records.update({ [kind]: { ...snapshot, expiresAt: Date.now() + SNAPSHOT_LIFE_MS } });
     } catch (error) {
       // A busy platform says nothing about the snapshot.
-      if (signal.aborted || (error instanceof SandloftError && error.code === "CONTAINER_UNAVAILABLE")) throw error;
+      if (signal.aborted || failedWith(error, "CONTAINER_UNAVAILABLE")) throw error;
       await machine.stop();
       unusable.push([kind, messageOf(error)]);
     }

@@ -13,9 +13,10 @@ import type { Input } from "../protocol/operation.ts";
 import { resolveFrom } from "../protocol/paths.ts";
 import { WORKSPACE } from "../protocol/wire.ts";
 import type { Call } from "./call.ts";
+import type { Collection } from "./collection.ts";
 import type { Forwarder } from "./forward.ts";
 import { iso } from "./info.ts";
-import type { Collection, Records } from "./record.ts";
+import type { Records } from "./record.ts";
 
 interface StoredContext {
   spec: ContextSpec;

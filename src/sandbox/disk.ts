@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { type Deadline, within } from "../platform/waiting.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { failedWith, SandloftError } from "../protocol/errors.ts";
 import { messageFrame } from "../protocol/frames.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import type { Attachment } from "../protocol/settings.ts";
@@ -124,7 +124,7 @@ export class Disk {
       return await restoreWith(needed);
     } catch (error) {
       // A running process changed a file after the plan was made. With every chunk, any plan can be carried out.
-      if (error instanceof SandloftError && error.code === "RESOURCE_BUSY") return restoreWith();
+      if (failedWith(error, "RESOURCE_BUSY")) return restoreWith();
       throw error;
     }
   }
@@ -135,7 +135,7 @@ export class Disk {
     try {
       return await vault.receive(response.body as ReadableStream, { ...selection, parent, quota });
     } catch (error) {
-      if (!(error instanceof SandloftError) || error.code !== "QUOTA_EXCEEDED") throw error;
+      if (!failedWith(error, "QUOTA_EXCEEDED")) throw error;
       const largest = await this.agent.ask(SYNC_PATH.largest, selection, z.string().max(4096), signal);
       const remedy = 'Delete files or checkpoints, leave directories out with "exclude", or raise "storageQuota".';
       throw new SandloftError("QUOTA_EXCEEDED", `${error.message} The largest directories: ${largest}. ${remedy}`);

@@ -101,7 +101,7 @@ export class Forwarder {
     const headers = replyHeaders(response.headers);
     const isEvents = headers["content-type"] === EVENT_STREAM;
     const explain = isEvents ? (error: unknown): Promise<SandloftError> => this.#explain(boot, error) : undefined;
-    const isLargeFile = operation.download === BYTES && response.ok && !isSmall(response);
+    const isLargeFile = operation.download === BYTES && response.body && response.ok && !isSmall(response);
     const body = isLargeFile
       ? relayDownload(response, records)
       : await relayBody(response, { activity, passive: operation.passive, explain });

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { uploadOf } from "../platform/streams.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { reachablePort } from "../protocol/services.ts";
 import { type PortTarget, SYNC_PATH } from "../protocol/sync.ts";
 import { AGENT_PORT, HEADER, withoutOwnHeaders } from "../protocol/wire.ts";
 import { Refused } from "./agent.ts";
@@ -8,7 +9,7 @@ import type { Parts } from "./parts.ts";
 import { relayBody, relaySocket } from "./relay.ts";
 
 function checkPort(port: number): void {
-  if (Number.isInteger(port) && port >= 1 && port <= 65535 && port !== AGENT_PORT) return;
+  if (reachablePort.safeParse(port).success) return;
   throw new SandloftError(
     "VALIDATION_FAILED",
     `Invalid port ${port}: use 1 to 65535, other than the agent's ${AGENT_PORT}.`,

@@ -2,7 +2,7 @@ import { decodeText, randomName } from "../protocol/bytes.ts";
 import type { CellEvent, CellResult } from "../protocol/code.ts";
 import type { CommandEvent, ExecResult, ProcessInfo } from "../protocol/commands.ts";
 import type { Preview, SandboxInfo, SaveResult } from "../protocol/control.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { ignoring, SandloftError } from "../protocol/errors.ts";
 import type { FileEntry, WatchEvent } from "../protocol/files.ts";
 import type { Checkpoint, Diff } from "../protocol/history.ts";
 import { GiB } from "../protocol/limits.ts";
@@ -233,8 +233,6 @@ export class SandboxHandle {
 /** A sandbox that this program made. `await using` destroys it at the end of the block. */
 export class OwnedSandbox extends SandboxHandle {
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.destroy().catch((error) => {
-      if (error?.code !== "SANDBOX_NOT_FOUND") throw error;
-    });
+    await this.destroy().catch(ignoring("SANDBOX_NOT_FOUND"));
   }
 }

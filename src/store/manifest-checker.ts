@@ -1,4 +1,5 @@
-import { damaged, type Entry, fromByteString, ManifestReader, type Version } from "../protocol/manifest.ts";
+import { damaged, type Entry, fromByteString, type Version } from "../protocol/manifest.ts";
+import { ManifestReader } from "../protocol/manifest-reader.ts";
 
 interface Passage {
   before: string;

@@ -6,11 +6,10 @@ import {
   type Entry,
   extentLength,
   type FileRecord,
-  type Line,
-  linesOf,
   toByteString,
   type Version,
 } from "../protocol/manifest.ts";
+import { type Line, linesOf } from "../protocol/manifest-reader.ts";
 import { isWithin } from "../protocol/paths.ts";
 import type { Store } from "./store.ts";
 

@@ -1,6 +1,7 @@
 import { messageOf } from "../protocol/errors.ts";
 import type { Verification } from "../protocol/history.ts";
-import { damaged, digestOf, fromByteString, type Line } from "../protocol/manifest.ts";
+import { damaged, digestOf, fromByteString } from "../protocol/manifest.ts";
+import type { Line } from "../protocol/manifest-reader.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
 import { SavedTree } from "./saved-tree.ts";
 import type { Store } from "./store.ts";

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { LIMITS } from "../../src/protocol/limits.ts";
 import { api, collect, count, ORIGIN, post, session, TOKEN, until } from "./agent.ts";
 
 const start = (command, more = {}) => api.call("startProcess", { command, ...more });
@@ -104,6 +105,29 @@ test("a terminal has its session's state, resizes, replays and reports its exit"
   const broken = attach("shell=/nope");
   await until(() => broken.closed);
   expect([broken.closed, broken.notices[0].type]).toEqual([1011, "error"]);
+});
+
+test("a terminal replays only the end of a long output", async () => {
+  const { id } = session();
+  const first = attach(`session=${id}`);
+  await until(() => first.notices.length > 0);
+  first.type("seq 200000\n");
+  await until(() => first.text.includes("199999"));
+  const second = attach(`session=${id}`);
+  await until(() => second.notices.length > 0);
+  expect(second.text).toContain("199999");
+  expect(second.text.length / LIMITS.terminalReplayBytes).toBeCloseTo(1, 2);
+  await api.call("deleteSession", { id });
+});
+
+test("a short command's events come as one reply, and a long one's as they happen", async () => {
+  const stream = (command) => post("/exec", { command, session: "soon" }, { headers: { accept: "text/event-stream" } });
+  await until(async () => (await stream("echo hi")).headers.has("content-length"));
+  const reader = (await stream("echo hi; sleep 924")).body.getReader();
+  await until(() => count("sleep 924") === 1);
+  expect(Buffer.from((await reader.read()).value).toString()).toContain('"start"');
+  await reader.cancel();
+  await until(() => count("sleep 924") === 0);
 });
 
 test("a program that does not exist ends with 127 on a terminal too", async () => {

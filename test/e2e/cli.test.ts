@@ -139,6 +139,18 @@ test("cp copies files and folders both ways, less what .gitignore names", async 
   });
 });
 
+test("cp copies a folder out of a sandbox that is over its budget", async ({ create }) => {
+  const spent = await create();
+  await spent.write("out/file", "kept");
+  await spent.post("/sleep");
+  await spent.patch({ budgetUsd: 1e-12 });
+  expect(await cli("cp", `${spent.id}:out`, "rescued")).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("budget"),
+  });
+  expect(fs.readFileSync(`${home}/rescued/file`, "utf8")).toBe("kept");
+});
+
 test("run copies the folder, exits with the command's code and leaves nothing", async () => {
   write({ "job/a": "copied", "job/.gitignore": "b", "job/b": "" });
   const label = `run=${unique()}`;

@@ -13,7 +13,10 @@ test("a context outlasts a sleep, and its next result says that its variables di
   await run("const x = 1");
   await box.post("/sleep");
   expect((await box.get("/contexts")).contexts).toMatchObject([{ id, language: "javascript" }]);
-  await expect(run("1", { language: "python" })).rejects.toMatchObject({ status: 400, message: /runs javascript/ });
+  await expect(run("1", { language: "python" })).rejects.toMatchObject({
+    status: 400,
+    message: expect.stringContaining("runs javascript"),
+  });
   await expect(run("1", { context: "absent" })).rejects.toMatchObject({ status: 404 });
   await expect(box.post("/code", { code: "1", language: "r" })).rejects.toMatchObject({ status: 400 });
   expect(await box.state()).toBe("asleep");

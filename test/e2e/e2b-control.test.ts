@@ -1,7 +1,7 @@
 import { AuthenticationError, Sandbox, SandboxNotFoundError, Secret, Template, Volume } from "e2b";
 import { expect, onTestFinished } from "vitest";
 import { API_KEY } from "../wrangler.ts";
-import { Box, origin, test, unique, until, visit } from "./client.ts";
+import { Box, call, origin, test, unique, until, visit } from "./client.ts";
 import { create, stdoutOf } from "./e2b-client.ts";
 import { SECRET } from "./sites.ts";
 
@@ -112,6 +112,26 @@ test("a write just before an auto-pause is kept, and a call resumes it", async (
   expect(await box.files.read("last")).toBe("words");
   expect((await box.runCode("1")).logs.stderr.join()).toContain("variables were reset");
   expect(await secondsLeft(box)).toBe(300);
+});
+
+test("a pause that cannot save is an error, and leaves the sandbox running under a timeout", async () => {
+  const box = await create({}, Sandbox);
+  await new Box(box.sandboxId).patch({ storageQuota: 2 ** 20 });
+  await box.commands.run("head -c 3M /dev/urandom >big");
+  await expect(box.pause()).rejects.toThrow("quota");
+  expect(await new Box(box.sandboxId).get()).toMatchObject({ state: "running", expiresAt: expect.any(String) });
+});
+
+test("a template of our own API gives an E2B sandbox its files, and both directories are kept", async ({
+  create: createOurs,
+}) => {
+  const [source, name] = [await createOurs(), unique()];
+  await source.write("file", "from the template");
+  await call("POST", "/templates", { name, sandbox: source.id });
+  const box = await Sandbox.create(name);
+  onTestFinished(async () => void (await box.kill()));
+  expect(await box.files.read("/workspace/file")).toBe("from the template");
+  expect((await new Box(box.sandboxId).get()).persist).toEqual(["/workspace", "/home/user"]);
 });
 
 test("snapshots and forks start from the same disk, and go their own way", async () => {

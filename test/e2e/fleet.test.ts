@@ -92,6 +92,19 @@ test("usage is metered by item, stops with the container, and is summed by label
   expect((await call("GET", "/usage?to=2020-01-01")).costUsd).toBe(0);
 });
 
+test("a last report that has to be sent again is counted once", async ({ create }) => {
+  const team = unique("team");
+  const box = await create({ labels: { team } });
+  const { runningSeconds } = await box.post("/sleep").then(() => box.get("/usage"));
+  await box.tap("cutRegistry", "replies");
+  await box.destroy();
+  expect((await box.tap("record")).doomed).toBe(true);
+  await box.tap("cutRegistry", false);
+  await box.expectNothingLeft();
+  const { labels } = await call("GET", "/usage?label=team");
+  expect(labels.find(({ value }) => value === team).runningSeconds).toBeCloseTo(runningSeconds, 3);
+});
+
 test("at its budget a sandbox is saved and stopped, can be read, and goes on once that is raised", async ({
   create,
 }) => {

@@ -35,6 +35,17 @@ describe.concurrent("by alarm", () => {
     expect((await box.eventTypes()).filter((type) => type === "started")).toHaveLength(1);
   });
 
+  test("a download holds off sleep while it is read, and not once its reader stalls", async ({ create }) => {
+    const box = await create({ persist: [] });
+    await box.sh("truncate -s 10G big");
+    const reader = (await box.send("GET", "/files?path=big")).body.getReader();
+    await box.patch({ sleepAfter: 4 });
+    for (const stopAt = Date.now() + 6000; Date.now() < stopAt; await sleep(5)) await reader.read();
+    expect(await box.state()).toBe("running");
+    await asleep(box);
+    await reader.cancel().catch(() => {});
+  });
+
   test("activity does not move expiresAt", async ({ create }) => {
     const box = await create({ keepAlive: true });
     await box.patch({ expiresAt: new Date(Date.now() + 1500).toISOString() });
@@ -193,6 +204,16 @@ describe.concurrent("starting", () => {
     const box = named();
     await box.tap("sabotage", "start", 2, "There is no container instance that can be provided");
     expect(await call("POST", "/sandboxes", { id: box.id })).toMatchObject({ state: "running" });
+  });
+
+  test("a container that is killed meanwhile is not taken for a bad image", async ({ named }) => {
+    const box = named();
+    await box.tap("hold", "/sync/status");
+    const creating = call("POST", "/sandboxes", { id: box.id }).catch((error) => error);
+    await until(async () => (await box.containers()).length > 0);
+    await box.kill();
+    await box.tap("release");
+    expect(await creating).toMatchObject({ status: 503, message: expect.stringContaining("killed while it started") });
   });
 
   test.for(["agentless", "idle"])(

@@ -1,7 +1,7 @@
 // The limits of docs/limits.md that a caller meets directly: each at its value, and past it.
 import { expect } from "vitest";
 import { LIMITS } from "../../src/protocol/limits.ts";
-import { auth, origin, test, visit } from "./client.ts";
+import { auth, call, origin, test, unique, visit } from "./client.ts";
 
 const many = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const named = (count, value) => Object.fromEntries(many(count, (i) => [`N${i}`, value]));
@@ -17,6 +17,7 @@ const SIZES = {
   persistRoots: (box, n) => box.patch({ persist: many(n, (i) => `/kept/${i}`) }),
   excludePatterns: (box, n) => box.patch({ exclude: many(n, (i) => `*.${i}`) }),
   storedBytes: (box, n) => box.patch({ storageQuota: n }),
+  pathLength: (box, n) => box.patch({ persist: [`/${"x".repeat(n - 1)}`] }),
   networkRules: (box, n) => box.patch({ network: { allow: many(n, (i) => `h${i}.test`) } }),
   secrets: (box, n) => box.patch({ network: { secrets: named(n, secret) } }),
 };
@@ -48,6 +49,31 @@ test("a sandbox holds as many of each thing as is stated, and refuses one more",
     });
     if (name === "services") for (let i = 0; i < LIMITS[name]; i++) await box.call("DELETE", `/services/s${i}`);
   }
+});
+
+test("a sandbox keeps as many contexts and events as is stated, and attaches as many volumes", async ({ create }) => {
+  const box = await create();
+  // Each real context would start a kernel, so all but the last are put straight into storage.
+  const context = (i) => JSON.stringify({ spec: { id: `c${i}`, language: "javascript" }, createdAt: 0, lastUsedAt: 0 });
+  const rows = many(LIMITS.contexts - 1, (i) => `('context:c${i}', '${context(i)}')`);
+  await box.tap("query", `INSERT INTO sandloft_meta VALUES ${rows}`);
+  await box.reset();
+  await box.post("/contexts", { language: "js" });
+  await expect(box.post("/contexts", { language: "js" })).rejects.toMatchObject({ code: "LIMIT_EXCEEDED" });
+  expect((await box.get("/contexts")).contexts).toHaveLength(LIMITS.contexts);
+
+  await box.tap("addEvents", LIMITS.events * 2);
+  const events = await box.events();
+  expect([events.length, events.at(-1).message]).toEqual([LIMITS.events, String(LIMITS.events * 2)]);
+
+  const name = unique();
+  const volumes = (count) => many(count, (i) => ({ name: name + i, path: `/v${i}`, readOnly: true }));
+  for (const each of volumes(LIMITS.volumes)) await call("POST", "/volumes", { name: each.name });
+  expect((await box.patch({ volumes: volumes(LIMITS.volumes) })).volumes).toHaveLength(LIMITS.volumes);
+  await expect(box.patch({ volumes: volumes(LIMITS.volumes + 1) })).rejects.toMatchObject({ status: 400 });
+
+  await call("GET", "/sandboxes?limit=1000");
+  await expect(call("GET", "/sandboxes?limit=5000")).rejects.toThrow("1000");
 });
 
 test("the reason for a refusal reaches a client that is still sending", async ({ create }) => {

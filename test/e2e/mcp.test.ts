@@ -109,6 +109,20 @@ test("edits of one file that come side by side are all made", async () => {
   expect(await box.sh("cat together.txt")).toBe("\uFEFFONE TWO THREE FOUR FIVE");
 });
 
+test("a file, an image and a listing are each held to their limit", async () => {
+  await sh(
+    "mkdir -p /tmp/l; cd /tmp/l; touch {1..400}; for n in 3 9; do (echo a; head -c $((n * 2 ** 20 - 2)) /dev/zero) | tee ../$n.txt >../$n.png; done; cd /workspace",
+  );
+  const edit = (path) => use("edit_file", { path, old_text: "a", new_text: "b" });
+  expect([await edit("/tmp/3.txt"), await use("read_file", { path: "/tmp/3.png" })]).toEqual([
+    "Replaced it, from line 1.",
+    "<image/png>",
+  ]);
+  expect(await edit("/tmp/9.txt")).toMatch(/^ERROR .*too large/);
+  expect(await use("read_file", { path: "/tmp/9.png" })).toMatch(/^ERROR .*too large/);
+  expect(await use("list_files", { path: "/tmp/l" })).toContain("[100 more.");
+});
+
 test("a model is told when there is no checkpoint to go back to", async () => {
   const limited = await connect((await box.post("/tokens", { scopes: ["exec"] })).token);
   expect(await use("run_command", { command: "true" }, limited)).toContain("No checkpoint was taken");

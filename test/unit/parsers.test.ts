@@ -7,7 +7,7 @@ import { messagesOf } from "../../src/e2b/connect.ts";
 import { E2bError } from "../../src/e2b/errors.ts";
 import { SandloftError } from "../../src/protocol/errors.ts";
 import { messageFrame, readFrames } from "../../src/protocol/frames.ts";
-import { ManifestReader } from "../../src/protocol/manifest.ts";
+import { ManifestReader } from "../../src/protocol/manifest-reader.ts";
 import { rangeReply } from "../../src/protocol/range.ts";
 
 const metadata = { mode: 420, uid: 0, gid: 0, mtime: [1, 2] };

@@ -4,7 +4,7 @@ import { randomName } from "../../../src/protocol/bytes.ts";
 import { hashOf } from "../../../src/protocol/codec.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
-import { KiB, LIMITS } from "../../../src/protocol/limits.ts";
+import { KiB, LIMITS, MiB } from "../../../src/protocol/limits.ts";
 import { toByteString } from "../../../src/protocol/manifest.ts";
 import { resolveFrom } from "../../../src/protocol/paths.ts";
 import { codeOf } from "../linux/libc.ts";
@@ -102,7 +102,11 @@ function openPart(path: string, offset: number): number {
 function requireContent(path: string, sha256: string | undefined): void {
   if (sha256 === undefined) return;
   const found = fs.statSync(path, { throwIfNoEntry: false });
-  if (found?.isFile() && found.size <= LIMITS.jsonBytes && hashOf(fs.readFileSync(path)) === sha256) return;
+  if (found && found.size > LIMITS.jsonBytes) {
+    const message = `"ifSha256" is for a file of at most ${LIMITS.jsonBytes / MiB} MiB, and ${path} is larger.`;
+    throw new SandloftError("FILE_TOO_LARGE", message, { path });
+  }
+  if (found?.isFile() && hashOf(fs.readFileSync(path)) === sha256) return;
   throw new SandloftError("FILE_CHANGED", `${path} does not have the expected content. Read it again.`, { path });
 }
 

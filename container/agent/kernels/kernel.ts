@@ -49,7 +49,7 @@ function notAvailable(runtime: Runtime, cause: string): SandloftError {
 const DRAIN_MS = 20;
 const NUDGE_MS = 250;
 /** How long an interrupted cell has to stop, before its kernel is ended. */
-export const STOP_WITHIN_MS = 3000;
+const STOP_WITHIN_MS = 3000;
 
 /** One interpreter process. It runs one cell at a time. */
 export class Kernel {

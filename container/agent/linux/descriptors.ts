@@ -2,7 +2,7 @@ import { closeSync, constants, fstatSync, ftruncateSync, openSync, readSync, wri
 import { checked, libc, O_CLOEXEC } from "./libc.ts";
 
 /** The path by which a child opens one of our descriptors. Nothing on disk is involved, so `rm -rf` cannot hurt. */
-export function pathOf(fd: number): string {
+function pathOf(fd: number): string {
   return `/proc/${process.pid}/fd/${fd}`;
 }
 

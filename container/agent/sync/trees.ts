@@ -1,8 +1,10 @@
 import { type Chunk, decodeChunk } from "../../../src/protocol/codec.ts";
 import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
 import { chunkFrame, type Frame, messageFrame, readFrames } from "../../../src/protocol/frames.ts";
-import { damaged, type Entry, ManifestReader } from "../../../src/protocol/manifest.ts";
+import { damaged, type Entry } from "../../../src/protocol/manifest.ts";
+import { ManifestReader } from "../../../src/protocol/manifest-reader.ts";
 import type { RestorePlan, RestoreRequest, SaveMessage, SaveRequest } from "../../../src/protocol/sync.ts";
+import { Queue } from "../queue.ts";
 import { Restore } from "./restore.ts";
 import { Save } from "./save.ts";
 import { emptyTree, type Tree } from "./tree.ts";
@@ -17,7 +19,7 @@ async function* chunksOf(frames: AsyncGenerator<Frame>): AsyncGenerator<Chunk> {
 export class Trees {
   /** `offered` went to the object, which may or may not have committed it. The next request says which. */
   readonly #all = new Map<string | undefined, { held: Tree; offered?: Tree }>();
-  #restores: Promise<unknown> = Promise.resolve();
+  readonly #restores = new Queue();
 
   /** The tree that the object calls its head, or nothing if this agent never held it. */
   parentOf({ mount, parent }: Pick<SaveRequest, "mount" | "parent">): Tree | undefined {
@@ -62,7 +64,7 @@ export class Trees {
 
   /** One at a time: an object that was reset may ask again while its first request still runs. */
   restore(body: AsyncIterable<Uint8Array>, alone: boolean): Promise<void> {
-    const mine = this.#restores.then(async () => {
+    return this.#restores.run(undefined, async () => {
       const frames = readFrames(body);
       const { request, restore } = await this.#read(frames);
       // From here until the end the disk is no version at all, and must not be saved as one.
@@ -73,8 +75,6 @@ export class Trees {
       for await (const _ of chunks);
       this.#all.set(request.mount, { held: tree });
     });
-    this.#restores = mine.catch(() => {});
-    return mine;
   }
 
   async #read(frames: AsyncGenerator<Frame>): Promise<{ request: RestoreRequest; restore: Restore }> {

@@ -3,13 +3,14 @@ import { basename, join, posix, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Command } from "commander";
 import { piecesIn } from "../../protocol/bytes.ts";
+import { ignoring } from "../../protocol/errors.ts";
 import { formatBytes } from "../../protocol/format.ts";
 import { connect } from "../connection.ts";
 import { type CopyOptions, download, upload } from "../copy.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { addJson } from "../options.ts";
-import { plain, show } from "../print.ts";
+import { type Json, plain, show } from "../print.ts";
 
 const DETAILS = `
 A path in a sandbox is <id>:<path>, relative to /workspace. As with cp -r, a
@@ -42,9 +43,7 @@ async function copy(
     if (source === "-")
       return sandbox.writeFile(to.path, process.stdin).then(({ path, size }) => ({ path, bytes: size }));
     if (!statSync(source, { throwIfNoEntry: false })) throw new CliError(`${source} does not exist.`);
-    const existing = await sandbox.api.call("stat", { path: to.path, follow: true }).catch((error) => {
-      if (error?.code !== "FILE_NOT_FOUND") throw error;
-    });
+    const existing = await sandbox.api.call("stat", { path: to.path, follow: true }).catch(ignoring("FILE_NOT_FOUND"));
     const inside = (existing?.type === "directory" || to.path.endsWith("/")) && !standsForContents(source);
     const path = inside ? posix.join(to.path, basename(resolve(source))) : to.path;
     return { path, bytes: await upload(sandbox, source, path, options) };
@@ -68,7 +67,7 @@ export function addCp(program: Command, host: Host): void {
     .argument("<target>")
     .option("-a, --all", "also copy what .gitignore names")
     .addHelpText("after", DETAILS)
-    .action(async (source: string, target: string, options: CopyOptions & { json?: boolean }) => {
+    .action(async (source: string, target: string, options: CopyOptions & Json) => {
       const copied = await copy(host, source, target, options);
       const place = remote(target) ? `${remote(target)?.id}:` : "";
       if (copied) show(options, copied, ({ path, bytes }) => `Copied ${formatBytes(bytes)} to ${plain(place + path)}`);

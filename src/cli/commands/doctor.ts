@@ -7,7 +7,7 @@ import { Sandloft } from "../../sdk/client.ts";
 import { findTarget } from "../connection.ts";
 import type { Host } from "../host.ts";
 import { addJson } from "../options.ts";
-import { show } from "../print.ts";
+import { type Json, show } from "../print.ts";
 
 interface Finding {
   check: string;
@@ -99,7 +99,7 @@ async function examine(host: Host, findings: Finding[]): Promise<void> {
 export function addDoctor(program: Command, host: Host): void {
   addJson(program.command("doctor"))
     .description("check the address, the key, a container, storage and previews")
-    .action(async (options: { json?: boolean }) => {
+    .action(async (options: Json) => {
       const findings: Finding[] = [];
       await examine(host, findings).catch((error) => {
         if (findings.every(({ ok }) => ok)) throw error;

@@ -5,9 +5,7 @@ import { connect } from "../connection.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { addJson } from "../options.ts";
-import { plain, show, table } from "../print.ts";
-
-type Json = { json?: boolean };
+import { type Json, plain, show, table } from "../print.ts";
 
 function describeDiff({ added, changed, removed, truncated }: Diff): string {
   const lines = Object.entries({ A: added, M: changed, D: removed }).flatMap(([mark, paths]) =>

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { CommandEvent, CommandInput } from "../../protocol/commands.ts";
+import { processOfService } from "../../protocol/services.ts";
 import { WORKSPACE } from "../../protocol/wire.ts";
 import type { SandboxHandle } from "../../sdk/client.ts";
 import { connect } from "../connection.ts";
@@ -16,7 +17,7 @@ import {
   type SettingOptions,
   settingsOf,
 } from "../options.ts";
-import { plain, show } from "../print.ts";
+import { type Json, plain, show } from "../print.ts";
 import { programOf, relay, runRemote } from "../remote-command.ts";
 
 interface CommandOptions {
@@ -123,14 +124,14 @@ export function addLogs(program: Command, host: Host): void {
     .argument("<id>")
     .argument("[name]", "a service's name or a process's ID; not needed if there is only one")
     .option("-f, --follow", "go on until it ends")
-    .action(async (id: string, name: string | undefined, options: { follow?: boolean; json?: boolean }) => {
+    .action(async (id: string, name: string | undefined, options: Json & { follow?: boolean }) => {
       const sandbox = connect(host).sandbox(id);
       const all = (await sandbox.api.call("listProcesses", {})).processes.filter(
         (each) => name || !each.id.startsWith("cli-"),
       );
       const running = all.filter(({ status }) => status === "running");
       const matches = name
-        ? all.filter((each) => [name, `service:${name}`].includes(each.id))
+        ? all.filter((each) => [name, processOfService(name)].includes(each.id))
         : running.length > 0
           ? running
           : all;

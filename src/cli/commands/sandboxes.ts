@@ -2,26 +2,19 @@ import type { Command } from "commander";
 import type { SandboxInfo, State } from "../../protocol/control.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { Summary } from "../../protocol/fleet.ts";
-import { formatBytes, formatSeconds, formatTime, formatUsd } from "../../protocol/format.ts";
+import { formatBytes, formatLabels, formatSeconds, formatTime, formatUsd } from "../../protocol/format.ts";
 import type { Bill } from "../../protocol/usage.ts";
 import { connect } from "../connection.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { addJson, addSettingOptions, collect, pairs, positive, type SettingOptions, settingsOf } from "../options.ts";
-import { show, table } from "../print.ts";
+import { type Json, show, table } from "../print.ts";
 
-type Json = { json?: boolean };
 type CreateFlags = SettingOptions & Json & { sleepAfter?: string; destroyAfter?: string; persist?: string[] };
 
 /** A bare number is seconds. */
 function durationOf(text: string | undefined): string | number | undefined {
   return text !== undefined && /^\d+$/.test(text) ? Number(text) : text;
-}
-
-function labelsOf({ labels }: Pick<Summary, "labels">): string {
-  return Object.entries(labels)
-    .map((pair) => pair.join("="))
-    .join(" ");
 }
 
 function describe(info: SandboxInfo): string {
@@ -36,7 +29,7 @@ function describe(info: SandboxInfo): string {
     ["keeps", `${info.persist.join(", ") || "nothing"}: ${formatBytes(info.storedBytes)}, saved ${when(info.savedAt)}`],
     ...(info.saveError ? [["NOT SAVED", info.saveError]] : []),
     ["network", typeof info.network === "string" ? info.network : JSON.stringify(info.network)],
-    ["labels", labelsOf(info)],
+    ["labels", formatLabels(info.labels, " ")],
   ]);
 }
 
@@ -91,7 +84,7 @@ export function addSandboxCommands(program: Command, host: Host): void {
         formatTime(each.createdAt),
         formatBytes(each.storedBytes),
         formatUsd(each.costUsd),
-        labelsOf(each),
+        formatLabels(each.labels, " "),
       ]);
       const head = ["ID", "STATE", "CREATED", "STORED", "COST", "LABELS"];
       show(options, all, () => (options.quiet ? all.map(({ id }) => id).join("\n") : table([head, ...rows])));

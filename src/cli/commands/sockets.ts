@@ -11,7 +11,7 @@ import { connect, findTarget } from "../connection.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { addJson } from "../options.ts";
-import { show } from "../print.ts";
+import { type Json, show } from "../print.ts";
 
 /** A WebSocket cannot be closed one way only, so such a connection is kept until it has been silent for this long. */
 const HALF_OPEN_MS = 5000;
@@ -85,7 +85,7 @@ export function addForward(program: Command, host: Host): void {
     .argument("<id>")
     .argument("<ports>", "the sandbox's port, or local:remote; 0 as the local port picks a free one")
     .addHelpText("after", "\nExample:\n  sandloft forward demo 15432:5432")
-    .action(async (id: string, ports: string, options: { json?: boolean }) => {
+    .action(async (id: string, ports: string, options: Json) => {
       const [, first, remote = first] = /^(\d{1,5})(?::(\d{1,5}))?$/.exec(ports) ?? [];
       if (!(Number(first) < 65536 && Number(remote) < 65536 && Number(remote) > 0)) {
         throw new CliError(`"${ports}" is not a port, such as 5432 or 15432:5432.`);

@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { State } from "../../protocol/control.ts";
 import type { Summary } from "../../protocol/fleet.ts";
-import { formatBytes, formatUsd } from "../../protocol/format.ts";
+import { formatBytes, formatLabels, formatUsd } from "../../protocol/format.ts";
 import type { Sandloft } from "../../sdk/client.ts";
 import { linkTo, useAction, useLoad } from "./hooks.ts";
 import { Badge, Problem, Prompt, Show, Table, When } from "./parts.tsx";
@@ -52,9 +52,7 @@ export function Fleet({ client }: { client: Sandloft }): JSX.Element {
     <When key="created" time={each.createdAt} />,
     formatBytes(each.storedBytes),
     formatUsd(each.costUsd),
-    Object.entries(each.labels)
-      .map((pair) => pair.join("="))
-      .join(", "),
+    formatLabels(each.labels),
   ];
   return (
     <>

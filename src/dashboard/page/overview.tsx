@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { formatBytes, formatSeconds, formatUsd } from "../../protocol/format.ts";
+import { formatBytes, formatLabels, formatSeconds, formatUsd } from "../../protocol/format.ts";
 import type { Metrics } from "../../protocol/usage.ts";
 import { useLoad } from "./hooks.ts";
 import { Empty, Show, Table, type TabProps, When } from "./parts.tsx";
@@ -57,12 +57,7 @@ export function Overview({ sandbox, info }: TabProps): JSX.Element {
         : "not measured yet",
     ],
     ["Budget", info.budgetUsd === null ? "none" : formatUsd(info.budgetUsd)],
-    [
-      "Labels",
-      Object.entries(info.labels)
-        .map((pair) => pair.join("="))
-        .join(", ") || "none",
-    ],
+    ["Labels", formatLabels(info.labels) || "none"],
   ];
   return (
     <Show of={loaded}>

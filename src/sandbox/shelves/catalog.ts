@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import { SandloftError } from "../../protocol/errors.ts";
+import { failedWith } from "../../protocol/errors.ts";
 import { answerErrors, serve } from "../../protocol/serve.ts";
 import { shelfOperations } from "../../protocol/shelves.ts";
 import type { Peers } from "./peers.ts";
@@ -48,7 +48,7 @@ export class Catalog {
     try {
       return (await this.peers[kind](name).info()) as Info<K>;
     } catch (error) {
-      if (error instanceof SandloftError && error.code.endsWith("_NOT_FOUND")) return undefined;
+      if (failedWith(error, "TEMPLATE_NOT_FOUND", "VOLUME_NOT_FOUND")) return undefined;
       throw error;
     }
   }

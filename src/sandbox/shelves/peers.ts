@@ -1,6 +1,7 @@
+import type { SandboxNamespace } from "../../platform/namespace.ts";
 import { namespaceOf } from "../../platform/namespace.ts";
 import { type ErrorBody, errorBody, SandloftError } from "../../protocol/errors.ts";
-import { type SandboxNamespace, shelfName } from "../address.ts";
+import { shelfName } from "../address.ts";
 import type { SandboxPeer } from "../core.ts";
 import type { Vault } from "../vault.ts";
 import type { Template } from "./template.ts";

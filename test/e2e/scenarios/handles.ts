@@ -29,7 +29,13 @@ scenario("getSandbox: creates nothing, and an omitted option keeps its value", a
   like(await again.getInfo(), { sleepAfter: 90, keepAlive: true, labels: { a: "b" }, sleepAt: null });
   await again.setKeepAlive(false);
   await again.setSleepAfter("1h");
-  like(await again.getInfo(), { sleepAfter: "1h", sleepAt: /Z$/ });
+  await again.setLabels({ c: "d" });
+  await again.setContainerTimeouts({ waitIntervalMS: 200 });
+  await Promise.all([again.setTransport("rpc"), again.setSandboxName("another"), again.renewActivityTimeout()]);
+  await fails(again.setTransport("smoke"), sandloft.ValidationFailedError, { message: /transport/ });
+  like(await again.getInfo(), { id: id.toLowerCase(), sleepAfter: "1h", sleepAt: /Z$/, labels: { c: "d" } });
+  like((await again.record()).host, { containerTimeouts: { waitIntervalMS: 200 } });
+  like([(await again.listEvents())[0].type, (await again.getUsage()).costUsd > 0], ["created", true]);
   await Promise.all([box.destroy(), again.destroy()]);
   like(await box.storage(), { tables: [], alarm: null });
 });

@@ -41,4 +41,10 @@ scenario("outbound: a host list can come to a running sandbox that had none", as
   await box.setAllowedHosts(["plain.test"]);
   like((await box.exec(`node -e 'fetch("https://plain.test").then((r) => r.text()).then(console.log)'`)).stdout, "ok");
   like(await curl(box)("https://other.test/"), / 520$/);
+  await box.denyHost("plain.test");
+  await box.removeDeniedHost("plain.test");
+  like(await curl(box)("https://plain.test/"), "ok 200");
+  await box.allowHost("other.test");
+  await box.removeAllowedHost("plain.test");
+  like(await curl(box)("https://plain.test/"), / 520$/);
 });

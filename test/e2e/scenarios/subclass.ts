@@ -30,4 +30,6 @@ scenario("a subclass: schedule shares the alarm, and onActivityExpired can put o
   await box.setSleepAfter(1);
   await until(async () => (await box.heard()).length === 5);
   like(await box.heard(), ["start", "soon", "idle", "idle", "stop runtime_signal"]);
+  await box.deleteSchedules("remind");
+  like(await box.listSchedules("remind"), []);
 });

@@ -8,8 +8,14 @@ export class Tapped extends Sandbox {
   #trips = [];
 
   constructor(ctx, env) {
-    const getByName = (name) =>
-      this.#cut ? { report: () => Promise.reject(new Error("Cut.")) } : env.Registry.getByName(name);
+    const getByName = (name) => {
+      const registry = env.Registry.getByName(name);
+      const report = async (...args) => {
+        if (this.#cut === "replies") await registry.report(...args);
+        throw new Error("Cut.");
+      };
+      return this.#cut ? { report } : registry;
+    };
     super(ctx, { ...env, Registry: { getByName } });
     this.env = env;
   }
@@ -40,6 +46,10 @@ export class Tapped extends Sandbox {
   record(changes) {
     if (changes) this[core].parts.records.update(changes);
     return this[core].parts.records.stored;
+  }
+
+  addEvents(count) {
+    for (let i = 1; i <= count; i++) this[core].parts.events.add("restored", String(i));
   }
 
   /** The next `count` calls of a method of the platform's container fail. */
@@ -102,6 +112,7 @@ export class Tapped extends Sandbox {
     return this.#trips.splice(0);
   }
 
+  /** With "replies", reports still arrive. */
   cutRegistry(cut) {
     this.#cut = cut;
   }

@@ -50,10 +50,13 @@ export class DevServer {
     throw new Error(`sandloft dev did not become ready:\n${server.output}`);
   }
 
-  /** A call of the HTTP API, with the key that the printed examples show. */
+  /** As the printed examples show it. */
+  get apiKey(): string {
+    return /"Authorization: Bearer (\w+)"/.exec(this.output)?.[1] ?? "";
+  }
+
   async post(path: string, body: object): Promise<unknown> {
-    const authorization = /"Authorization: (Bearer \w+)"/.exec(this.output)?.[1] ?? "";
-    const headers = { authorization, "content-type": "application/json" };
+    const headers = { authorization: `Bearer ${this.apiKey}`, "content-type": "application/json" };
     const response = await fetch(this.url + path, { method: "POST", headers, body: JSON.stringify(body) });
     if (!response.ok) throw new Error(`POST ${path} gave ${response.status}: ${await response.text()}\n${this.output}`);
     return response.json();
