@@ -2,9 +2,11 @@
 import { DurableObject } from "cloudflare:workers";
 
 const SERVER = `Bun.serve({ port: 47653, idleTimeout: 0, maxRequestBodySize: 1e12, async fetch(request) {
-  const command = new URL(request.url).searchParams.get("sh");
+  const query = new URL(request.url).searchParams;
+  if (query.has("js")) return new Response(String(await eval(query.get("js"))));
+  const command = query.get("sh");
   if (!command) return new Response("hi");
-  const child = Bun.spawn(["sh", "-c", command], { stdin: request.body ? "pipe" : "ignore" });
+  const child = Bun.spawn([query.get("shell") ?? "sh", "-c", command], { stdin: request.body ? "pipe" : "ignore" });
   if (!request.body) return new Response(child.stdout);
   for await (const piece of request.body) { child.stdin.write(piece); await child.stdin.flush(); }
   await child.stdin.end();
@@ -47,6 +49,12 @@ export class Bare extends DurableObject {
 
   async text(command, body) {
     return (await this.#sh(command, body)).text();
+  }
+
+  /** For a profile: the bare server does the very work that the agent has to. */
+  async work(query, body) {
+    const url = `http://bare/?${new URLSearchParams(query)}`;
+    return (await this.#port.fetch(url, { method: body ? "POST" : "GET", body })).text();
   }
 
   async platformExec() {

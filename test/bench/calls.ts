@@ -5,7 +5,7 @@ import { compare, row, timed } from "./measure.ts";
 
 const BIG = 256 * 2 ** 20;
 
-async function withBoth(env, work) {
+export async function withBoth(env, work) {
   const id = crypto.randomUUID().slice(0, 8);
   const [box, bare] = [getSandbox(env.Sandbox, id, { persist: [] }), env.Bare.getByName(id)];
   await Promise.all([box.start(), bare.start()]);
@@ -52,23 +52,6 @@ export const commands = (env) =>
     ];
   });
 
-/** Where a command's time goes. Each row adds one layer to the row before, and none has a target. */
-export const layers = (env) =>
-  withBoth(env, async (box, bare, id) => {
-    const stub = env.Sandbox.getByName(id);
-    const steps = {
-      "an RPC to the object alone": () => stub.nothing(),
-      "and a POST to the agent that does nothing": () => stub.direct("/sync/status", {}),
-      "and `echo hi` in a session's shell": () => stub.direct("/exec", { command: "echo hi", session: "s" }),
-      "and the object's routes, the SDK and `getSandbox`": () => box.exec("echo hi"),
-      "the bare server starting `sh -c 'echo hi'`": () => bare.text("echo hi"),
-    };
-    const rows = [];
-    for (let i = 0; i < 300; i++) for (const step of Object.values(steps)) await step();
-    for (const [name, step] of Object.entries(steps)) rows.push(await compare(name, null, step, () => bare.ping()));
-    return rows;
-  });
-
 export const files = (env) =>
   withBoth(env, async (box, bare) => {
     const ping = () => bare.ping();
@@ -81,12 +64,14 @@ export const files = (env) =>
       (await bare.fetch("http://bare/?sh=cat>big", { method: "POST", body: zeros() })).text();
     const bareDownload = async () =>
       assert.equal(await sizeOf((await bare.fetch("http://bare/?sh=cat+big")).body), BIG);
+    for (let i = 0; i < 300; i++)
+      await Promise.all([box.writeFile("a.txt", text), box.readFile("a.txt"), box.listFiles("many")]);
     return [
       await compare("write 1 KiB", 1.5, () => box.writeFile("a.txt", text), ping),
       await compare("read 1 KiB", 1.5, async () => assert.equal((await box.readFile("a.txt")).content, text), ping),
       await compare("list 200 files", 3, async () => assert.equal((await box.listFiles("many")).count, 200), ping),
-      await compare("256 MiB in, beside the same stream", 1.25, upload, bareUpload, { rounds: 3, batch: 1 }),
-      await compare("256 MiB out, beside the same stream", 1.25, download, bareDownload, { rounds: 3, batch: 1 }),
+      await compare("256 MiB in, beside the same stream", 1.25, upload, bareUpload, { rounds: 5, batch: 1 }),
+      await compare("256 MiB out, beside the same stream", 1.25, download, bareDownload, { rounds: 5, batch: 1 }),
     ];
   });
 
@@ -126,6 +111,7 @@ export const previews = (env) =>
     );
     const { url } = await box.exposePort(3000);
     const visit = async () => assert.equal(await (await proxyToSandbox(new Request(url), env)).text(), "hi");
+    for (let i = 0; i < 300; i++) await Promise.all([visit(), bare.ping()]);
     return [await compare("a preview request", 1.5, visit, () => bare.ping())];
   });
 
@@ -144,14 +130,29 @@ export async function starts(env) {
 
 export const memory = (env) =>
   withBoth(env, async (box, bare) => {
-    const measure = async (name, target, field) => {
-      const sum = `grep -sh ^${field}: /proc/[0-9]*/smaps_rollup | awk '{ kb += $2 } END { print kb / 1024 }'`;
-      return row(name, target, [Number((await box.exec(sum)).stdout)], [Number(await bare.text(sum))], "MiB");
-    };
+    const mib = async (run, field) => [
+      Number(await run(`grep -sh ^${field}: /proc/[0-9]*/smaps_rollup | awk '{ kb += $2 } END { print kb / 1024 }'`)),
+    ];
+    const [ours, theirs] = [async (sum) => (await box.exec(sum)).stdout, (sum) => bare.text(sum)];
     await box.exec("echo hi");
     await scheduler.wait(5000);
+    const idle = await mib(theirs, "Pss");
+    const rows = [
+      row("memory of an idle sandbox", 1.5, await mib(ours, "Pss"), idle, "MiB"),
+      row("of which not mapped from files", null, await mib(ours, "Pss_Anon"), await mib(theirs, "Pss_Anon"), "MiB"),
+    ];
+    await bare.work({
+      js: '["node:fs", "node:net", "node:crypto", "node:zlib", "bun:ffi"].map((name) => require(name))',
+    });
+    await scheduler.wait(5000);
     return [
-      await measure("memory of an idle sandbox", 1.5, "Pss"),
-      await measure("of which not mapped from files", null, "Pss_Anon"),
+      ...rows,
+      row(
+        "the bare server with the built-in modules that the agent needs",
+        null,
+        await mib(theirs, "Pss"),
+        idle,
+        "MiB",
+      ),
     ];
   });

@@ -8,7 +8,7 @@ import { startWrangler } from "../wrangler.ts";
 import { peakHeap } from "./heap.ts";
 import { row } from "./measure.ts";
 
-/** Runs an exported function of calls.ts, fleet.ts or store.ts in the Worker. `fetch` would give up after five minutes. */
+/** Runs an exported function of calls.ts, layers.ts, fleet.ts or store.ts in the Worker. `fetch` would give up after five minutes. */
 function step(name, query = {}, body = undefined) {
   return new Promise((resolve, reject) => {
     const call = request(

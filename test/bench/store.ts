@@ -5,6 +5,8 @@ import { bounded, row, timed } from "./measure.ts";
 
 const OPTIONS = { saveEvery: "1h", sleepAfter: "1h" };
 const COUNT = "find /workspace -type f | wc -l";
+/** Of every process in the container, and of the children that they have waited for. */
+const CPU_MS = "cat /proc/[0-9]*/stat 2>/dev/null | awk '{ ticks += $14 + $15 + $16 + $17 } END { print ticks * 10 }'";
 
 /** Each copy differs in every file, so that nothing is stored only once. */
 const MULTIPLY = `import os, shutil
@@ -34,7 +36,10 @@ export async function storeRound(env, { id }) {
   const files = Number(await sh(box, COUNT));
   const bytes = Number.parseInt(await sh(box, "du -sb /workspace"), 10);
   assert.ok(files >= 20_000 && bytes >= 2e8, `The tree has only ${files} files and ${bytes} bytes.`);
+  const cpuMs = () => Promise.all([sh(box, CPU_MS), bare.text(CPU_MS)]);
+  const before = await cpuMs();
   const sample = { files, bytes, save: await timed(() => box.save()), bareSave: await timed(() => bare.saveTar()) };
+  [sample.cpu, sample.bareCpu] = (await cpuMs()).map((ms, i) => ms - before[i]);
 
   const edits = [];
   for (let i = 0; i < 7; i++) {
@@ -44,6 +49,8 @@ export async function storeRound(env, { id }) {
     edits.push({ ms, bytes: sample.uploadedBytes, rows: (await box.rowsWritten()) - rows });
   }
   const unchanged = await box.save();
+  sample.scan = await timed(() => box.save());
+  sample.bareScan = await timed(() => bare.text("find /workspace -printf %C@ >/dev/null"));
 
   await Promise.all([box.stop(), bare.stop()]);
   await bare.start();
@@ -64,6 +71,7 @@ export async function storeRows(_env, _query, request) {
   const { files, bytes } = samples[0];
   return [
     row(`first save of ${files} files, ${Math.round(bytes / 1e6)} MB`, 1, of("save"), of("bareSave")),
+    row("first save: CPU time in the container", null, of("cpu"), of("bareCpu")),
     row("restore", 1.25, of("restore"), of("bareRestore")),
     row(
       "checkpoint after one edit",
@@ -71,6 +79,7 @@ export async function storeRows(_env, _query, request) {
       edits.map(({ ms }) => ms),
       of("bareSave"),
     ),
+    row("unchanged tree: save, beside `find` with each file's status", null, of("scan"), of("bareScan")),
     bounded("checkpoint after one edit: uploaded", most(edits, "bytes") / 1024, 256, "KiB"),
     bounded("checkpoint after one edit: rows written", most(edits, "rows"), 10, "rows"),
     bounded("unchanged tree: files read", most(of("unchanged"), "filesRead"), 1, "files"),

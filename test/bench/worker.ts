@@ -3,6 +3,7 @@ import { core } from "../../src/sandbox/object.ts";
 import worker from "../../src/worker.ts";
 import * as calls from "./calls.ts";
 import * as fleet from "./fleet.ts";
+import { layers } from "./layers.ts";
 import * as store from "./store.ts";
 
 export * from "../../src/worker.ts";
@@ -38,7 +39,7 @@ export class Sandbox extends Real {
 export default {
   async fetch(request, env, ctx) {
     const { pathname, searchParams } = new URL(request.url);
-    const step = { ...calls, ...fleet, ...store }[pathname.slice(1)];
+    const step = { ...calls, ...fleet, ...store, layers }[pathname.slice(1)];
     if (!step) return worker.fetch(request, env, ctx);
     return step(env, Object.fromEntries(searchParams), request).then(
       (result) => Response.json(result ?? null),
