@@ -103,16 +103,19 @@ async function endToEndTests(filters: string[], report: string): Promise<number>
 
 async function packageTests(filters: string[], report: string): Promise<number> {
   await requirePrograms("Testing the package", { chromium: "chromium", git: "git" });
+  await installExample();
   // On two cores vitest would take one worker, and the two installs would wait for each other.
   return run(vitest("package", ["--maxWorkers=2", ...filters], report), { cwd: packageRoot });
 }
 
+/** Its packages are uploaded into a sandbox, so they must suit that rather than the host. */
+function installExample(): Promise<void> {
+  return installDependencies(join(packageRoot, "examples", "vite-react"), { os: "linux", cpu: "x64" });
+}
+
 /** Does all that needs the network first, then runs the command beside an engine, sealed if it is the private one. */
 async function runEndToEnd(command: Command): Promise<number> {
-  const example = join(packageRoot, "examples", "vite-react");
-  // These packages are uploaded into a sandbox, so they must suit it rather than the host.
-  await installDependencies(example, { os: "linux", cpu: "x64" });
-
+  await installExample();
   return withEngine("end-to-end", async ({ env, inNetwork }) => {
     const containers = new OwnContainers(env, packageRoot, `test-${process.pid}`);
     try {

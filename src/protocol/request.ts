@@ -24,3 +24,14 @@ export function encodeCall(operation: Operation, input: object, hasRawBody: bool
   }
   return { path: query.size > 0 ? `${path}?${query}` : path };
 }
+
+/** The input as `parseInput` would gather it from that request, for a call that needs none. */
+export function asIfSent(operation: Operation, input: object): Record<string, unknown> {
+  const given: Record<string, unknown> = { ...input };
+  const sent = takesJson(operation) ? JSON.parse(JSON.stringify(given)) : {};
+  for (const [name, value] of takesJson(operation) ? [] : Object.entries(given)) {
+    if (value !== undefined) sent[name] = Array.isArray(value) ? value.map(String) : String(value);
+  }
+  for (const [, name = ""] of operation.path.matchAll(/:(\w+)/g)) sent[name] = String(given[name]).toWellFormed();
+  return sent;
+}

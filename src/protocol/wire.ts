@@ -32,6 +32,8 @@ export const HEADER = {
   empty: "x-sandloft-empty",
   /** From a caller that is only looking: a GET with this wakes no sandbox, and keeps none awake. */
   passive: "x-sandloft-passive",
+  /** On a file: the agent counts its progress as traffic. An older one does not. */
+  noted: "x-sandloft-noted",
   /** That server gave no Content-Type. */
   untyped: "x-sandloft-untyped",
 } as const;

@@ -8,6 +8,8 @@ const LAG = { share: 0.05, mostMs: 5000 };
 export class Activity {
   /** Goes up with every use of the container, so that a save can tell whether one came while it ran. */
   uses = 0;
+  /** How many are open whose progress only the agent can see. */
+  downloads = 0;
   #holds = 0;
   #calls = 0;
   #lastAt = 0;

@@ -12,8 +12,6 @@ export interface Call {
   /** It wakes no sandbox, and keeps none awake. */
   passive?: boolean;
   signal?: AbortSignal;
-  /** The reply is for the SDK in this object, and no header of it goes further. */
-  inProcess?: boolean;
 }
 
 export function callOfRequest(operation: Operation, request: Request): Call {
@@ -29,5 +27,5 @@ export function callOfRequest(operation: Operation, request: Request): Call {
 export function callInProcess({ body, headers = {} }: CallOptions): Call {
   const upload = async (): Promise<Upload> =>
     body instanceof ReadableStream ? uploadOf(new Response(body)) : { body };
-  return { headers, upload: body === undefined ? undefined : upload, inProcess: true };
+  return { headers, upload: body === undefined ? undefined : upload };
 }

@@ -10,7 +10,7 @@ const HEARTBEAT_MS = BACKSTOP_MS / 6;
 /** How soon the alarm takes up a transition that an eviction cut short, or tries again after a failure. */
 const RETRY_MS = 5000;
 
-/** For how long after a WebSocket or a download was opened the agent is believed about it. A bill must not run on its word for ever. */
+/** For how long after a WebSocket was opened the agent is believed about it. A bill must not run on its word for ever. */
 const SOCKET_TRUST_MS = 24 * 3_600_000;
 
 function idleFor(duration: string | number): string {
@@ -131,7 +131,7 @@ export class Clock {
   async #countTraffic(): Promise<void> {
     const { records, agent, activity } = this.parts;
     const { socketAt = 0, state } = records.current;
-    if (state !== "running" || Date.now() - socketAt > SOCKET_TRUST_MS) return;
+    if (state !== "running" || (activity.downloads === 0 && Date.now() - socketAt > SOCKET_TRUST_MS)) return;
     const idleMs = (await agent.status(AbortSignal.timeout(RETRY_MS)).catch(() => undefined))?.socketIdleMs;
     if (typeof idleMs === "number") activity.touch(Date.now() - idleMs);
   }

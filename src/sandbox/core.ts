@@ -17,6 +17,8 @@ import { notFound } from "./record.ts";
 import type { Seed } from "./seed.ts";
 import { Services } from "./services.ts";
 
+const WARM_UP_MS = 5000;
+
 /** What other objects ask of a sandbox. */
 export interface SandboxPeer {
   /** With `warm`, the Registry has handed out this ID from its pool. */
@@ -110,8 +112,9 @@ export class Core implements SandboxPeer {
 
   async createWarm(settings: SettingsPatch): Promise<void> {
     await this.create({ settings, pooled: true });
-    // An agent's first command takes several times as long as its second.
-    await this.forwarder.call(execOperations.exec, { command: "true" }, { headers: {} });
+    // An agent's first command takes several times as long as its second. If this one fails, the next call finds out why.
+    const warmUp = { headers: {}, signal: AbortSignal.timeout(WARM_UP_MS) };
+    await this.forwarder.call(execOperations.exec, { command: "true" }, warmUp).catch(console.error);
   }
 
   async discardWarm(): Promise<void> {

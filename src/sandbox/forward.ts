@@ -10,7 +10,7 @@ import type { Lifecycle } from "./lifecycle.ts";
 import { containerLost } from "./loss.ts";
 import { NOT_LISTENING } from "./machine.ts";
 import type { Parts } from "./parts.ts";
-import { isSmall, relayBody, relayDownload, relaySocket } from "./relay.ts";
+import { relayBody, relayDownload, relaySocket } from "./relay.ts";
 
 const ATTEMPTS = 4;
 
@@ -63,7 +63,7 @@ export class Forwarder {
           if (streamed && !this.lifecycle.isReady) throw new Refused("stopping");
           sent = true;
           const response = await agent.fetch(path, request);
-          return call.inProcess && isSmall(response) ? response : this.#relay(response, operation, boot);
+          return this.#relay(response, operation, boot);
         });
       } catch (error) {
         if (error instanceof SandloftError) throw error;
@@ -101,10 +101,10 @@ export class Forwarder {
     const headers = replyHeaders(response.headers);
     const isEvents = headers["content-type"] === EVENT_STREAM;
     const explain = isEvents ? (error: unknown): Promise<SandloftError> => this.#explain(boot, error) : undefined;
-    const isLargeFile = operation.download === BYTES && response.body && response.ok && !isSmall(response);
-    const body = isLargeFile
-      ? relayDownload(response, records)
-      : await relayBody(response, { activity, passive: operation.passive, explain });
+    const download = operation.download === BYTES ? relayDownload(response, this.parts) : undefined;
+    const body = download ?? (await relayBody(response, { activity, passive: operation.passive, explain }));
+    // The SDK in this object reads a reply of known length in one step.
+    if (body instanceof ArrayBuffer) headers["content-length"] = String(body.byteLength);
     return new Response(body, { status: response.status, headers });
   }
 

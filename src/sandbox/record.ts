@@ -58,7 +58,7 @@ export interface SandboxRecord {
   internet?: boolean;
   /** A digest of the network rules that this start was last given. */
   enforced?: string;
-  /** When a WebSocket, or a large download, was last opened to this start. */
+  /** When a WebSocket was last opened to this start. */
   socketAt?: number;
   placementId?: string | null;
   location?: SandboxInfo["location"];

@@ -1,14 +1,18 @@
 import { piecesOf, withLength } from "../platform/streams.ts";
 import { encodeText, streamOf } from "../protocol/bytes.ts";
+import { toMs } from "../protocol/duration.ts";
 import { errorBody, type SandloftError } from "../protocol/errors.ts";
-import { KiB } from "../protocol/limits.ts";
+import { KiB, MiB } from "../protocol/limits.ts";
 import { encodeEvent, HEARTBEAT } from "../protocol/sse.ts";
 import { HEADER } from "../protocol/wire.ts";
 import type { Activity } from "./activity.ts";
+import type { Parts } from "./parts.ts";
 import type { Records } from "./record.ts";
 
 /** A reply this small is read at once, which is faster, and leaves nothing open if the caller never reads it. */
 const SMALL_BYTES = 128 * KiB;
+const LARGE_BYTES = 8 * MiB;
+const SHORTEST_SLEEP_MS = 5 * 60_000;
 
 export interface RelayOptions {
   /** Without it, nothing counts. */
@@ -38,7 +42,7 @@ async function* tracked(body: ReadableStream, signal: AbortSignal, options: Rela
   }
 }
 
-export function isSmall({ headers }: Response): boolean {
+function isSmall({ headers }: Response): boolean {
   return Number(headers.get("content-length") ?? Number.NaN) <= SMALL_BYTES && !headers.has("content-encoding");
 }
 
@@ -68,8 +72,22 @@ export function relaySocket(response: Response, records: Records): Response {
   return new Response(null, { status: 101, webSocket: response.webSocket, headers });
 }
 
-/** Likewise for a file. Every byte that the object's own code reads is copied once more, which halves the rate. */
-export function relayDownload({ body, headers }: Response, records: Records): ReadableStream {
-  records.update({ socketAt: Date.now() });
-  return withLength(body as ReadableStream, headers.get(HEADER.length));
+/**
+ * Likewise for a large file, since every byte that the object's own code reads is copied once more. The agent sees a
+ * reader's progress only each time that the buffers on the way have drained, so a short `sleepAfter` rules this out.
+ */
+export function relayDownload({ body, headers }: Response, { records, activity }: Parts): ReadableStream | undefined {
+  const length = Number(headers.get(HEADER.length));
+  const isLarge = Number.isSafeInteger(length) && length >= LARGE_BYTES && headers.has(HEADER.noted);
+  if (!body || !isLarge || toMs(records.settings.sleepAfter) < SHORTEST_SLEEP_MS) return undefined;
+  const { readable, writable } = new FixedLengthStream(length);
+  activity.downloads++;
+  body
+    .pipeTo(writable)
+    .catch(() => {})
+    .finally(() => {
+      activity.downloads--;
+      activity.touch();
+    });
+  return readable;
 }

@@ -4,6 +4,7 @@ import { info } from "../protocol/control.ts";
 import { errorResponse, type SandloftError } from "../protocol/errors.ts";
 import { type Operation, validate } from "../protocol/operation.ts";
 import { type Operations, operations } from "../protocol/operations.ts";
+import { asIfSent } from "../protocol/request.ts";
 import { answerErrors, mapTable, responseOf, serve } from "../protocol/serve.ts";
 import type { Claims } from "../protocol/tokens.ts";
 import type { CallOptions } from "../sdk/routes.ts";
@@ -63,8 +64,8 @@ export function apiInProcess(
   translate: (error: SandloftError) => Error,
 ): SandboxApi {
   async function send(name: keyof Operations, given: object, options: CallOptions): Promise<Response> {
-    // First, so that bad input creates nothing. Through JSON, so that it means what it would in a request.
-    const input = validate(operations[name].input, JSON.parse(JSON.stringify(given)));
+    // First, so that bad input creates nothing.
+    const input = validate(operations[name].input, asIfSent(operations[name], given));
     if (!core.parts.records.live) await core.configuration.create(creation());
     return perform(core, name, input, callInProcess(options));
   }

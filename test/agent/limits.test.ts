@@ -38,7 +38,7 @@ test("ifSha256 holds for a file at its limit, and a larger one is left alone", a
     return api.call("writeFile", { path, ifSha256: hashOf(Buffer.alloc(size)) }, { body: "new" });
   };
   expect((await replace(LIMITS.jsonBytes)).size).toBe(3);
-  await expect(replace(LIMITS.jsonBytes + 1)).rejects.toMatchObject({ code: "FILE_TOO_LARGE" });
+  await expect(replace(LIMITS.jsonBytes + 1)).rejects.toThrow("at most 8 MiB");
   expect((await fresh(`wc -c <${path}`)).stdout).toBe(`${LIMITS.jsonBytes + 1}\n`);
 });
 

@@ -141,9 +141,12 @@ export const memory = (env) =>
       row("memory of an idle sandbox", 1.5, await mib(ours, "Pss"), idle, "MiB"),
       row("of which not mapped from files", null, await mib(ours, "Pss_Anon"), await mib(theirs, "Pss_Anon"), "MiB"),
     ];
-    await bare.work({
-      js: '["node:fs", "node:net", "node:crypto", "node:zlib", "bun:ffi"].map((name) => require(name))',
-    });
+    assert.equal(
+      await bare.work({
+        js: '["node:fs", "node:net", "node:crypto", "node:zlib", "bun:ffi"].map(process.getBuiltinModule).filter(Boolean).length',
+      }),
+      "5",
+    );
     await scheduler.wait(5000);
     return [
       ...rows,

@@ -3,12 +3,13 @@ import assert from "node:assert/strict";
 import { withBoth } from "./calls.ts";
 import { compare } from "./measure.ts";
 
-const REPLACE = `request.bytes().then((bytes) => {
-  require("fs").writeFileSync("new", bytes);
-  require("fs").renameSync("new", "a.txt");
+const FS = 'var fs = process.getBuiltinModule("fs");';
+const REPLACE = `${FS} request.bytes().then((bytes) => {
+  fs.writeFileSync("new", bytes);
+  fs.renameSync("new", "a.txt");
   return bytes.length;
 })`;
-const LIST = `JSON.stringify(require("fs").readdirSync("many").map((name) => [name, require("fs").lstatSync("many/" + name)]))`;
+const LIST = `${FS} JSON.stringify(fs.readdirSync("many").map((name) => [name, fs.lstatSync("many/" + name)]))`;
 
 export const layers = (env) =>
   withBoth(env, async (_box, bare, id) => {

@@ -92,15 +92,18 @@ test("the cap holds under a burst, the pool hands each sandbox out once, and the
 }, 180_000);
 
 test("at the monthly budget every sandbox is saved and stopped, at the deployment's own prices", async () => {
-  const { send, call } = await deploy({ SANDLOFT_MONTHLY_BUDGET_USD: 96, SANDLOFT_PRICES: '{"memory":1}' });
-  const stuck = { id: "stuck", keepAlive: true, storageQuota: 2 ** 20, saveEvery: 1 };
-  await Promise.all([stuck, { id: "dear", keepAlive: true }].map((each) => call("POST", "/sandboxes", each)));
-  await call("POST", "/sandboxes/stuck/exec", { command: "head -c 3M /dev/urandom >file" });
-  await call("POST", "/sandboxes/dear/exec", { command: "echo 1 >file" });
+  const { send, call } = await deploy({ SANDLOFT_MONTHLY_BUDGET_USD: 70, SANDLOFT_PRICES: '{"memory":1}' });
+  const stuck = { id: "stuck", size: "basic", keepAlive: true, storageQuota: 2 ** 20, saveEvery: 1 };
+  await call("POST", "/sandboxes", stuck);
+  expect(await call("POST", "/sandboxes/stuck/exec", { command: "head -c 3M /dev/urandom >file" })).toMatchObject({
+    exitCode: 0,
+  });
+  await call("POST", "/sandboxes", { id: "dear", keepAlive: true });
+  expect(await call("POST", "/sandboxes/dear/exec", { command: "echo 1 >file" })).toMatchObject({ exitCode: 0 });
   await until(async () => (await call("GET", "/sandboxes/dear")).state === "asleep");
   expect(await call("GET", "/sandboxes/dear/files?path=file")).toBe(1);
   for (const path of ["/sandboxes/dear/wake", "/sandboxes"]) expect((await send("POST", path)).status).toBe(402);
-  expect((await call("GET", "/usage")).month.costUsd).toBeGreaterThan(96);
+  expect((await call("GET", "/usage")).month.costUsd).toBeGreaterThan(70);
   // One that cannot be saved keeps its container and its files, but takes no more work.
   await until(async () => (await send("POST", "/sandboxes/stuck/exec", { command: "true" })).status === 402);
   expect(await call("GET", "/sandboxes/stuck")).toMatchObject({ state: "running", unsavedSince: expect.any(String) });

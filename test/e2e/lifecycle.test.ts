@@ -35,16 +35,22 @@ describe.concurrent("by alarm", () => {
     expect((await box.eventTypes()).filter((type) => type === "started")).toHaveLength(1);
   });
 
-  test("a download holds off sleep while it is read, and not once its reader stalls", async ({ create }) => {
-    const box = await create({ persist: [] });
-    await box.sh("truncate -s 10G big");
-    const reader = (await box.send("GET", "/files?path=big")).body.getReader();
-    await box.patch({ sleepAfter: 4 });
-    for (const stopAt = Date.now() + 6000; Date.now() < stopAt; await sleep(5)) await reader.read();
-    expect(await box.state()).toBe("running");
-    await asleep(box);
-    await reader.cancel().catch(() => {});
-  });
+  // With the longer time workerd carries the bytes and the agent counts them. With the shorter, the object does both.
+  test.for(["10m", "1m"])(
+    "a download begun at sleepAfter %s holds off sleep until its reader stalls",
+    async (sleepAfter, { create }) => {
+      const box = await create({ persist: [], sleepAfter });
+      await box.sh("truncate -s 10G big");
+      const reader = (await box.send("GET", "/files?path=big")).body.getReader();
+      await box.patch({ sleepAfter: 5 });
+      for (const stopAt = Date.now() + 8000; Date.now() < stopAt; await sleep(200)) {
+        for (let bytes = 0; bytes < 2 ** 20; ) bytes += (await reader.read()).value.length;
+      }
+      expect(await box.state()).toBe("running");
+      await asleep(box);
+      await reader.cancel().catch(() => {});
+    },
+  );
 
   test("activity does not move expiresAt", async ({ create }) => {
     const box = await create({ keepAlive: true });

@@ -4,6 +4,7 @@ import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
 import { KiB, MiB } from "../../../src/protocol/limits.ts";
 import { rangeReply } from "../../../src/protocol/range.ts";
+import { HEADER } from "../../../src/protocol/wire.ts";
 import { noteTraffic } from "../traffic.ts";
 
 const PIECE_BYTES = 512 * KiB;
@@ -53,7 +54,7 @@ export function readFile(path: string, request: Request): Response {
     streaming = true;
     return new Response(
       streamOf(pieces(fd, start, end), () => closeSync(fd)),
-      init,
+      { ...init, headers: { ...init.headers, [HEADER.noted]: "1" } },
     );
   } finally {
     if (!streaming) closeSync(fd);

@@ -104,7 +104,7 @@ function requireContent(path: string, sha256: string | undefined): void {
   const found = fs.statSync(path, { throwIfNoEntry: false });
   if (found && found.size > LIMITS.jsonBytes) {
     const message = `"ifSha256" is for a file of at most ${LIMITS.jsonBytes / MiB} MiB, and ${path} is larger.`;
-    throw new SandloftError("FILE_TOO_LARGE", message, { path });
+    throw new SandloftError("FILE_CHANGED", message, { path });
   }
   if (found?.isFile() && hashOf(fs.readFileSync(path)) === sha256) return;
   throw new SandloftError("FILE_CHANGED", `${path} does not have the expected content. Read it again.`, { path });

@@ -44,6 +44,11 @@ scenario("processes: any signal is delivered, and an early exit is an error", as
   like(await count(box, "sleep 961"), 0);
 });
 
+scenario("processes: an ID or a flag of the wrong type is read as its text", async ({ box }) => {
+  like([await box.getProcess(123), await box.getProcess(undefined)], [null, null]);
+  like(await box.listFiles("/etc/skel", { recursive: 0, includeHidden: 1 }), { count: 3 });
+});
+
 scenario("processes: logs are replayed and followed, to callbacks too", async ({ box }) => {
   const heard = [];
   const process = await box.startProcess("echo past; sleep 0.5; echo future >&2", {

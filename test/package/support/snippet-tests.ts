@@ -34,7 +34,7 @@ const NOT_RUN_HERE = {
 
 /** What each program or shell script prints. */
 const PRINTS: Record<string, RegExp> = {
-  "README.md sh 2": /added \d+ packages.*http:\/\/5173-demo-/s,
+  "README.md sh 2": /up to date.*http:\/\/5173-demo-/s,
   "README.md js 1": /^\[ '\/workspace\/notes.txt' \]\nkeep me\n$/,
   "api.md sh 1": /"stdout":"2 a.txt\\n".*"data":"b\\n"/s,
   "workspaces.md js 1": /added: \[ '\/workspace\/b' \].*changed: \[ '\/workspace\/a' \].*one\n two\n/s,
@@ -69,8 +69,10 @@ export function snippetTests(dir: string): void {
   }
 
   beforeAll(async () => {
-    const filter = (path: string): boolean => basename(path) !== "node_modules";
-    cpSync(join(packageRoot, "examples"), join(dir, "examples"), { recursive: true, filter });
+    // The example's packages are installed already, so that the README's `npm install` needs no network.
+    const example = join("examples", "vite-react");
+    cpSync(join(packageRoot, example), join(dir, example), { recursive: true, verbatimSymlinks: true });
+    writeFileSync(join(dir, example, ".npmrc"), "offline=true\naudit=false\nupdate-notifier=false\n");
     symlinkSync(join(packageRoot, "node_modules", "@e2b"), join(dir, "node_modules", "@e2b"));
     // The README's Worker is served beside the project's own, so that one start does for all.
     writeFileSync(join(dir, "src", "readme.ts"), snippets.get("README.md ts 1") ?? "");
