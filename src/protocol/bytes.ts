@@ -76,16 +76,18 @@ export async function* piecesIn(
   }
 }
 
-/** Reads a whole body, and stops at `limit` rather than trust a peer's Content-Length. */
+/** Reads a whole body of at most `limit` bytes. `keepRest` leaves what is over for the caller to drain. */
 export async function readBounded(
   message: Pick<Response, "body" | "headers" | "arrayBuffer">,
   limit: number,
   tooLarge: () => Error,
   keepRest = false,
 ): Promise<Bytes> {
-  const declared = message.headers.get("content-length");
-  if (declared !== null && !message.headers.has("content-encoding") && Number(declared) <= limit) {
-    return new Uint8Array(await message.arrayBuffer());
+  const declared = message.headers.has("content-encoding") ? null : message.headers.get("content-length");
+  if (declared !== null && Number(declared) <= limit) return new Uint8Array(await message.arrayBuffer());
+  if (Number(declared) > limit && !keepRest) {
+    message.body?.cancel().catch(() => {});
+    throw tooLarge();
   }
   const parts: Uint8Array[] = [];
   let size = 0;

@@ -349,7 +349,7 @@ describe.each(Object.entries(CELLS))("a context of %s", (language, cells) => {
   });
 });
 
-test("the pool has as many spares as its variables say, and a context takes one", async () => {
+test("the pool has as many spares as its variables say, up to 16, and a context takes one", async () => {
   const open = (env) => post("/sync/open", { first: false, env: { FROM_SANDBOX: "yes", ...env }, roots: [] });
   const marked = () =>
     Number(Bun.spawnSync(["sh", "-c", "grep -ls TYPESCRIPT_POOL_MIN_SIZE=2 /proc/[0-9]*/environ | wc -l"]).stdout);
@@ -363,7 +363,14 @@ test("the pool has as many spares as its variables say, and a context takes one"
   await until(() => marked() === 3);
   await Promise.all([taker.end(), open(none)]);
   await until(() => marked() === 0);
-});
+
+  await open({ ...none, TYPESCRIPT_POOL_MIN_SIZE: "200" });
+  for (let spares = 1; spares <= 16; spares++) await until(() => marked() >= spares);
+  await Bun.sleep(1000);
+  expect(marked()).toBe(16);
+  await open(none);
+  await until(() => marked() === 0);
+}, 60_000);
 
 test("frames come out of a pipe whole, however it is cut", async () => {
   const frame = (kind, text) =>

@@ -1,11 +1,18 @@
 // The limits of docs/limits.md that are kept by the agent and by the store: each at its value, and past it.
-import { expect, test } from "bun:test";
-import { linkSync, rmSync, writeFileSync } from "node:fs";
+import { afterEach, expect, jest, test } from "bun:test";
+import { once } from "node:events";
+import { linkSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { writeFile } from "../../container/agent/files/write.ts";
+import { Sampler } from "../../container/agent/metrics.ts";
 import { hashOf } from "../../src/protocol/codec.ts";
-import { LIMITS } from "../../src/protocol/limits.ts";
+import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import { ManifestReader } from "../../src/protocol/manifest-reader.ts";
-import { api, fresh, scratch } from "./agent.ts";
+import { HEADER } from "../../src/protocol/wire.ts";
+import { api, fresh, ORIGIN, scratch, TOKEN, until } from "./agent.ts";
 import { Workspace } from "./workspace.ts";
+
+afterEach(() => void jest.useRealTimers());
 
 test("a listing has as many entries as is stated, and is refused with one more", async () => {
   const path = scratch();
@@ -19,6 +26,73 @@ test("a listing has as many entries as is stated, and is refused with one more",
   await expect(api.call("listDirectory", { path })).rejects.toMatchObject({ code: "LIMIT_EXCEEDED" });
   rmSync(path, { recursive: true });
 }, 60_000);
+
+test("a JSON reply just under its limit is read, and one far over is refused", async () => {
+  const path = scratch() + `/${"d".repeat(250)}`.repeat(15);
+  mkdirSync(path, { recursive: true });
+  writeFileSync(`${path}/0`, "");
+  const list = () => api.call("listDirectory", { path });
+  const fitting = Math.floor((0.99 * LIMITS.replyBytes) / JSON.stringify((await list()).entries).length);
+  for (let i = 1; i < fitting; i++) linkSync(`${path}/0`, `${path}/${i}`);
+  expect((await list()).entries).toHaveLength(fitting);
+  for (let i = fitting; i < 2 * fitting; i++) linkSync(`${path}/0`, `${path}/${i}`);
+  await expect(list()).rejects.toThrow("over 30 MiB");
+}, 30_000);
+
+test("a tunnel holds 255 MiB for a port that is not reading, and is closed far past that", async () => {
+  const server = createServer({ pauseOnConnect: true }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  async function send(mebibytes) {
+    const url = `${ORIGIN.replace("http", "ws")}/tunnel/${server.address().port}`;
+    const socket = new WebSocket(url, { headers: { [HEADER.token]: TOKEN } });
+    const [[peer]] = await Promise.all([once(server, "connection"), once(socket, "open")]);
+    const closed = once(socket, "close");
+    for (let i = 0; i < mebibytes && socket.readyState === WebSocket.OPEN; i++) {
+      socket.send(Buffer.alloc(MiB));
+      while (socket.bufferedAmount > 0 && socket.readyState === WebSocket.OPEN) await Bun.sleep(1);
+    }
+    return { socket, peer, closed };
+  }
+  const under = await send(255);
+  let received = 0;
+  for await (const bytes of under.peer) {
+    received += bytes.length;
+    if (received === 255 * MiB) break;
+  }
+  expect(received).toBe(255 * MiB);
+  const over = await send(512);
+  expect((await over.closed)[0]).toMatchObject({ code: 1009, reason: "The server has stopped reading." });
+  over.peer.destroy();
+  server.close();
+}, 60_000);
+
+test("an upload in parts may pause for just under an hour, and is then cleared away", async () => {
+  const directory = scratch();
+  const part = (offset) =>
+    writeFile(`${directory}/file`, new Request(ORIGIN, { method: "PUT", body: "x" }), {
+      upload: "u",
+      offset,
+      more: true,
+    });
+  jest.useFakeTimers();
+  for (const offset of [0, 1, 2]) {
+    expect(await part(offset)).toBe(offset + 1);
+    jest.advanceTimersByTime(3_599_000);
+  }
+  jest.advanceTimersByTime(1000);
+  jest.useRealTimers();
+  await until(() => readdirSync(directory).length === 0);
+  await expect(part(3)).rejects.toMatchObject({ code: "UPLOAD_LOST" });
+});
+
+test("metrics keep the last hour of samples, and add the present", () => {
+  jest.useFakeTimers();
+  const sampler = new Sampler();
+  jest.advanceTimersByTime(2 * 3_600_000);
+  const { samples } = sampler;
+  expect(samples).toHaveLength(LIMITS.metricSamples + 1);
+  expect(Date.parse(samples.at(-1).at) - Date.parse(samples[0].at)).toBe(3_595_000);
+}, 30_000);
 
 test("only the latest finished processes are remembered", async () => {
   for (let i = 0; i < LIMITS.finishedProcesses + 10; i++) {

@@ -112,3 +112,11 @@ test("a silent command outlasts Node's wait for headers, and an aborted signal r
   expect(await box.exec("touch ran", { signal: AbortSignal.abort() })).toMatchObject({ cancelled: true });
   expect(await box.listFiles()).toEqual([]);
 });
+
+test("readFile refuses a file of over 2 GiB without fetching it", async () => {
+  await using box = await client.create({ persist: [] });
+  await box.exec("truncate -s 2147483649 huge");
+  const before = process.resourceUsage().maxRSS;
+  await expect(box.readFile("huge")).rejects.toMatchObject({ code: "FILE_TOO_LARGE" });
+  expect(process.resourceUsage().maxRSS - before, "KiB").toBeLessThan(1024 * 1024);
+});
