@@ -28,6 +28,8 @@ export async function test([only, ...filters]: string[]): Promise<number> {
     throw new SetupError(`Unknown test phase "${only}". The phases are: ${[...PHASES.keys()].join(", ")}.`);
   }
   const reports = mkdtempSync(join(tmpdir(), "sandloft-reports-"));
+  // The tests start the CLI and wrangler many times, and each start would compile them again.
+  process.env.NODE_COMPILE_CACHE ??= join(reports, "compiled");
   const results = [];
   try {
     for (const [name, phase] of PHASES) {

@@ -71,12 +71,13 @@ export class Sampler {
 
   #take(): Sample {
     const { cpuSeconds } = this;
+    const now = Date.now();
     // A span of a few ticks would give a figure that is mostly rounding.
-    const before = this.#kept.findLast(({ at }) => Date.now() - Date.parse(at) > 1000);
-    const spanMs = before ? Date.now() - Date.parse(before.at) : Math.max(1000, performance.now());
+    const before = this.#kept.findLast(({ at }) => now - Date.parse(at) > 1000);
+    const spanMs = before ? now - Date.parse(before.at) : Math.max(1000, performance.now());
     const { blocks, bfree, bsize } = statfsSync("/");
     return {
-      at: new Date().toISOString(),
+      at: new Date(now).toISOString(),
       cpuSeconds,
       cpuPercent: Math.round(((cpuSeconds - (before?.cpuSeconds ?? 0)) / spanMs) * 1e6) / 10,
       ...memory(),

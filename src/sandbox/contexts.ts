@@ -109,7 +109,8 @@ export class Contexts {
         `A sandbox has at most ${LIMITS.contexts} contexts. Delete some first.`,
       );
     }
-    const context = { spec, createdAt: Date.now(), lastUsedAt: Date.now(), used: false };
+    const createdAt = Date.now();
+    const context = { spec, createdAt, lastUsedAt: createdAt, used: false };
     this.#all.set(spec.id, context);
     return context;
   }

@@ -126,7 +126,8 @@ export class Machine {
   async snapshot(image: string | null, outer: AbortSignal): Promise<SystemSnapshot> {
     const error = (): Error => new Error(`It took over ${SNAPSHOT_MS / 1000} s.`);
     const { id } = await within({ ms: SNAPSHOT_MS, error, outer }, () => this.#container.snapshotContainer({}));
-    return { id, image, takenAt: Date.now(), expiresAt: Date.now() + SNAPSHOT_LIFE_MS };
+    const takenAt = Date.now();
+    return { id, image, takenAt, expiresAt: takenAt + SNAPSHOT_LIFE_MS };
   }
 
   async #startOnce<T>(
