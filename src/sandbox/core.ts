@@ -69,7 +69,7 @@ export class Core implements SandboxPeer {
   }
 
   get info(): SandboxInfo {
-    return describeSandbox(this.parts, this.clock.deadlines);
+    return describeSandbox(this.parts);
   }
 
   async wake(): Promise<void> {

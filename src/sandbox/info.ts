@@ -1,6 +1,6 @@
 import { withoutValues } from "../egress/secrets.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
-import type { Deadlines } from "./deadlines.ts";
+import { deadlinesOf } from "./deadlines.ts";
 import type { Parts } from "./parts.ts";
 import type { SystemSnapshot } from "./record.ts";
 
@@ -16,15 +16,18 @@ export function describeSystem(system: SystemSnapshot | undefined): SandboxInfo[
   return system ? { takenAt: iso(system.takenAt), expiresAt: iso(system.expiresAt) } : null;
 }
 
-export function describeSandbox({ records, activity, machine }: Parts, deadlines: Deadlines): SandboxInfo {
+export function describeSandbox({ records, activity, machine }: Parts): SandboxInfo {
   const { id, state, createdAt, unsaved, system, location = null } = records.current;
   const { head } = records.store.versions;
+  // Read once: while the sandbox is busy it follows the clock.
+  const { lastActiveAt } = activity;
+  const deadlines = deadlinesOf(records.current, records.settings, lastActiveAt);
   return {
     id,
     // The platform does not wake the object when a container goes.
     state: state === "running" && !machine.running ? "asleep" : state,
     createdAt: iso(createdAt),
-    lastActiveAt: iso(activity.lastActiveAt),
+    lastActiveAt: iso(lastActiveAt),
     sleepAt: isoOrNull(deadlines.sleepAt),
     destroyAt: isoOrNull(deadlines.destroyAt),
     version: head?.number ?? 0,

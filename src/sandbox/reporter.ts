@@ -125,10 +125,11 @@ export class Reporter {
     const { records, events, activity, meter, tokens } = this.parts;
     const { id, state, createdAt, pooled, doomed, e2b } = record;
     const { expiresAt, image, size, labels } = records.settings;
-    const { sleepAt, destroyAt } = deadlinesOf(record, records.settings, activity.lastActiveAt);
+    const { lastActiveAt } = activity;
+    const { sleepAt, destroyAt } = deadlinesOf(record, records.settings, lastActiveAt);
     const times = {
       createdAt: iso(createdAt),
-      lastActiveAt: iso(activity.lastActiveAt),
+      lastActiveAt: iso(lastActiveAt),
       sleepAt: isoOrNull(sleepAt),
       destroyAt: isoOrNull(destroyAt),
     };
