@@ -13,6 +13,7 @@ import { serveOutbound } from "../../scripts/sidecar/egress.ts";
 import { serveIngress } from "../../scripts/sidecar/ingress.ts";
 import { Policy, type PolicyUpdate } from "../../scripts/sidecar/policy.ts";
 import { dial, readHead, SOCKET_OPTIONS } from "../../scripts/sidecar/sockets.ts";
+import { freePort } from "../ports.ts";
 
 const LOOPBACK = "127.0.0.1";
 const ONLINE = { internet: { enabled: true } };
@@ -52,12 +53,8 @@ describe("ingress", () => {
   });
 
   test("answers 400 when nothing listens", async () => {
-    const closed = createServer().listen(0, LOOPBACK);
-    await once(closed, "listening");
-    const { port } = closed.address() as AddressInfo;
     const client = await dial(LOOPBACK, await start());
-    await once(closed.close(), "close");
-    client.write(connectHead(port));
+    client.write(connectHead(await freePort()));
     expect(await text(client)).toMatch(/^HTTP\/1.1 400/);
   });
 

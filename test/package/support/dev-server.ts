@@ -1,18 +1,9 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { exitCode, waitFor } from "../../../scripts/process.ts";
+import { freePort } from "../../ports.ts";
 import { SET_UP_MS } from "./install.ts";
 import { userEnv } from "./shell.ts";
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
 
 /** A project's `sandloft dev`. */
 export class DevServer {
