@@ -1,5 +1,5 @@
 // The compiled agent of the image, started once for all the tests, and called through the SDK.
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { hashOf } from "../../src/protocol/codec.ts";
 import { AGENT_PATH, AGENT_PORT, HEADER, TOKEN_HASH_VARIABLE } from "../../src/protocol/wire.ts";
 import { SandboxApi } from "../../src/sdk/sandbox.ts";
@@ -47,6 +47,15 @@ export const scratch = () => mkdtempSync("/tmp/test-");
 
 /** How many processes have exactly this command line. */
 export const count = (line) => Number(Bun.spawnSync(["pgrep", "-cxf", line]).stdout.toString());
+
+/** By how many MiB the agent's memory rises, at its peak, during `work`. */
+export async function growthDuring(work) {
+  const peak = () => Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${agent.pid}/status`, "utf8"))[1]) / 1024;
+  writeFileSync(`/proc/${agent.pid}/clear_refs`, "5");
+  const before = peak();
+  await work();
+  return peak() - before;
+}
 
 export async function collect(subscription) {
   const events = [];

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { agent, api, fresh, request, scratch, until } from "./agent.ts";
+import { api, fresh, growthDuring, request, scratch, until } from "./agent.ts";
 
 const write = (path, body, more = {}) => api.call("writeFile", { path, ...more }, { body });
 const read = async (path) => Buffer.from(await new Response((await api.download({ path })).body).arrayBuffer());
@@ -9,7 +9,6 @@ const codeOf = (call) =>
     () => "no error",
     ({ code }) => code,
   );
-const peakMiB = () => Number(/VmHWM:\s+(\d+)/.exec(fs.readFileSync(`/proc/${agent.pid}/status`, "utf8"))[1]) / 1024;
 
 test.each(["a b", 'it\'s "q"', "line\nbreak", "-rf", "日本🙂.txt", "a+b&c=%41#?", "$(touch x)", "back\\slash"])(
   "the name %j works in every call",
@@ -49,17 +48,17 @@ test("a write keeps the mode and goes through a link, and one that breaks off ch
 
 test("a large file streams both ways in little memory", async () => {
   const path = `${scratch()}/big`;
-  fs.writeFileSync(`/proc/${agent.pid}/clear_refs`, "5");
-  const before = peakMiB();
   let left = 600;
   const piece = Buffer.alloc(2 ** 20, 1);
   const body = () => new ReadableStream({ pull: (stream) => (left-- > 0 ? stream.enqueue(piece) : stream.close()) });
-  expect((await write(path, body())).size).toBe(600 * 2 ** 20);
-  let size = 0;
-  for await (const bytes of (await api.download({ path })).body) size += bytes.length;
-  left = 600;
-  expect((await fresh("sleep 1; wc -c", {}, { stdin: body() })).stdout).toBe(`${size}\n`);
-  expect(peakMiB() - before).toBeLessThan(200);
+  const growth = await growthDuring(async () => {
+    expect((await write(path, body())).size).toBe(600 * 2 ** 20);
+    let size = 0;
+    for await (const bytes of (await api.download({ path })).body) size += bytes.length;
+    left = 600;
+    expect((await fresh("sleep 1; wc -c", {}, { stdin: body() })).stdout).toBe(`${size}\n`);
+  });
+  expect(growth).toBeLessThan(200);
   fs.rmSync(path);
 }, 60_000);
 

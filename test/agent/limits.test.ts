@@ -9,7 +9,7 @@ import { hashOf } from "../../src/protocol/codec.ts";
 import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import { ManifestReader } from "../../src/protocol/manifest-reader.ts";
 import { HEADER } from "../../src/protocol/wire.ts";
-import { api, fresh, ORIGIN, scratch, TOKEN, until } from "./agent.ts";
+import { api, fresh, growthDuring, ORIGIN, scratch, TOKEN, until } from "./agent.ts";
 import { Workspace } from "./workspace.ts";
 
 afterEach(() => void jest.useRealTimers());
@@ -39,31 +39,48 @@ test("a JSON reply just under its limit is read, and one far over is refused", a
   await expect(list()).rejects.toThrow("over 30 MiB");
 }, 30_000);
 
-test("a tunnel holds 255 MiB for a port that is not reading, and is closed far past that", async () => {
+/** Sends through a new tunnel to a port that does not read. */
+async function backUp(mebibytes) {
   const server = createServer({ pauseOnConnect: true }).listen(0, "127.0.0.1");
   await once(server, "listening");
-  async function send(mebibytes) {
-    const url = `${ORIGIN.replace("http", "ws")}/tunnel/${server.address().port}`;
-    const socket = new WebSocket(url, { headers: { [HEADER.token]: TOKEN } });
-    const [[peer]] = await Promise.all([once(server, "connection"), once(socket, "open")]);
-    const closed = once(socket, "close");
-    for (let i = 0; i < mebibytes && socket.readyState === WebSocket.OPEN; i++) {
-      socket.send(Buffer.alloc(MiB));
-      while (socket.bufferedAmount > 0 && socket.readyState === WebSocket.OPEN) await Bun.sleep(1);
-    }
-    return { socket, peer, closed };
+  const url = `${ORIGIN.replace("http", "ws")}/tunnel/${server.address().port}`;
+  const socket = new WebSocket(url, { headers: { [HEADER.token]: TOKEN } });
+  const [[peer]] = await Promise.all([once(server, "connection"), once(socket, "open")]);
+  server.close();
+  const closed = once(socket, "close");
+  for (let i = 0; i < mebibytes && socket.readyState === WebSocket.OPEN; i++) {
+    socket.send(Buffer.alloc(MiB));
+    while (socket.bufferedAmount > 0 && socket.readyState === WebSocket.OPEN) await Bun.sleep(1);
   }
-  const under = await send(255);
+  return { peer, closed };
+}
+
+test("a tunnel holds 255 MiB for a port that is not reading, and is closed far past that", async () => {
+  const under = await backUp(255);
   let received = 0;
   for await (const bytes of under.peer) {
     received += bytes.length;
     if (received === 255 * MiB) break;
   }
   expect(received).toBe(255 * MiB);
-  const over = await send(512);
+  const over = await backUp(512);
   expect((await over.closed)[0]).toMatchObject({ code: 1009, reason: "The server has stopped reading." });
   over.peer.destroy();
-  server.close();
+}, 60_000);
+
+test("a download takes little memory after a tunnel's backlog has gone", async () => {
+  const path = `${scratch()}/sparse`;
+  await fresh(`truncate -s 600M ${path}`);
+  // Whether the collector makes a full pass while the backlog is alive is a matter of chance.
+  for (let round = 0; round < 4; round++) {
+    const { peer, closed } = await backUp(512);
+    await closed;
+    peer.destroy();
+    await Bun.sleep(300);
+    const download = async () => (await api.download({ path })).body.pipeTo(new WritableStream());
+    expect(await growthDuring(download)).toBeLessThan(100);
+  }
+  rmSync(path);
 }, 60_000);
 
 test("an upload in parts may pause for just under an hour, and is then cleared away", async () => {
