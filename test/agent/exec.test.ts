@@ -203,3 +203,14 @@ test("commands leave no descriptor open in the agent", async () => {
   }
   await until(() => open() <= before + 2);
 });
+
+test.each([
+  { command: "true" },
+  { argv: ["true"] },
+  { command: "true", session: "early" },
+  { argv: ["true"], session: "early" },
+])("a cancel that comes first keeps %j from starting", async (program) => {
+  await api.call("cancelExec", { id: "early" });
+  const events = await collect(await api.subscribe("exec", { ...program, id: "early" }));
+  expect(events).toEqual([{ type: "exit", exitCode: 130, durationMs: 0, timedOut: false, cancelled: true }]);
+});

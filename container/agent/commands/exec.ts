@@ -15,7 +15,7 @@ import { RAW_RESULT } from "../../../src/protocol/wire.ts";
 import type { Cancellations } from "../cancellations.ts";
 import { EventStream } from "../events.ts";
 import { Capture, OutputEvents, outputAsJson } from "./capture.ts";
-import { Job } from "./job.ts";
+import { Job, NEVER_RAN } from "./job.ts";
 import { ownProcess } from "./launch.ts";
 import type { RunOptions, Sessions } from "./sessions.ts";
 import type { Stdin, StdioOptions } from "./stdio.ts";
@@ -33,6 +33,7 @@ export function execHandlers(sessions: Sessions, cancellations: Cancellations): 
     io: Pick<RunOptions, keyof StdioOptions | "onStart">,
   ): Promise<Outcome> {
     return cancellations.guard(input.id, hangUp, async (signal) => {
+      if (signal.aborted) return NEVER_RAN;
       const options = { ...io, signal, timeoutMs: input.timeoutMs ?? sessions.timeoutOf(input.session) };
       if (input.session !== undefined && !input.argv) {
         return sessions.open(input.session).run(input, { ...options, onShellExit: input.onShellExit });

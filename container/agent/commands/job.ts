@@ -28,7 +28,9 @@ export interface JobOptions extends StdioOptions {
 /** Long enough to remove a lock file, and short enough that a timeout means what it says. */
 const GRACE_MS = 500;
 /** As if by Ctrl-C. */
-export const CANCELLED_EXIT_CODE = 130;
+const CANCELLED_EXIT_CODE = 130;
+/** The outcome of a command that was cancelled before it began. */
+export const NEVER_RAN: Outcome = { exitCode: CANCELLED_EXIT_CODE, durationMs: 0, timedOut: false, cancelled: true };
 
 /** The marks of what is meant to be running. Any other mark is on something left over. */
 const running = new Set<Mark>();

@@ -8,7 +8,7 @@ import { type Environment, requireDirectory, withEnv, workspace } from "../envir
 import { type Mark, newScope, scopeOf } from "../linux/marks.ts";
 import { endAll } from "../linux/signals.ts";
 import { Queue } from "../queue.ts";
-import { CANCELLED_EXIT_CODE, Job, type JobOptions, type Launched, type Program } from "./job.ts";
+import { Job, type JobOptions, type Launched, NEVER_RAN, type Program } from "./job.ts";
 import type { Origin } from "./launch.ts";
 import { envScript, type ShellState } from "./script.ts";
 import { Shell } from "./shell.ts";
@@ -81,7 +81,7 @@ export class Session {
       this.#refuseIfDeleted();
       return ran;
     });
-    return outcome ?? { exitCode: CANCELLED_EXIT_CODE, durationMs: 0, timedOut: false, cancelled: true };
+    return outcome ?? NEVER_RAN;
   }
 
   async end(): Promise<void> {
