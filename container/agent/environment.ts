@@ -1,7 +1,7 @@
 import { mkdirSync, statSync } from "node:fs";
 import { SandloftError } from "../../src/protocol/errors.ts";
 import type { Env } from "../../src/protocol/fields.ts";
-import { TOKEN_HASH_VARIABLE, WORKSPACE } from "../../src/protocol/wire.ts";
+import { SUBREAPER_VARIABLE, TOKEN_HASH_VARIABLE, WORKSPACE } from "../../src/protocol/wire.ts";
 import { codeOf } from "./linux/libc.ts";
 
 export type Variables = Record<string, string>;
@@ -23,7 +23,7 @@ export function changesBetween(before: Variables, after: Variables): Env {
 /** What the container was started with. The agent's own tools run with this, whatever users set. */
 export const IMAGE_ENV: Variables = withEnv(
   { LANG: "C.UTF-8", LC_ALL: "C.UTF-8", HOME: "/root", ...(process.env as Variables) },
-  { [TOKEN_HASH_VARIABLE]: null },
+  { [TOKEN_HASH_VARIABLE]: null, [SUBREAPER_VARIABLE]: null },
 );
 
 export const BASH = Bun.which("bash") ?? "/bin/bash";

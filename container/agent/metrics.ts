@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync, statfsSync } from "node:fs";
+import { readFileSync, statfsSync } from "node:fs";
 import { LIMITS } from "../../src/protocol/limits.ts";
 import type { Sample } from "../../src/protocol/usage.ts";
+import { containerProcesses } from "./linux/processes.ts";
 
 const EVERY_MS = 5000;
 /** USER_HZ, which is 100 on every architecture that Linux runs containers on. */
@@ -56,7 +57,7 @@ export class Sampler {
 
   /** A process that has ended is counted in whichever waited for it, at last in init. */
   get cpuSeconds(): number {
-    const pids = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+    const pids = [...containerProcesses().keys()];
     this.#cpuSeconds = Math.max(
       this.#cpuSeconds,
       pids.reduce((sum, pid) => sum + cpuSecondsOf(pid), 0),

@@ -66,6 +66,7 @@ const sandboxEvent = z.object({
     "restored",
     "snapshot-failed",
     "snapshot-missing",
+    "shared-process-ids",
   ]),
   message: z.string(),
 });

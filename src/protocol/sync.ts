@@ -45,6 +45,8 @@ export const agentStatus = z.object({
   cpuSeconds: z.number().min(0),
   /** How long ago a WebSocket or a large download carried data. */
   socketIdleMs: z.int().min(0).nullable(),
+  /** The container can see processes that are not its own. Agents of release 0.1.0 do not say. */
+  sharesProcessIds: z.boolean().optional(),
 });
 export type AgentStatus = z.infer<typeof agentStatus>;
 

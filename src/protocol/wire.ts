@@ -12,6 +12,9 @@ export const WORKSPACE = "/workspace";
 /** The container learns only the token's SHA-256, so no environment, snapshot or `docker inspect` reveals it. */
 export const TOKEN_HASH_VARIABLE = "SANDLOFT_TOKEN_SHA256";
 
+/** Has tini adopt orphans even where it is not process 1, so that the agent can still tell them from the host's. */
+export const SUBREAPER_VARIABLE = "TINI_SUBREAPER";
+
 export const HEADER = {
   token: "x-sandloft-token",
   protocol: "x-sandloft-protocol",

@@ -2,7 +2,7 @@ import { encodeText, randomName } from "../protocol/bytes.ts";
 import { hashOf } from "../protocol/codec.ts";
 import { failedWith, messageOf } from "../protocol/errors.ts";
 import { type OpenRequest, SYNC_PATH } from "../protocol/sync.ts";
-import { TOKEN_HASH_VARIABLE } from "../protocol/wire.ts";
+import { SUBREAPER_VARIABLE, TOKEN_HASH_VARIABLE } from "../protocol/wire.ts";
 import { type Ending, SNAPSHOT_LIFE_MS } from "./machine.ts";
 import type { Parts } from "./parts.ts";
 import type { SystemSnapshot } from "./record.ts";
@@ -16,7 +16,8 @@ async function startFrom(
   const { records, machine, agent, host } = parts;
   const token = randomName(52);
   const options = host.startOptions();
-  const env = { ...options.env, SANDBOX_ID: records.id, [TOKEN_HASH_VARIABLE]: hashOf(encodeText(token)) };
+  const own = { SANDBOX_ID: records.id, [TOKEN_HASH_VARIABLE]: hashOf(encodeText(token)), [SUBREAPER_VARIABLE]: "1" };
+  const env = { ...options.env, ...own };
   const { sealed } = parts.egress;
   records.update({
     token,
@@ -38,6 +39,10 @@ async function startFrom(
   const askedAt = Date.now();
   await parts.disk.tell(SYNC_PATH.status, {}, signal);
   records.update({ placementId: answer.placementId, location: { ...answer.place, roundTripMs: Date.now() - askedAt } });
+  if (answer.sharesProcessIds) {
+    const remedy = 'Add "containers_pid_namespace" to compatibility_flags in wrangler.toml.';
+    parts.events.add("shared-process-ids", `The container can see and signal its host's processes. ${remedy}`);
+  }
   return { ended };
 }
 

@@ -2,8 +2,9 @@
 // Linux has ignored that limit since 2.4.25, but still hands it down through fork, exec, setsid and
 // `env -i`. So a daemon that has left its parent, group and session can be found, without cgroups,
 // which a container may not create.
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { libc } from "./libc.ts";
+import { type ContainerProcess, containerProcesses } from "./processes.ts";
 
 const RLIMIT_LOCKS = 10;
 const UNLIMITED = 2n ** 64n - 1n;
@@ -36,38 +37,27 @@ export function setMark(pid: number, mark: Mark | undefined): void {
   libc.prlimit(pid, RLIMIT_LOCKS, limit, null);
 }
 
-export interface LiveProcess {
-  pid: number;
-  parent: number;
-  leadsTerminal: boolean;
+export interface LiveProcess extends ContainerProcess {
   /** Its own mark or, where something such as sudo has reset that, its nearest ancestor's. */
   mark: Mark | undefined;
 }
 
-const KERNEL_THREAD = 0x00200000;
-
-function inspect(pid: number): LiveProcess | undefined {
+function markOf(pid: number): Mark | undefined {
   try {
-    const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
-    const [state, parent, , session, terminal, , flags] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    if (state === "Z" || Number(flags) & KERNEL_THREAD) return undefined;
     const mark = /^Max file locks +(\d+)/m.exec(readFileSync(`/proc/${pid}/limits`, "latin1"))?.[1];
-    const leadsTerminal = Number(session) === pid && terminal !== "0";
-    return { pid, parent: Number(parent), leadsTerminal, mark: mark ? Number(mark) : undefined };
+    return mark ? Number(mark) : undefined;
   } catch {
     // It ended while we looked.
     return undefined;
   }
 }
 
-/** Every live process but the agent and those above it, such as init. */
+/** Every live process of this container but the agent and those above it, such as init. */
 export function liveProcesses(): LiveProcess[] {
+  const found = containerProcesses();
+  for (let own = found.get(process.pid); own; own = found.get(own.parent)) found.delete(own.pid);
   const all = new Map<number, LiveProcess>();
-  for (const name of readdirSync("/proc")) {
-    const found = /^\d+$/.test(name) ? inspect(Number(name)) : undefined;
-    if (found) all.set(found.pid, found);
-  }
-  for (let own = all.get(process.pid); own; own = all.get(own.parent)) all.delete(own.pid);
+  for (const each of found.values()) if (!each.ended) all.set(each.pid, { ...each, mark: markOf(each.pid) });
   for (const each of all.values()) {
     for (let above = all.get(each.parent); above && each.mark === undefined; above = all.get(above.parent)) {
       each.mark = above.mark;

@@ -14,6 +14,7 @@ import type { Supervisor } from "../commands/supervisor.ts";
 import type { Environment } from "../environment.ts";
 import { type Gate, refusal } from "../gate.ts";
 import { codeOf } from "../linux/libc.ts";
+import { SHARES_PROCESS_IDS } from "../linux/processes.ts";
 import { Sampler } from "../metrics.ts";
 import { Pace } from "../pace.ts";
 import { findListener } from "../ports/find.ts";
@@ -52,6 +53,7 @@ export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, 
       place: { site: variable("LOCATION"), region: variable("REGION"), country: variable("COUNTRY_A2") },
       cpuSeconds: sampler.cpuSeconds,
       socketIdleMs: trafficIdleMs(),
+      sharesProcessIds: SHARES_PROCESS_IDS,
     };
     return Response.json(status);
   });
