@@ -17,11 +17,11 @@ export function refusal(reason: Refusal): Response {
 export class Gate {
   /** The object has restored this very process's disk. */
   opened = false;
-  /** The platform has sent SIGTERM. */
-  leaving = false;
   /** The last save is under way. */
   frozen = false;
   #calls = 0;
+  #leaving = false;
+  readonly #toldToLeave = Promise.withResolvers<void>();
 
   constructor(private readonly onFirstOpen: () => void = () => {}) {}
 
@@ -29,6 +29,16 @@ export class Gate {
     if (this.opened) return;
     this.opened = true;
     this.onFirstOpen();
+  }
+
+  /** The platform has sent SIGTERM. */
+  leave(): void {
+    this.#leaving = true;
+    this.#toldToLeave.resolve();
+  }
+
+  get whenLeaving(): Promise<void> {
+    return this.#toldToLeave.promise;
   }
 
   async admit(request: Request, answer: () => Response | Promise<Response>): Promise<Response> {
@@ -48,7 +58,7 @@ export class Gate {
 
   report(busy: boolean): { quiet: boolean; leaving: boolean } {
     const idle = ({ pid, mark }: LiveProcess): boolean => isShell(pid) && !isRunning(mark ?? 0);
-    return { quiet: !busy && this.#calls === 0 && liveProcesses().every(idle), leaving: this.leaving };
+    return { quiet: !busy && this.#calls === 0 && liveProcesses().every(idle), leaving: this.#leaving };
   }
 
   async freeze(): Promise<void> {

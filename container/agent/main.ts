@@ -7,7 +7,7 @@ import { newMark, newScope } from "./linux/marks.ts";
 import { exitCodeOf, spawnMarked } from "./linux/spawn.ts";
 import { startAgent } from "./server.ts";
 
-/** After SIGTERM the platform waits 15 minutes. The object hears of it at its next save, and puts the sandbox to sleep. */
+/** After SIGTERM the platform waits 15 minutes. The object is listening for it, and puts the sandbox to sleep. */
 const LEAVE_WITHIN_MS = 14 * 60_000;
 
 const tokenHash = process.env[TOKEN_HASH_VARIABLE];
@@ -36,7 +36,7 @@ const gate = new Gate(() => {
 });
 
 process.on("SIGTERM", () => {
-  gate.leaving = true;
+  gate.leave();
   setTimeout(() => process.exit(0), gate.opened ? LEAVE_WITHIN_MS : 0);
 });
 // One bad call must not take every process and unsaved file with it.

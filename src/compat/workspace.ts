@@ -1,6 +1,6 @@
-import { Lock } from "../platform/waiting.ts";
 import type { SandboxEvent, SandboxInfo, SaveResult } from "../protocol/control.ts";
 import type { Checkpoint, Diff, Verification } from "../protocol/history.ts";
+import { Lock } from "../protocol/lock.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import type { TemplateInfo } from "../protocol/shelves.ts";
 import type { Scope } from "../protocol/tokens.ts";

@@ -44,14 +44,3 @@ export async function within<T>(
     limit.outer?.removeEventListener("abort", follow);
   }
 }
-
-/** Runs work one piece at a time, in order. */
-export class Lock {
-  #last: Promise<unknown> = Promise.resolve();
-
-  run<T>(work: () => Promise<T>): Promise<T> {
-    const mine = this.#last.then(work);
-    this.#last = mine.catch(() => {});
-    return mine;
-  }
-}

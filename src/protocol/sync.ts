@@ -20,6 +20,8 @@ export const SYNC_PATH = {
   /** Refuses further calls, asks every process to end, and freezes those that do not. */
   freeze: "/sync/freeze",
   thaw: "/sync/thaw",
+  /** Answers once the platform has told the container to stop, which may be never. Agents of release 0.1.0 lack it. */
+  leaving: "/sync/leaving",
   /** `Selection` in; the largest directories out, as text for an error message. */
   largest: "/sync/largest",
   /** A port and `waitMs` in. Answers once something listens there. */

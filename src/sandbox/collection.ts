@@ -1,4 +1,5 @@
-import { type Database, writeMeta } from "../store/database.ts";
+import type { Database } from "../contracts/database.ts";
+import { writeMeta } from "../store/database.ts";
 import type { Store } from "../store/store.ts";
 import type { Records } from "./record.ts";
 

@@ -1,7 +1,7 @@
-import { Lock } from "../platform/waiting.ts";
 import type { SaveResult } from "../protocol/control.ts";
 import { toMs } from "../protocol/duration.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { Lock } from "../protocol/lock.ts";
 import { SYNC_PATH } from "../protocol/sync.ts";
 import { Refused } from "./agent.ts";
 import { boot, configure } from "./boot.ts";

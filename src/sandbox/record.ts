@@ -1,10 +1,12 @@
+import { systemClock } from "../cloudflare/clock.ts";
+import type { Database } from "../contracts/database.ts";
 import { randomName } from "../protocol/bytes.ts";
 import type { SandboxInfo, State } from "../protocol/control.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import type { E2bFacts } from "../protocol/fleet.ts";
 import type { ServiceSpec } from "../protocol/services.ts";
 import { DEFAULT_SETTINGS, type Settings, type SettingsPatch } from "../protocol/settings.ts";
-import { type Database, hasSchema, migrate, readMeta, writeMeta } from "../store/database.ts";
+import { hasSchema, migrate, readMeta, writeMeta } from "../store/database.ts";
 import { Store } from "../store/store.ts";
 import { Collection } from "./collection.ts";
 import { advance, type Reading } from "./usage.ts";
@@ -106,7 +108,7 @@ export class Records {
     private readonly name: string,
     private readonly classDefaults: () => SettingsPatch,
   ) {
-    this.store = new Store(storage);
+    this.store = new Store(storage, systemClock);
     this.services = this.collection("service");
   }
 
@@ -176,7 +178,7 @@ export class Records {
 
   async wipe(): Promise<void> {
     this.#record = undefined;
-    this.store = new Store(this.storage);
+    this.store = new Store(this.storage, systemClock);
     this.onChange();
     // Under an older compatibility date, deleteAll leaves the alarm.
     await Promise.all([this.storage.deleteAlarm(), this.storage.deleteAll()]);

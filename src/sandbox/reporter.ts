@@ -1,8 +1,9 @@
 import { registryOf, variablesOf } from "../platform/variables.ts";
-import { Lock, within } from "../platform/waiting.ts";
+import { within } from "../platform/waiting.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import type { Report, Standing } from "../protocol/fleet.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { Lock } from "../protocol/lock.ts";
 import { deadlinesOf } from "./deadlines.ts";
 import { iso, isoOrNull } from "./info.ts";
 import type { Parts } from "./parts.ts";

@@ -1,8 +1,9 @@
+import type { Clock } from "../contracts/clock.ts";
+import type { Database } from "../contracts/database.ts";
 import { randomName } from "../protocol/bytes.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import type { Checkpoint } from "../protocol/history.ts";
 import { LIMITS } from "../protocol/limits.ts";
-import type { Database } from "./database.ts";
 
 type Row = { id: string; name: string | null; kind: Checkpoint["kind"]; version: number; created_at: number };
 
@@ -12,7 +13,10 @@ function fromRow({ id, name, kind, version, created_at }: Row): Checkpoint {
 
 /** Names for versions. A version that has one is never collected. */
 export class Checkpoints {
-  constructor(private readonly db: Database) {}
+  constructor(
+    private readonly db: Database,
+    private readonly clock: Clock,
+  ) {}
 
   /** Oldest first. */
   list(): Checkpoint[] {
@@ -44,7 +48,7 @@ export class Checkpoints {
 
   add(version: number, kind: Checkpoint["kind"], name?: string): Checkpoint {
     if (kind === "manual") this.checkRoom(name);
-    const row: Row = { id: `cp_${randomName(12)}`, name: name ?? null, kind, version, created_at: Date.now() };
+    const row: Row = { id: `cp_${randomName(12)}`, name: name ?? null, kind, version, created_at: this.clock.now() };
     this.db.sql.exec("INSERT INTO sandloft_checkpoints VALUES (NULL, ?, ?, ?, ?, ?)", ...Object.values(row));
     if (kind !== "manual") {
       const automatic =

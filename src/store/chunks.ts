@@ -1,6 +1,6 @@
+import type { Database } from "../contracts/database.ts";
 import { type Chunk, decodeChunk } from "../protocol/codec.ts";
 import { damaged } from "../protocol/manifest.ts";
-import type { Database } from "./database.ts";
 
 /** Chunks whose hashes begin alike take consecutive row IDs, up to this many. */
 const SLOTS = 16;

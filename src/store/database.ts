@@ -1,19 +1,11 @@
-import { SandloftError } from "../protocol/errors.ts";
-import { STORE_FORMAT } from "../protocol/manifest.ts";
-
-/** As much of a Durable Object's storage as the store needs. */
-export interface Database {
-  sql: Pick<SqlStorage, "exec">;
-  transactionSync<T>(work: () => T): T;
-  sync(): Promise<void>;
-}
+import type { Database } from "../contracts/database.ts";
+import { applySchema } from "./migrations.ts";
 
 /**
- * Step n takes the schema from version n to n + 1. A released step never changes: add one.
  * The prefix keeps clear of a subclass's own tables. No table has an index, since each would
  * double the rows that a write is billed for.
  */
-const MIGRATIONS = [
+const STEPS = [
   [
     "CREATE TABLE sandloft_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE sandloft_chunks (id INTEGER PRIMARY KEY, hash TEXT NOT NULL, size INTEGER NOT NULL, stored BLOB NOT NULL)",
@@ -41,21 +33,11 @@ export function writeMeta(db: Database, key: string, value: unknown): void {
   db.sql.exec("INSERT OR REPLACE INTO sandloft_meta VALUES (?, ?)", key, JSON.stringify(value));
 }
 
-export function fromNewerRelease(): SandloftError {
-  const known = `schema ${MIGRATIONS.length}, format ${STORE_FORMAT}`;
-  return new SandloftError(
-    "STORE_DAMAGED",
-    `A newer Sandloft wrote this storage, and this one knows ${known}. Upgrade.`,
-  );
-}
-
 /** Creates the schema, or brings it up to date. */
 export function migrate(db: Database): void {
-  const current = hasSchema(db) ? (readMeta<number>(db, "schema") ?? 0) : 0;
-  if (current > MIGRATIONS.length) throw fromNewerRelease();
-  if (current === MIGRATIONS.length) return;
-  db.transactionSync(() => {
-    for (const statement of MIGRATIONS.slice(current).flat()) db.sql.exec(statement);
-    writeMeta(db, "schema", MIGRATIONS.length);
+  applySchema(db, {
+    steps: STEPS,
+    versionOf: () => (hasSchema(db) ? (readMeta<number>(db, "schema") ?? 0) : 0),
+    setVersion: (_db, version) => writeMeta(db, "schema", version),
   });
 }

@@ -1,10 +1,11 @@
+import type { Clock } from "../contracts/clock.ts";
+import type { Database } from "../contracts/database.ts";
 import { type Chunk, hashOf } from "../protocol/codec.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { damaged, type Version } from "../protocol/manifest.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { Chunks, prefixOf } from "./chunks.ts";
-import type { Database } from "./database.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
 import { type VersionInfo, Versions } from "./versions.ts";
 
@@ -30,10 +31,13 @@ export class Store {
   readonly #checker = new ManifestChecker();
   readonly #pins = new Set<Set<string>>();
 
-  constructor(readonly db: Database) {
+  constructor(
+    readonly db: Database,
+    readonly clock: Clock,
+  ) {
     this.chunks = new Chunks(db);
-    this.versions = new Versions(db);
-    this.checkpoints = new Checkpoints(db);
+    this.versions = new Versions(db, clock);
+    this.checkpoints = new Checkpoints(db, clock);
   }
 
   get storedBytes(): number {
@@ -96,7 +100,7 @@ export class Store {
   }
 
   /** Deletes versions that are neither the head, named nor recent, then chunks that nothing reaches or pins. */
-  collect(now = Date.now()): { nextAt: number | undefined } {
+  collect(now = this.clock.now()): { nextAt: number | undefined } {
     let nextAt: number | undefined;
     for (const [i, { number, lapsesAt }] of this.#recent().entries()) {
       if (i >= RECENT_VERSIONS || lapsesAt <= now) this.versions.delete(number);

@@ -1,5 +1,7 @@
+import type { Clock } from "../contracts/clock.ts";
+import type { Database } from "../contracts/database.ts";
 import { damaged, digestOf, STORE_FORMAT, type Version } from "../protocol/manifest.ts";
-import { type Database, fromNewerRelease } from "./database.ts";
+import { fromNewerRelease } from "./migrations.ts";
 
 export interface VersionInfo {
   number: number;
@@ -22,7 +24,10 @@ function unpack(blob: ArrayBuffer): string[] {
 export class Versions {
   #bytes: number | undefined;
 
-  constructor(private readonly db: Database) {}
+  constructor(
+    private readonly db: Database,
+    private readonly clock: Clock,
+  ) {}
 
   get head(): VersionInfo | undefined {
     return this.#infos(`${INFO} ORDER BY number DESC LIMIT 1`)[0];
@@ -45,7 +50,7 @@ export class Versions {
     const query = "SELECT format, selection, manifest, data FROM sandloft_versions WHERE number = ?";
     const [row] = this.db.sql.exec<Row>(query, number).toArray();
     if (!row) throw damaged(`version ${number} is missing`);
-    if (row.format > STORE_FORMAT) throw fromNewerRelease();
+    if (row.format > STORE_FORMAT) throw fromNewerRelease(`format ${STORE_FORMAT}`);
     const { roots, exclude } = JSON.parse(row.selection);
     return { roots, exclude, manifest: unpack(row.manifest), data: unpack(row.data) };
   }
@@ -53,7 +58,7 @@ export class Versions {
   append(version: Version): VersionInfo {
     const { roots, exclude, manifest, data } = version;
     const digest = digestOf(version);
-    const info = { number: (this.head?.number ?? 0) + 1, createdAt: Date.now(), digest };
+    const info = { number: (this.head?.number ?? 0) + 1, createdAt: this.clock.now(), digest };
     const values = [info.number, info.createdAt, STORE_FORMAT, digest, JSON.stringify({ roots, exclude })];
     const before = this.bytes;
     this.db.sql.exec(

@@ -1,6 +1,7 @@
 import { Database } from "bun:sqlite";
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
+import { systemClock } from "../../cloudflare/clock.ts";
 import { Trees } from "../../container/agent/sync/trees.ts";
 import { hashOf } from "../../src/protocol/codec.ts";
 import { chunkFrame, messageFrame } from "../../src/protocol/frames.ts";
@@ -47,7 +48,7 @@ test.each([
   const { db, store } = await saved();
   expect(verify(store)).toEqual({ ok: true, versions: 1, chunks: 2, problems: [] });
   db.sqlite.run(damage);
-  const report = verify(new Store(db));
+  const report = verify(new Store(db, systemClock));
   expect(report.ok).toBe(false);
   expect(report.problems.join()).toContain(problem);
 });

@@ -2,6 +2,7 @@
 import { expect, test } from "bun:test";
 import * as fs from "node:fs";
 import * as fc from "fast-check";
+import { systemClock } from "../../cloudflare/clock.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { Store } from "../../src/store/store.ts";
 import { verify } from "../../src/store/verify.ts";
@@ -83,7 +84,7 @@ async function run(steps, counts) {
       db.crashAt = Number.POSITIVE_INFINITY;
       if (!crashed) return;
       counts.crashes++;
-      workspace.store = new Store(db);
+      workspace.store = new Store(db, systemClock);
       expect(inStore(workspace)).toEqual(saved.listing);
       expect(verify(workspace.store).problems).toEqual([]);
       // Otherwise the next try would skip the chunks that are there, and with them a place to crash.

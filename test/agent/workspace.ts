@@ -2,6 +2,7 @@
 import { Database } from "bun:sqlite";
 import { expect } from "bun:test";
 import { mkdtempSync, rmSync } from "node:fs";
+import { systemClock } from "../../cloudflare/clock.ts";
 import { Trees } from "../../container/agent/sync/trees.ts";
 import { migrate } from "../../src/store/database.ts";
 import { Store } from "../../src/store/store.ts";
@@ -54,7 +55,7 @@ export class Workspace {
   quota = 1e10;
 
   constructor(db = database(), root = mkdtempSync("/tmp/workspace-")) {
-    Object.assign(this, { db, root, store: new Store(db) });
+    Object.assign(this, { db, root, store: new Store(db, systemClock) });
   }
 
   sh(script) {

@@ -2,12 +2,12 @@ import type { Outcome, SessionInfo } from "../../../src/protocol/commands.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import type { Env } from "../../../src/protocol/fields.ts";
 import { LIMITS } from "../../../src/protocol/limits.ts";
+import { Lock } from "../../../src/protocol/lock.ts";
 import { resolveFrom } from "../../../src/protocol/paths.ts";
 import { WORKSPACE } from "../../../src/protocol/wire.ts";
 import { type Environment, requireDirectory, withEnv, workspace } from "../environment.ts";
 import { type Mark, newScope, scopeOf } from "../linux/marks.ts";
 import { endAll } from "../linux/signals.ts";
-import { Queue } from "../queue.ts";
 import { Job, type JobOptions, type Launched, NEVER_RAN, type Program } from "./job.ts";
 import type { Origin } from "./launch.ts";
 import { envScript, type ShellState } from "./script.ts";
@@ -40,7 +40,7 @@ export class Session {
   /** Changes that no shell has been given yet, and those that the running command's shell has. */
   #pending = "";
   #applying = "";
-  readonly #queue = new Queue();
+  readonly #queue = new Lock();
 
   constructor(
     readonly id: string,
@@ -75,7 +75,7 @@ export class Session {
 
   /** Runs a command after those before it. Its timeout counts from its own start. */
   async run(program: Program, options: RunOptions): Promise<Outcome> {
-    const outcome = await this.#queue.run(options.signal, async () => {
+    const outcome = await this.#queue.runUnlessAborted(options.signal, async () => {
       this.#refuseIfDeleted();
       const ran = await this.#runNow(program, options);
       this.#refuseIfDeleted();

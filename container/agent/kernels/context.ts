@@ -1,5 +1,6 @@
 import type { Cell, CellError, CellOutcome, ContextSpec } from "../../../src/protocol/code.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
+import { Lock } from "../../../src/protocol/lock.ts";
 import {
   changesBetween,
   type Environment,
@@ -8,7 +9,6 @@ import {
   withEnv,
   workspace,
 } from "../environment.ts";
-import { Queue } from "../queue.ts";
 import type { Ending, Kernel } from "./kernel.ts";
 import { CellOutput, type Emit } from "./output.ts";
 import type { Pool } from "./pool.ts";
@@ -17,7 +17,7 @@ const ABORTED: CellError = { name: "AbortError", message: "The cell was cancelle
 
 /** Runs one context's cells in order, on a kernel that it replaces when it has to. */
 export class Context {
-  readonly #queue = new Queue();
+  readonly #queue = new Lock();
   #kernel: Kernel | undefined;
   /** The kernel has yet to be told its directory. */
   #entering = false;
@@ -52,7 +52,7 @@ export class Context {
   }
 
   async run(cell: Cell, emit: Emit, cancel: AbortSignal): Promise<CellOutcome> {
-    const outcome = await this.#queue.run(cancel, () => this.#runNow(cell, emit, cancel));
+    const outcome = await this.#queue.runUnlessAborted(cancel, () => this.#runNow(cell, emit, cancel));
     const unrun = { executionCount: this.#count, durationMs: 0, timedOut: false, truncated: false };
     return outcome ?? { ...unrun, context: this.spec.id, cancelled: true, error: ABORTED };
   }

@@ -101,6 +101,7 @@ export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, 
     gate.thaw();
     return Response.json({});
   });
+  app.post(SYNC_PATH.leaving, () => gate.whenLeaving.then(() => Response.json({})));
   app.post(SYNC_PATH.listening, async ({ req }) => {
     const { port, waitMs } = await req.json<PortTarget>();
     return (await findListener(port, waitMs, req.raw.signal)) ? Response.json({}) : refusal("not-listening");

@@ -1,10 +1,10 @@
 import { type Chunk, decodeChunk } from "../../../src/protocol/codec.ts";
 import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
 import { chunkFrame, type Frame, messageFrame, readFrames } from "../../../src/protocol/frames.ts";
+import { Lock } from "../../../src/protocol/lock.ts";
 import { damaged, type Entry } from "../../../src/protocol/manifest.ts";
 import { ManifestReader } from "../../../src/protocol/manifest-reader.ts";
 import type { RestorePlan, RestoreRequest, SaveMessage, SaveRequest } from "../../../src/protocol/sync.ts";
-import { Queue } from "../queue.ts";
 import { Restore } from "./restore.ts";
 import { Save } from "./save.ts";
 import { emptyTree, type Tree } from "./tree.ts";
@@ -19,7 +19,7 @@ async function* chunksOf(frames: AsyncGenerator<Frame>): AsyncGenerator<Chunk> {
 export class Trees {
   /** `offered` went to the object, which may or may not have committed it. The next request says which. */
   readonly #all = new Map<string | undefined, { held: Tree; offered?: Tree }>();
-  readonly #restores = new Queue();
+  readonly #restores = new Lock();
 
   /** The tree that the object calls its head, or nothing if this agent never held it. */
   parentOf({ mount, parent }: Pick<SaveRequest, "mount" | "parent">): Tree | undefined {
@@ -64,7 +64,7 @@ export class Trees {
 
   /** One at a time: an object that was reset may ask again while its first request still runs. */
   restore(body: AsyncIterable<Uint8Array>, alone: boolean): Promise<void> {
-    return this.#restores.run(undefined, async () => {
+    return this.#restores.run(async () => {
       const frames = readFrames(body);
       const { request, restore } = await this.#read(frames);
       // From here until the end the disk is no version at all, and must not be saved as one.

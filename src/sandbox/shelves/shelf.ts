@@ -1,5 +1,6 @@
-import { Lock } from "../../platform/waiting.ts";
+import { systemClock } from "../../cloudflare/clock.ts";
 import { SandloftError } from "../../protocol/errors.ts";
+import { Lock } from "../../protocol/lock.ts";
 import { hasSchema, migrate, readMeta, writeMeta } from "../../store/database.ts";
 import { Store } from "../../store/store.ts";
 import { iso } from "../info.ts";
@@ -15,7 +16,7 @@ export class Shelf<Label extends { createdAt: number }> {
     protected readonly peers: Peers,
     private readonly kind: "template" | "volume",
   ) {
-    this.store = new Store(ctx.storage);
+    this.store = new Store(ctx.storage, systemClock);
   }
 
   protected get name(): string {
@@ -59,7 +60,7 @@ export class Shelf<Label extends { createdAt: number }> {
   }
 
   protected async wipe(): Promise<void> {
-    this.store = new Store(this.ctx.storage);
+    this.store = new Store(this.ctx.storage, systemClock);
     await this.ctx.storage.deleteAll();
   }
 
