@@ -1,10 +1,10 @@
 import { closeSync, constants, openSync, readlinkSync } from "node:fs";
 import type { Subprocess } from "bun";
+import { Tail } from "../../src/protocol/capture.ts";
 import { messageOf } from "../../src/protocol/errors.ts";
 import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import type { Input } from "../../src/protocol/operation.ts";
 import { type TerminalNotice, type terminalOperations, terminalSize } from "../../src/protocol/terminal.ts";
-import { Tail } from "./commands/capture.ts";
 import { PTY_DRAIN_MS } from "./commands/input.ts";
 import { holdMark } from "./commands/job.ts";
 import { spawnProgram } from "./commands/launch.ts";

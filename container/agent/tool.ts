@@ -1,7 +1,7 @@
 import { decodeText } from "../../src/protocol/bytes.ts";
+import { Capture } from "../../src/protocol/capture.ts";
 import type { Outcome } from "../../src/protocol/commands.ts";
 import { SandloftError } from "../../src/protocol/errors.ts";
-import { Capture } from "./commands/capture.ts";
 import { Job, type JobOptions, type Program } from "./commands/job.ts";
 import { ownProcess } from "./commands/launch.ts";
 import type { Place } from "./commands/sessions.ts";

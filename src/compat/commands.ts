@@ -1,3 +1,5 @@
+import { decodeText, encodeText } from "../protocol/bytes.ts";
+import { Capture } from "../protocol/capture.ts";
 import type { CommandEvent, CommandInput, ExecResult as CoreResult, Outcome } from "../protocol/commands.ts";
 import { KiB, LIMITS } from "../protocol/limits.ts";
 import type { Body, Subscription } from "../sdk/routes.ts";
@@ -85,53 +87,19 @@ async function* streamed(
   throw scope.api.cutShort();
 }
 
-/** The head and the tail of some text, each at most half of `limit` characters. */
-class Kept {
-  truncated = false;
-  #head = "";
-  #tail = "";
-
-  constructor(private readonly limit: number) {}
-
-  push(text: string): void {
-    const room = Math.max(0, Math.ceil(this.limit / 2) - this.#head.length);
-    this.#head += text.slice(0, room);
-    this.#tail += text.slice(room);
-    // Cutting copies, so it is put off until there is much to cut.
-    if (this.#tail.length > this.limit) this.#cut();
-  }
-
-  get text(): string {
-    this.#cut();
-    return (this.#head + this.#tail).toWellFormed();
-  }
-
-  #cut(): void {
-    const extra = this.#tail.length - Math.floor(this.limit / 2);
-    if (extra > 0) [this.#tail, this.truncated] = [this.#tail.slice(extra), true];
-  }
-}
-
 async function withLiveOutput(scope: Scope, command: Command, options: ExecOptions): Promise<CoreResult> {
   if (options.checkpoint)
     throw invalid('"checkpoint" cannot be used with "stream". Call createCheckpoint() and diff().');
-  const kept = {
-    stdout: new Kept(options.maxOutputBytes ?? LIMITS.outputBytes / 2),
-    stderr: new Kept(options.maxOutputBytes ?? LIMITS.outputBytes / 2),
-  };
+  const capture = new Capture(options.maxOutputBytes ?? LIMITS.outputBytes);
   let outcome!: Outcome;
   for await (const event of streamed(scope, command, options)) {
     if (event?.type === "exit") outcome = event;
     if (event?.type !== "stdout" && event?.type !== "stderr") continue;
-    kept[event.type].push(event.data);
+    capture.sink(event.type, encodeText(event.data));
     await options.onOutput?.(event.type, event.data);
   }
-  return {
-    ...outcome,
-    stdout: kept.stdout.text,
-    stderr: kept.stderr.text,
-    truncated: kept.stdout.truncated || kept.stderr.truncated,
-  };
+  const { stdout, stderr, truncated } = capture.result();
+  return { ...outcome, stdout: decodeText(stdout), stderr: decodeText(stderr), truncated };
 }
 
 async function buffered(scope: Scope, command: Command, options: ExecOptions): Promise<CoreResult> {

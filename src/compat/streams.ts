@@ -1,7 +1,7 @@
-import { createParser } from "eventsource-parser";
 import { concat, encodeText, streamOf } from "../protocol/bytes.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { encodeEvent, HEARTBEAT } from "../protocol/sse.ts";
+import { readEvents } from "../sdk/events.ts";
 import type { FileChunk, FileMetadata, FileStreamEvent } from "./types.ts";
 
 function aborted(): Error {
@@ -12,27 +12,16 @@ function aborted(): Error {
 export async function* parseSSEStream<T>(stream: ReadableStream<Uint8Array>, signal?: AbortSignal): AsyncIterable<T> {
   const reader = stream.getReader();
   const cancel = (): void => void reader.cancel().catch(() => {});
-  const decoder = new TextDecoder();
-  const events: T[] = [];
-  const parser = createParser({
-    onEvent({ data }) {
-      try {
-        events.push(JSON.parse(data));
-      } catch {
-        // Such as [DONE].
-      }
-    },
-  });
   signal?.addEventListener("abort", cancel);
   try {
-    for (let done = false; !done; ) {
-      if (signal?.aborted) throw aborted();
-      const next = await reader.read().catch((error) => Promise.reject(signal?.aborted ? aborted() : error));
-      if (signal?.aborted) throw aborted();
-      done = next.done;
-      parser.feed(next.done ? "\n\n" : decoder.decode(next.value, { stream: true }));
-      yield* events.splice(0);
+    signal?.throwIfAborted();
+    for await (const event of readEvents(reader)) {
+      signal?.throwIfAborted();
+      if (event !== undefined) yield event as T;
     }
+    signal?.throwIfAborted();
+  } catch (error) {
+    throw signal?.aborted ? aborted() : error;
   } finally {
     signal?.removeEventListener("abort", cancel);
     cancel();

@@ -1,4 +1,3 @@
-import { createParser } from "eventsource-parser";
 import type * as z from "zod";
 import { decodeText, readBounded } from "../protocol/bytes.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
@@ -6,6 +5,7 @@ import { LIMITS, MiB } from "../protocol/limits.ts";
 import type { Input, Operation, Output } from "../protocol/operation.ts";
 import { encodeCall } from "../protocol/request.ts";
 import { BYTES, EVENT_STREAM } from "../protocol/wire.ts";
+import { readEvents } from "./events.ts";
 
 /** Sends a request for a path that is relative to the routes: to a stub, or over HTTP. */
 export type Fetch = (path: string, init: RequestInit) => Promise<Response>;
@@ -112,33 +112,16 @@ export class Routes<T extends Record<string, Operation>> {
     reader: ReadableStreamDefaultReader<Uint8Array>,
     close: () => void,
   ): AsyncGenerator<Event | undefined> {
-    const parsed: (string | undefined)[] = [];
-    const parser = createParser({ onEvent: ({ data }) => parsed.push(data), onComment: () => parsed.push(undefined) });
-    const decoder = new TextDecoder();
     try {
-      for (let unparsed = 0, next = await reader.read(); !next.done; next = await reader.read()) {
-        parser.feed(decoder.decode(next.value, { stream: true }));
-        unparsed = parsed.length > 0 ? 0 : unparsed + next.value.length;
-        if (unparsed > EVENT_BYTES) throw tooLong();
-        for (const data of parsed.splice(0)) {
-          const event = data === undefined ? undefined : parseEvent(data);
-          if (event?.type === "error") throw SandloftError.from(event.error);
-          yield event as Event;
-        }
+      for await (const each of readEvents(reader, { bytes: EVENT_BYTES, error: tooLong })) {
+        const event = each as { type: string; error?: unknown } | undefined;
+        if (event?.type === "error") throw SandloftError.from(event.error);
+        yield event as Event;
       }
     } catch (error) {
       throw this.broke(error);
     } finally {
       close();
     }
-  }
-}
-
-/** An event that was cut short is no JSON. The error event that follows it says why. */
-function parseEvent(data: string): { type: string; error?: unknown } | undefined {
-  try {
-    return JSON.parse(data);
-  } catch {
-    return undefined;
   }
 }

@@ -1,4 +1,5 @@
 import { concat, encodeText, randomName } from "../../../src/protocol/bytes.ts";
+import { Capture } from "../../../src/protocol/capture.ts";
 import {
   type CommandEvent,
   type CommandInput,
@@ -14,9 +15,9 @@ import { type Handlers, wantsEvents } from "../../../src/protocol/serve.ts";
 import { RAW_RESULT } from "../../../src/protocol/wire.ts";
 import type { Cancellations } from "../cancellations.ts";
 import { EventStream } from "../events.ts";
-import { Capture, OutputEvents, outputAsJson } from "./capture.ts";
 import { Job, NEVER_RAN } from "./job.ts";
 import { ownProcess } from "./launch.ts";
+import { OutputEvents, outputAsJson } from "./output.ts";
 import type { RunOptions, Sessions } from "./sessions.ts";
 import type { Stdin, StdioOptions } from "./stdio.ts";
 

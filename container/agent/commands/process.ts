@@ -1,8 +1,8 @@
+import { type Captured, Tail } from "../../../src/protocol/capture.ts";
 import type { CommandInput, Outcome, ProcessInfo, StreamName } from "../../../src/protocol/commands.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { LIMITS } from "../../../src/protocol/limits.ts";
 import { endAll, signalAll } from "../linux/signals.ts";
-import { type Captured, Tail } from "./capture.ts";
 import { OpenStdin, Pty } from "./input.ts";
 import { Job } from "./job.ts";
 import { ownProcess } from "./launch.ts";

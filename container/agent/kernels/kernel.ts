@@ -1,10 +1,10 @@
 import { closeSync, constants, writeSync } from "node:fs";
 import type { Subprocess } from "bun";
 import { decodeText, randomName } from "../../../src/protocol/bytes.ts";
+import { Tail } from "../../../src/protocol/capture.ts";
 import type { CellError } from "../../../src/protocol/code.ts";
 import type { StreamName } from "../../../src/protocol/commands.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
-import { Tail } from "../commands/capture.ts";
 import { holdMark } from "../commands/job.ts";
 import type { Variables } from "../environment.ts";
 import { DEV_NULL, MemoryFile, openWithoutBlocking, pipe, readAll } from "../linux/descriptors.ts";

@@ -1,5 +1,6 @@
-import { concat, decodeExact, decodeText, partialCharacter } from "../../../src/protocol/bytes.ts";
-import type { CommandEvent, CommandOutput, StreamName } from "../../../src/protocol/commands.ts";
+// A command's output under a cap, for the agent and for whoever gathers a stream of it.
+import { concat, partialCharacter } from "./bytes.ts";
+import type { StreamName } from "./commands.ts";
 
 export interface Piece {
   stream: StreamName;
@@ -116,35 +117,5 @@ export class Capture {
       stderr: stderr.take(forStderr),
       truncated: stdout.size + stderr.size > this.limit,
     };
-  }
-}
-
-function asText(bytes: Uint8Array): { data: string; base64?: string } {
-  const exact = decodeExact(bytes);
-  return exact === undefined ? { data: decodeText(bytes), base64: bytes.toBase64() } : { data: exact };
-}
-
-export function outputAsJson({ stdout, stderr, truncated }: Captured): CommandOutput {
-  const [out, err] = [asText(stdout), asText(stderr)];
-  return { stdout: out.data, stderr: err.data, stdoutBase64: out.base64, stderrBase64: err.base64, truncated };
-}
-
-/** Turns output into events, holding back the start of a character until its end arrives. */
-export class OutputEvents {
-  readonly #held: Record<StreamName, Uint8Array> = { stdout: new Uint8Array(), stderr: new Uint8Array() };
-
-  constructor(private readonly send: (event: CommandEvent) => Promise<void> | undefined) {}
-
-  readonly sink = (stream: StreamName, bytes: Uint8Array): Promise<void> | undefined => {
-    const all = this.#held[stream].length > 0 ? concat([this.#held[stream], bytes]) : bytes;
-    const end = all.length - partialCharacter(all);
-    this.#held[stream] = all.slice(end);
-    return end > 0 ? this.send({ type: stream, ...asText(all.subarray(0, end)) }) : undefined;
-  };
-
-  flush(): void {
-    for (const type of ["stdout", "stderr"] as const) {
-      if (this.#held[type].length > 0) void this.send({ type, ...asText(this.#held[type]) });
-    }
   }
 }
