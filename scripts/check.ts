@@ -6,9 +6,10 @@ import { run } from "./process.ts";
 const CHECKS: [tool: string, ...args: string[]][] = [
   ["biome", "ci"],
   ["tsc", "-p", "tsconfig.json"],
+  ["tsc", "-p", "tsconfig.core.json"],
   ["tsc", "-p", "src/cli/tsconfig.json"],
   ["tsc", "-p", "src/xterm/tsconfig.json"],
-  ["tsc", "-p", "src/dashboard/page/tsconfig.json"],
+  ["tsc", "-p", "src/faces/dashboard/page/tsconfig.json"],
   ["tsc", "-p", "container/tsconfig.json"],
   ["tsc", "-p", "scripts/tsconfig.json"],
   ["tsc", "-p", "test/package/tsconfig.json"],

@@ -5,7 +5,7 @@ import { packageRoot } from "./common.mjs";
 
 export async function buildPages() {
   const { build } = await import("esbuild");
-  const folder = join(packageRoot, "src", "dashboard");
+  const folder = join(packageRoot, "src", "faces", "dashboard");
   const { outputFiles } = await build({
     entryPoints: [join(folder, "page", "main.tsx")],
     outdir: "/",

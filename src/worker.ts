@@ -1,23 +1,31 @@
-import { api } from "./api/app.ts";
-import { dashboard } from "./dashboard/app.ts";
-import { serveE2b } from "./e2b/app.ts";
-import type { Env } from "./gateway/gateway.ts";
-import { afterUpload } from "./platform/unread.ts";
-import { proxyToSandbox } from "./sandbox/address.ts";
+import { proxyToSandbox } from "./cloudflare/address.ts";
+import { afterUpload } from "./cloudflare/unread.ts";
+import { api } from "./faces/api/app.ts";
+import { dashboard } from "./faces/dashboard/app.ts";
+import { serveE2b } from "./faces/e2b/app.ts";
+import type { Env } from "./faces/gateway/gateway.ts";
+import { allowListedOrigins, refuseOtherOrigins } from "./faces/gateway/origins.ts";
+import { isSandboxHost, parseOpenHost } from "./protocol/preview-host.ts";
+import { previewFailure, unknownPreview } from "./sandbox/features/preview-page.ts";
 
-export { Sandbox } from "./compat/sandbox.ts";
-export { ContainerProxy } from "./egress/proxy.ts";
-export { Registry } from "./registry/registry.ts";
+export { ContainerProxy } from "./cloudflare/proxy.ts";
+export { Registry } from "./cloudflare/registry.ts";
+export { Sandbox } from "./faces/compat/sandbox.ts";
 
 api.route("/", dashboard);
+api.use("/mcp", refuseOtherOrigins, allowListedOrigins);
 // Loaded on first use, so that no other request waits for the MCP package to start.
-api.all("/mcp", async ({ req, env }) => (await import("./mcp/app.ts")).serveMcp(req.raw, env));
+api.all("/mcp", async ({ req, env }) => (await import("./faces/mcp/app.ts")).serveMcp(req.raw, env));
+
+/** A sandbox's hosts are looked at first, so that no page of a sandbox's shares an origin with the API. */
+async function route(request: Request, env: Env, ctx: ExecutionContext): Promise<Response> {
+  const preview = await proxyToSandbox(request, env);
+  if (preview) return preview;
+  const { hostname } = new URL(request.url);
+  if (isSandboxHost(hostname) && !parseOpenHost(hostname)) return previewFailure(unknownPreview(), request);
+  return serveE2b(request, env) ?? api.fetch(request, env, ctx);
+}
 
 export default {
-  // A sandbox's hosts are looked at first, so that no page of a sandbox's shares an origin with the API.
-  fetch: async (request, env, ctx) =>
-    afterUpload(
-      request,
-      (await proxyToSandbox(request, env)) ?? serveE2b(request, env) ?? api.fetch(request, env, ctx),
-    ),
+  fetch: (request, env, ctx) => afterUpload(request, route(request, env, ctx)),
 } satisfies ExportedHandler<Env>;

@@ -14,12 +14,12 @@ function inBasic(header: string, change: (text: string) => string): string {
 }
 
 /** Puts each secret that is meant for this URL where its placeholder stands. Throws if one cannot be opened. */
-export function inject(headers: Headers, url: URL, secrets: Record<string, StoredSecret>, env: unknown): Swaps {
+export function inject(headers: Headers, url: URL, secrets: Record<string, StoredSecret>, keys: string[]): Swaps {
   const swaps: Swaps = new Map();
   for (const [name, secret] of Object.entries(secrets)) {
     if (!isAmong(hostOf(url), secret.hosts)) continue;
     const placeholder = placeholderOf(name);
-    const value = unseal(secret, env);
+    const value = unseal(secret, keys);
     // Even if this request has none: the server may give back what an earlier one brought.
     if (value !== undefined && value.length >= LIMITS.shortestSecret) swaps.set(value, placeholder);
     if (url.protocol !== "https:") continue;

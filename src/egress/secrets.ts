@@ -12,26 +12,29 @@ function sha256(text: string): Buffer {
   return createHash("sha256").update(text).digest();
 }
 
-/** The first seals. The others still open, so that a key can be replaced. */
-function keysOf(env: unknown): Buffer[] {
-  const text = String(Object(env).SANDLOFT_SECRETS_KEY ?? "");
-  return text.split(",").flatMap((key) => (key.trim() ? [sha256(`sandloft secrets:${key.trim()}`)] : []));
+function derive(key: string): Buffer {
+  return sha256(`sandloft secrets:${key}`);
 }
 
-function seal(value: string, key: Buffer): string {
+/** Text at rest: `sealed` where a key was configured, and `value` where none was. */
+export type AtRest = { value?: string; sealed?: string };
+
+/** The form to store text in, under the first of `keys` if there is one. */
+export function seal(value: string, [key]: string[]): AtRest {
+  if (key === undefined) return { value };
   const nonce = randomBytes(NONCE_BYTES);
-  const cipher = createCipheriv("aes-256-gcm", key, nonce);
+  const cipher = createCipheriv("aes-256-gcm", derive(key), nonce);
   const data = Buffer.concat([cipher.update(Buffer.from(value)), cipher.final()]);
-  return Buffer.concat([nonce, cipher.getAuthTag(), data]).toString("base64");
+  return { sealed: Buffer.concat([nonce, cipher.getAuthTag(), data]).toString("base64") };
 }
 
 /** Nothing if no configured key opens it. */
-export function unseal({ value, sealed }: StoredSecret, env: unknown): string | undefined {
+export function unseal({ value, sealed }: AtRest, keys: string[]): string | undefined {
   if (sealed === undefined) return value;
   const bytes = Buffer.from(sealed, "base64");
-  for (const key of keysOf(env)) {
+  for (const key of keys) {
     try {
-      const decipher = createDecipheriv("aes-256-gcm", key, bytes.subarray(0, NONCE_BYTES));
+      const decipher = createDecipheriv("aes-256-gcm", derive(key), bytes.subarray(0, NONCE_BYTES));
       decipher.setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
       return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]).toString();
     } catch {
@@ -52,21 +55,19 @@ function mapSecrets(network: Network, change: (secret: StoredSecret, name: strin
 }
 
 /** The form to store. The same input gives the same result, so that repeating a setting writes nothing. */
-export function sealSecrets(network: Network, before: Network, env: unknown): Network {
-  const [key] = keysOf(env);
-  const firstKeyOnly = { SANDLOFT_SECRETS_KEY: String(Object(env).SANDLOFT_SECRETS_KEY).split(",")[0] };
+export function sealSecrets(network: Network, before: Network, keys: string[]): Network {
   return mapSecrets(network, ({ value: given, ...rest }, name) => {
     const old = Object.hasOwn(secretsOf(before), name) ? secretsOf(before)[name] : undefined;
     // Otherwise whoever may change settings could have the value sent to a host of their own.
     const noWider =
       old && rest.hosts.every((host) => old.hosts.includes(host)) && (!old.header || old.header === rest.header);
-    const value = given ?? (noWider ? unseal(old, env) : undefined);
+    const value = given ?? (noWider ? unseal(old, keys) : undefined);
     if (value === undefined) {
       const why = old && !noWider ? ", to give the secret to more hosts or headers" : "";
       throw new SandloftError("VALIDATION_FAILED", `network.secrets.${name}.value: is required${why}.`);
     }
-    if (!key) return { ...rest, value };
-    return { ...rest, sealed: old?.sealed && unseal(old, firstKeyOnly) === value ? old.sealed : seal(value, key) };
+    const stillSealed = old?.sealed && unseal(old, keys.slice(0, 1)) === value;
+    return { ...rest, ...(stillSealed ? { sealed: old.sealed } : seal(value, keys)) };
   });
 }
 

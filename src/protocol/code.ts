@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { errorEvent } from "./commands.ts";
 import { env, name, nothing, path, timeoutMs, timestamp } from "./fields.ts";
-import type { Operation } from "./operation.ts";
+import type { Operation, SandboxOperation } from "./operation.ts";
 
 export type Language = "python" | "javascript" | "typescript";
 
@@ -110,6 +110,7 @@ export const codeOperations = {
   runCode: {
     method: "POST",
     path: "/code",
+    scope: "exec",
     summary: "Run a cell. One that throws is a 200 with its error. Hanging up interrupts it.",
     input: cell.extend({
       language: language.optional(),
@@ -121,6 +122,8 @@ export const codeOperations = {
   createContext: {
     method: "POST",
     path: "/contexts",
+    scope: "exec",
+    visitors: true,
     summary: "Create a context: an interpreter that shares nothing with the others.",
     input: z.strictObject({
       id: name.optional(),
@@ -135,6 +138,8 @@ export const codeOperations = {
   listContexts: {
     method: "GET",
     path: "/contexts",
+    scope: { any: ["read", "exec"] },
+    visitors: true,
     summary: "List the contexts, oldest first, without waking the sandbox.",
     input: nothing,
     output: z.object({ contexts: z.array(contextInfo) }),
@@ -142,16 +147,20 @@ export const codeOperations = {
   restartContext: {
     method: "POST",
     path: "/contexts/:id/restart",
+    scope: "exec",
+    visitors: true,
     summary: "Clear a context's variables, and end what it started.",
     input: byId,
   },
   deleteContext: {
     method: "DELETE",
     path: "/contexts/:id",
+    scope: "exec",
+    visitors: true,
     summary: "Delete a context, and end what it started.",
     input: byId,
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;
 
 /** What the object asks of the agent for those. */
 export const kernelOperations = {

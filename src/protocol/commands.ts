@@ -1,7 +1,20 @@
 import * as z from "zod";
-import { anyPort, argument, diff, env, flag, name, nothing, path, systemText, timeoutMs, timestamp } from "./fields.ts";
+import {
+  anyPort,
+  argument,
+  diff,
+  env,
+  flag,
+  lostChanges,
+  name,
+  nothing,
+  path,
+  systemText,
+  timeoutMs,
+  timestamp,
+} from "./fields.ts";
 import { LIMITS } from "./limits.ts";
-import type { Operation } from "./operation.ts";
+import type { SandboxOperation } from "./operation.ts";
 import { terminalSize } from "./terminal.ts";
 import { BYTES } from "./wire.ts";
 
@@ -85,6 +98,7 @@ const effects = z.object({
   checkpoint: z.string().optional().describe("The ID of the checkpoint from before the command."),
   changes: diff.optional(),
   changesError: z.string().optional().describe("Why the save after the command failed, leaving `changes` unknown."),
+  lostChanges,
 });
 export type Effects = z.infer<typeof effects>;
 
@@ -192,6 +206,7 @@ export const execOperations = {
   exec: {
     method: "POST",
     path: "/exec",
+    scope: "exec",
     summary: "Run a command to its end. One that fails is a 200 with its exit code. Hanging up kills it.",
     input: execInput,
     output: execResult,
@@ -201,12 +216,14 @@ export const execOperations = {
   cancelExec: {
     method: "POST",
     path: "/exec/:id/cancel",
+    scope: "exec",
     summary: "Kill a command that was given an ID. Its own call then answers, with the output so far.",
     input: byId,
   },
   createSession: {
     method: "POST",
     path: "/sessions",
+    scope: "exec",
     summary: "Create a lasting shell.",
     input: z.strictObject({
       id: name.optional(),
@@ -220,6 +237,7 @@ export const execOperations = {
   listSessions: {
     method: "GET",
     path: "/sessions",
+    scope: "read",
     summary: "List the sessions.",
     input: nothing,
     output: z.object({ sessions: z.array(sessionInfo) }),
@@ -227,6 +245,7 @@ export const execOperations = {
   updateSession: {
     method: "PATCH",
     path: "/sessions/:id",
+    scope: "exec",
     summary: "Set or unset variables of one session.",
     input: byId.extend({ env }),
     output: sessionInfo,
@@ -234,15 +253,17 @@ export const execOperations = {
   deleteSession: {
     method: "DELETE",
     path: "/sessions/:id",
+    scope: "exec",
     summary: "End a session, its terminal and everything that it started.",
     input: byId,
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;
 
 export const processOperations = {
   startProcess: {
     method: "POST",
     path: "/processes",
+    scope: "exec",
     summary: "Start a background process. It sees its session's state and does not change it.",
     input: startInput,
     output: processInfo,
@@ -253,6 +274,7 @@ export const processOperations = {
   listProcesses: {
     method: "GET",
     path: "/processes",
+    scope: { any: ["read", "exec"] },
     summary: "List the background processes, finished ones included.",
     input: nothing,
     output: z.object({ processes: z.array(processInfo) }),
@@ -260,6 +282,7 @@ export const processOperations = {
   killAllProcesses: {
     method: "POST",
     path: "/processes/kill",
+    scope: "exec",
     summary: "Kill every background process, and whatever finished commands left running.",
     input: nothing,
     output: z.object({ killed: z.int() }),
@@ -267,6 +290,7 @@ export const processOperations = {
   forgetProcesses: {
     method: "DELETE",
     path: "/processes",
+    scope: "exec",
     summary: "Forget the finished processes and their logs.",
     input: nothing,
     output: z.object({ removed: z.int() }),
@@ -274,6 +298,7 @@ export const processOperations = {
   getProcess: {
     method: "GET",
     path: "/processes/:id",
+    scope: { any: ["read", "exec"] },
     summary: "Describe a process. Wherever an ID is asked for, `pid:123` names one by its PID.",
     input: byId,
     output: processInfo,
@@ -281,6 +306,7 @@ export const processOperations = {
   processLogs: {
     method: "GET",
     path: "/processes/:id/logs",
+    scope: { any: ["read", "exec"] },
     summary: "The latest output of a process. As events: a replay, and then what follows.",
     input: byId.extend({ replay: flag.optional().describe("False gives only the events from now on.") }),
     output,
@@ -290,6 +316,7 @@ export const processOperations = {
   killProcess: {
     method: "POST",
     path: "/processes/:id/kill",
+    scope: "exec",
     summary: "Signal a process's whole tree. With no signal: SIGTERM, then SIGKILL after 5 s, and wait for the end.",
     input: byId.extend({ signal: signal.optional() }),
     output: processInfo.extend({ wasRunning: z.boolean().describe("Whether any of its tree was left to signal.") }),
@@ -297,6 +324,7 @@ export const processOperations = {
   writeStdin: {
     method: "POST",
     path: "/processes/:id/stdin",
+    scope: "exec",
     summary: "Write to a process that was started with `openStdin` or `pty`.",
     input: byId.extend({
       stdin: z.string().optional(),
@@ -307,14 +335,16 @@ export const processOperations = {
   resizeProcess: {
     method: "POST",
     path: "/processes/:id/resize",
+    scope: "exec",
     summary: "Change the size of a process's terminal.",
     input: byId.extend({ cols: terminalSize, rows: terminalSize }),
   },
   waitForProcess: {
     method: "POST",
     path: "/processes/:id/wait",
+    scope: { any: ["read", "exec"] },
     summary: "Wait for a line of output, for a port or, given neither, for the exit.",
     input: waitInput,
     output: waitResult,
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;

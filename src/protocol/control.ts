@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { nothing, numeric, storageName, timestamp } from "./fields.ts";
+import { lostChanges, nothing, numeric, storageName, timestamp } from "./fields.ts";
 import { newSandboxId } from "./ids.ts";
-import type { Operation } from "./operation.ts";
+import type { Operation, SandboxOperation } from "./operation.ts";
 import { settings, settingsPatch } from "./settings.ts";
 import { AGENT_PORT } from "./wire.ts";
 
@@ -44,10 +44,7 @@ export const saveResult = z.object({
   storedBytes: z.int(),
   uploadedBytes: z.int(),
   filesRead: z.int().describe("How many files had to be read."),
-  lostChanges: z
-    .boolean()
-    .optional()
-    .describe("Since the previous call of save, a container was lost while it may have held unsaved changes."),
+  lostChanges,
 });
 export type SaveResult = z.infer<typeof saveResult>;
 
@@ -67,6 +64,7 @@ const sandboxEvent = z.object({
     "snapshot-failed",
     "snapshot-missing",
     "shared-process-ids",
+    "volume-missing",
   ]),
   message: z.string(),
 });
@@ -100,27 +98,57 @@ export const createOperation = {
 
 /** What the object answers by itself. */
 export const controlOperations = {
-  info: { method: "GET", path: "", summary: "Describe a sandbox, without waking it.", input: nothing, output: info },
+  info: {
+    method: "GET",
+    path: "",
+    scope: "read",
+    summary: "Describe a sandbox, without waking it.",
+    input: nothing,
+    output: info,
+  },
   update: {
     method: "PATCH",
     path: "",
+    scope: "key",
     summary: "Change settings. Each one given is replaced whole; `image` and `size` apply from the next start.",
     input: settingsPatch,
     output: info,
   },
-  destroy: { method: "DELETE", path: "", summary: "Stop the container and delete everything.", input: nothing },
+  destroy: {
+    method: "DELETE",
+    path: "",
+    scope: "key",
+    summary: "Stop the container and delete everything.",
+    input: nothing,
+  },
   save: {
     method: "POST",
     path: "/save",
+    scope: "write",
     summary: "Save the persisted directories. Answers once they are durable.",
     input: nothing,
     output: saveResult,
   },
-  sleep: { method: "POST", path: "/sleep", summary: "Save, then stop the container.", input: nothing, output: info },
-  wake: { method: "POST", path: "/wake", summary: "Start the container.", input: nothing, output: info },
+  sleep: {
+    method: "POST",
+    path: "/sleep",
+    scope: "write",
+    summary: "Save, then stop the container.",
+    input: nothing,
+    output: info,
+  },
+  wake: {
+    method: "POST",
+    path: "/wake",
+    scope: "write",
+    summary: "Start the container.",
+    input: nothing,
+    output: info,
+  },
   events: {
     method: "GET",
     path: "/events",
+    scope: "read",
     summary: "What happened to the sandbox lately, and why, oldest first.",
     input: nothing,
     output: z.object({ events: z.array(sandboxEvent) }),
@@ -128,6 +156,7 @@ export const controlOperations = {
   exposePort: {
     method: "POST",
     path: "/ports",
+    scope: "ports",
     summary: "Get a preview URL for a port. After a sleep, call it again and the same URL works.",
     input: z.strictObject({
       port: exposablePort,
@@ -140,6 +169,7 @@ export const controlOperations = {
   listPorts: {
     method: "GET",
     path: "/ports",
+    scope: "ports",
     summary: "List the live preview URLs.",
     input: z.strictObject({ hostname }),
     output: z.object({ ports: z.array(preview) }),
@@ -147,7 +177,8 @@ export const controlOperations = {
   unexposePort: {
     method: "DELETE",
     path: "/ports/:port",
+    scope: "ports",
     summary: "Revoke a preview URL.",
     input: z.strictObject({ port: numeric(exposablePort) }),
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;

@@ -5,6 +5,7 @@ export const STATUS_OF = {
   FORBIDDEN: 403,
   ROUTE_NOT_FOUND: 404,
   BODY_TOO_LARGE: 413,
+  IDEMPOTENCY_KEY_REUSED: 422,
   UPGRADE_REQUIRED: 426,
   LIMIT_EXCEEDED: 429,
   INTERNAL_ERROR: 500,
@@ -24,6 +25,7 @@ export const STATUS_OF = {
   CONTAINER_LOST: 502,
   AGENT_MISSING: 500,
   AGENT_MISBEHAVED: 502,
+  ON_START_FAILED: 500,
 
   SAVE_FAILED: 500,
   RESTORE_FAILED: 500,
@@ -87,6 +89,7 @@ export const STATUS_OF = {
   TOKEN_IN_USE: 409,
   INVALID_TOKEN: 404,
   STALE_PREVIEW_URL: 410,
+  APP_PAUSED: 503,
   SERVICE_NOT_FOUND: 404,
   SERVICE_NOT_RESPONDING: 502,
 } as const;
@@ -120,6 +123,23 @@ export class SandloftError extends Error {
   }
 }
 
+/** There is no container to be had now. Nothing was begun, so the call may be repeated. */
+export function unavailable(message: string, reason?: string): SandloftError {
+  return new SandloftError("CONTAINER_UNAVAILABLE", message, { reason, retryable: true });
+}
+
+/** A call was cut short, and may have had its effect. */
+export function interrupted(what: string): SandloftError {
+  return new SandloftError(
+    "OPERATION_INTERRUPTED",
+    `${what} during this call. Check what it did before you repeat it.`,
+  );
+}
+
+export function hungUp(): SandloftError {
+  return interrupted("The caller hung up");
+}
+
 export function failedWith(error: unknown, ...codes: ErrorCode[]): error is SandloftError {
   return error instanceof SandloftError && codes.includes(error.code);
 }
@@ -131,8 +151,19 @@ export function ignoring(...codes: ErrorCode[]): (error: unknown) => undefined {
   };
 }
 
+/** The `error` of a reply in the API's one error shape. Nothing for any other value. */
+export function errorIn(reply: unknown): Partial<ErrorBody> | undefined {
+  const error = typeof reply === "object" && reply !== null && "error" in reply ? reply.error : undefined;
+  return typeof error === "object" && error !== null ? error : undefined;
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** For work that no caller waits for. Our own errors are on record as events, so only the others are logged. */
+export function logUnexpected(error: unknown): void {
+  if (!(error instanceof SandloftError)) console.error(error);
 }
 
 /** An error that is not ours is a bug: its stack goes to the log, and the caller learns only that. */

@@ -64,5 +64,10 @@ export const storageName = z
   .regex(/^[a-z0-9][a-z0-9._-]{0,62}$/, 'must be 1-63 lowercase letters, digits, ".", "_" or "-"');
 export const checkpointRef = name.describe("A checkpoint's ID or name.");
 
+export const lostChanges = z
+  .boolean()
+  .optional()
+  .describe("Changes that were not saved may have been lost. It stays until a save or a checkpoint has reported it.");
+
 const paths = z.array(z.string());
 export const diff = z.object({ added: paths, changed: paths, removed: paths, truncated: z.boolean() });

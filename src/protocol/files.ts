@@ -3,7 +3,7 @@ import { errorEvent } from "./commands.ts";
 import { SandloftError } from "./errors.ts";
 import { checkpointRef, flag, name, numeric, path, systemText, texts, timeoutMs, timestamp } from "./fields.ts";
 import { LIMITS } from "./limits.ts";
-import type { Operation } from "./operation.ts";
+import type { SandboxOperation } from "./operation.ts";
 import { BYTES } from "./wire.ts";
 
 const session = name.optional().describe("Resolve a relative path against this session's directory, not /workspace.");
@@ -103,6 +103,7 @@ export const fileOperations = {
   readFile: {
     method: "GET",
     path: "/files",
+    scope: "read",
     summary: "Download a file of any size. Honours one Range.",
     input: readAt,
     download: BYTES,
@@ -110,6 +111,7 @@ export const fileOperations = {
   writeFile: {
     method: "PUT",
     path: "/files",
+    scope: "write",
     summary: "Write a file of any size, atomically. Makes parent directories, and keeps the mode of what it replaces.",
     input: atPath.extend({
       mode: z
@@ -141,12 +143,14 @@ export const fileOperations = {
   deleteFile: {
     method: "DELETE",
     path: "/files",
+    scope: "write",
     summary: "Delete a file or, with `recursive`, a directory.",
     input: atPath.extend({ recursive: flag.optional() }),
   },
   stat: {
     method: "GET",
     path: "/stat",
+    scope: "read",
     summary: "Describe a path; with `follow`, what a symlink points to.",
     input: readAt.extend({ follow: flag.optional(), details }),
     output: fileEntry,
@@ -154,6 +158,7 @@ export const fileOperations = {
   listDirectory: {
     method: "GET",
     path: "/dir",
+    scope: "read",
     summary: "List a directory, sorted by name.",
     input: readAt.extend({
       recursive: flag.optional(),
@@ -167,6 +172,7 @@ export const fileOperations = {
   makeDirectory: {
     method: "POST",
     path: "/dir",
+    scope: "write",
     summary: "Make a directory.",
     input: atPath.extend({ recursive: flag.optional() }),
     output: z.object({ path: z.string() }),
@@ -175,6 +181,7 @@ export const fileOperations = {
   move: {
     method: "POST",
     path: "/move",
+    scope: "write",
     summary: "Move or rename, as mv does.",
     input: z.strictObject({
       from: path,
@@ -191,6 +198,7 @@ export const fileOperations = {
   readArchive: {
     method: "GET",
     path: "/archive",
+    scope: "read",
     summary: "Download a directory's contents as a tar stream.",
     input: readAt.omit({ user: true }).extend({
       exclude: texts.optional().describe("gitignore-style patterns to leave out."),
@@ -205,6 +213,7 @@ export const fileOperations = {
   writeArchive: {
     method: "PUT",
     path: "/archive",
+    scope: "write",
     summary: "Unpack a tar stream, plain or compressed, into a directory.",
     input: atPath.omit({ user: true }).extend({
       replace: flag.optional().describe("Once it is all unpacked, remove what was there before."),
@@ -216,6 +225,7 @@ export const fileOperations = {
   watch: {
     method: "GET",
     path: "/watch",
+    scope: "read",
     summary: "Stream the changes under a directory. The reply begins once the watch is live.",
     input: watchInput,
     events: watchEvent,
@@ -224,6 +234,7 @@ export const fileOperations = {
   createWatcher: {
     method: "POST",
     path: "/watchers",
+    scope: "read",
     summary: "Begin a watch whose events are kept until they are asked for.",
     input: watchInput,
     output: z.object({ id: z.string() }),
@@ -232,6 +243,7 @@ export const fileOperations = {
   pollWatcher: {
     method: "POST",
     path: "/watchers/:id/poll",
+    scope: "read",
     summary: "The events since the last call.",
     input: z.strictObject({ id: name }),
     output: z.object({ path: z.string(), events: z.array(changeEvent), stopped: z.string().optional() }),
@@ -239,12 +251,14 @@ export const fileOperations = {
   deleteWatcher: {
     method: "DELETE",
     path: "/watchers/:id",
+    scope: "read",
     summary: "End such a watch.",
     input: z.strictObject({ id: name }),
   },
   checkChanges: {
     method: "POST",
     path: "/changes",
+    scope: "read",
     summary: "Whether anything under a directory changed since an earlier answer's `version`.",
     input: atPath.extend({ ...watchFields, since: z.string().max(256).optional() }).refine(hasOneFilter, ONE_FILTER),
     output: changes,
@@ -252,6 +266,7 @@ export const fileOperations = {
   gitClone: {
     method: "POST",
     path: "/git/clone",
+    scope: "exec",
     summary: "Clone a repository, blobless. Credentials in the URL reach no error, log or file.",
     input: z.strictObject({
       url: systemText.min(1).max(4096),
@@ -263,4 +278,4 @@ export const fileOperations = {
     }),
     output: z.object({ url: z.string(), branch: z.string(), path: z.string() }),
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;

@@ -1,10 +1,9 @@
-// What the Registry answers, and what it and the sandboxes say to each other.
+// What the Registry answers over HTTP.
 import * as z from "zod";
-import { info, type SandboxEvent, type SandboxInfo } from "./control.ts";
+import { info } from "./control.ts";
 import { nothing, numeric, texts } from "./fields.ts";
 import type { Operation } from "./operation.ts";
-import type { Settings } from "./settings.ts";
-import { fleetUsage, type Quantities } from "./usage.ts";
+import { fleetUsage } from "./usage.ts";
 
 const summary = info
   .pick({
@@ -70,67 +69,14 @@ export const fleetOperations = {
   },
 } as const satisfies Record<string, Operation>;
 
-/** What the E2B face keeps with a sandbox that was made through it. */
-export interface E2bFacts {
-  templateID: string;
-  /** As E2B's API describes it, less the values of headers. */
-  network?: Record<string, unknown>;
-  allowInternetAccess?: boolean;
-  allowPublicTraffic: boolean;
-  maskRequestHost?: string;
-  volumeMounts?: { name: string; path: string }[];
-}
+const warning = z.object({ check: z.string(), message: z.string() });
+export type ConfigWarning = z.infer<typeof warning>;
 
-export interface E2bSandbox {
-  info: SandboxInfo;
-  facts: E2bFacts;
-  token: string;
-  trafficToken: string;
-}
-
-/** A sandbox's whole state, so that any one report makes up for all that were missed. */
-export interface Report {
-  objectId: string;
-  /** Tells one life of an ID from the next. */
-  incarnation: string;
-  summary: Omit<Summary, "costUsd">;
-  usage: Quantities;
-  /** What it used while it waited in the pool, which is the deployment's cost and not its own. */
-  unclaimed?: Quantities;
-  /** Since the last report that was acknowledged. */
-  events: (SandboxEvent & { seq: number })[];
-  pooled?: true;
-  gone?: true;
-  e2b?: E2bFacts & { token: string };
-}
-
-export interface Standing {
-  /** Why a start that was asked for is refused. */
-  refusal?: { code: "TOO_MANY_RUNNING" | "BUDGET_EXCEEDED"; message: string };
-  /** This sandbox's share of what is left of the monthly budget, if there is one. */
-  shareUsd?: number;
-}
-
-export interface Query {
-  states?: Summary["state"][];
-  /** No value means any. */
-  labels?: [key: string, value?: string][];
-  cursor?: string;
-  limit: number;
-  oldestFirst?: boolean;
-  e2b?: { templateID?: string; startedAfter?: string };
-}
-
-export type Listed = Summary & Pick<Report, "objectId" | "e2b">;
-
-/** What a warm container must have been started with. */
-export type Fit = Pick<Settings, "image" | "size"> & { sealed: boolean };
-
-export interface RegistryStub {
-  fetch(url: string, init: RequestInit): Promise<Response>;
-  /** With `starting`, it also asks for one of the running places. */
-  report(report: Report, starting?: boolean): Promise<Standing>;
-  list(query: Query): Promise<{ sandboxes: Listed[]; cursor: string | null }>;
-  /** The ID for a create that names none: a warm sandbox's, if one fits. The same `key` gets the same ID. */
-  assign(fit: Fit | undefined, fallback: string, key?: string): Promise<{ id: string; warm: boolean }>;
-}
+/** The Worker answers this by itself. */
+export const configOperation = {
+  method: "GET",
+  path: "/config",
+  summary: "What is doubtful in the Worker's configuration, though it works. `sandloft doctor` prints it.",
+  input: nothing,
+  output: z.object({ warnings: z.array(warning) }),
+} as const satisfies Operation;

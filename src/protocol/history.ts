@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { info, saveResult } from "./control.ts";
-import { checkpointRef, diff, nothing, storageName, timestamp } from "./fields.ts";
+import { checkpointRef, diff, lostChanges, nothing, storageName, timestamp } from "./fields.ts";
 import { newSandboxId } from "./ids.ts";
-import type { Operation } from "./operation.ts";
+import type { SandboxOperation } from "./operation.ts";
 import { settingsPatch } from "./settings.ts";
 
 const checkpoint = z.object({
@@ -14,6 +14,7 @@ const checkpoint = z.object({
 });
 export type Checkpoint = z.infer<typeof checkpoint>;
 export type Diff = z.infer<typeof diff>;
+export type WithLoss<T> = T & { lostChanges?: boolean };
 
 const verification = z.object({ ok: z.boolean(), versions: z.int(), chunks: z.int(), problems: z.array(z.string()) });
 export type Verification = z.infer<typeof verification>;
@@ -24,6 +25,7 @@ export const historyOperations = {
   createCheckpoint: {
     method: "POST",
     path: "/checkpoints",
+    scope: "write",
     summary: "Save, and keep that version until the checkpoint is deleted.",
     input: z
       .strictObject({
@@ -37,6 +39,7 @@ export const historyOperations = {
   listCheckpoints: {
     method: "GET",
     path: "/checkpoints",
+    scope: "read",
     summary: "List the checkpoints, oldest first.",
     input: nothing,
     output: z.object({ checkpoints: z.array(checkpoint) }),
@@ -44,34 +47,45 @@ export const historyOperations = {
   deleteCheckpoint: {
     method: "DELETE",
     path: "/checkpoints/:checkpoint",
+    scope: "write",
     summary: "Delete a checkpoint.",
     input: byCheckpoint,
   },
   restoreCheckpoint: {
     method: "POST",
     path: "/checkpoints/:checkpoint/restore",
+    scope: "write",
     summary: "Put the persisted directories back as they were. Processes keep running.",
     input: byCheckpoint,
-    output: z.object({ restored: checkpoint, undo: checkpoint.describe("The state just before the restore.") }),
+    output: z.object({
+      restored: checkpoint,
+      undo: checkpoint.describe("The state just before the restore."),
+      lostChanges,
+    }),
   },
   diff: {
     method: "GET",
     path: "/diff",
+    scope: "read",
     summary: "The paths that differ between two checkpoints or, without `to`, between one and now.",
     input: z.strictObject({ from: checkpointRef, to: checkpointRef.optional() }),
-    output: diff,
+    output: diff.extend({ lostChanges }),
   },
   fork: {
     method: "POST",
     path: "/fork",
+    scope: "key",
     summary: "Copy the files and settings to a new, independent sandbox, which sleeps until its first call.",
     input: settingsPatch.extend({ id: newSandboxId.optional(), checkpoint: checkpointRef.optional() }),
-    output: info,
+    output: info.extend({
+      lostChanges: lostChanges.describe("The source has lost changes, and no save has reported it."),
+    }),
     status: 201,
   },
   verify: {
     method: "POST",
     path: "/verify",
+    scope: "key",
     summary: "Read and check everything that is stored.",
     input: nothing,
     output: verification,
@@ -79,8 +93,9 @@ export const historyOperations = {
   refreshVolume: {
     method: "POST",
     path: "/volumes/:name/refresh",
+    scope: "write",
     summary: "Bring a read-only volume up to its latest version.",
     input: z.strictObject({ name: storageName }),
     output: z.object({ version: z.int() }),
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;

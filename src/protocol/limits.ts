@@ -40,6 +40,8 @@ export const LIMITS = {
   metricSamples: 720,
   /** How often a running sandbox reports to the Registry. */
   reportEveryMs: 5 * 60_000,
+  /** How long one of a subclass's hooks, such as `onStart`, is waited for. */
+  hookMs: 30 * 60_000,
   /** The length of an ID that Sandloft chooses: 100 bits. */
   generatedId: 20,
   events: 200,

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { nothing, timestamp } from "./fields.ts";
 import { LIMITS } from "./limits.ts";
-import type { Operation } from "./operation.ts";
+import type { SandboxOperation } from "./operation.ts";
 
 export const PRESETS: Record<string, string[]> = {
   npm: ["registry.npmjs.org", "registry.yarnpkg.com"],
@@ -123,8 +123,9 @@ export const networkOperations = {
   egressLog: {
     method: "GET",
     path: "/egress",
+    scope: "read",
     summary: "The latest outbound requests under a network policy, oldest first.",
     input: nothing,
     output: z.object({ entries: z.array(egressEntry) }),
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;

@@ -26,6 +26,19 @@ export interface Operation {
   passive?: true;
 }
 
+export const SCOPES = ["read", "write", "exec", "ports"] as const;
+export type Scope = (typeof SCOPES)[number];
+
+/** The scope that a token needs for an operation. No token can do what needs "key": that takes the API key. */
+export type Access = Scope | { any: Scope[] } | { all: Scope[] } | "key";
+
+/** An operation on one sandbox. */
+export interface SandboxOperation extends Operation {
+  scope: Access;
+  /** A visitor's token may ask for it too, on the face that made the sandbox. It must then run nothing. */
+  visitors?: true;
+}
+
 export type Input<O extends Operation> = z.output<O["input"]>;
 export type Output<O extends Operation> = O["output"] extends z.ZodType ? z.output<O["output"]> : undefined;
 

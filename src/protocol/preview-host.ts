@@ -41,8 +41,13 @@ export function parsePreviewHost(hostname: string): PreviewLabel | undefined {
   return port && !idProblem(id) ? { port: Number(port), id, token } : undefined;
 }
 
-/** `<port>-<id>`, with no token, as E2B's `getHost` makes it. Its IDs are always ones that Sandloft chose. */
-export function parseE2bHost(hostname: string): Omit<PreviewLabel, "token"> | undefined {
+/** `<port>-<id>`, with no token, for a face that opens ports so. Its IDs are always ones that Sandloft chose. */
+export function parseOpenHost(hostname: string): Omit<PreviewLabel, "token"> | undefined {
   const [, port, id = ""] = /^(\d{1,5})-([a-z0-9]{20})\./.exec(hostname) ?? [];
   return port ? { port: Number(port), id } : undefined;
+}
+
+/** Such a host is kept for sandboxes' pages, whether or not it names one. It never serves the API or the dashboard. */
+export function isSandboxHost(hostname: string): boolean {
+  return /^\d+-/.test(hostname);
 }

@@ -1,6 +1,6 @@
 import { type Operation, takesJson } from "./operation.ts";
 
-export interface Call {
+export interface EncodedCall {
   /** With its query, relative to where the operation is mounted. */
   path: string;
   /** Absent when the operation takes none, or when the body is the caller's raw bytes. */
@@ -8,7 +8,7 @@ export interface Call {
 }
 
 /** Spreads an input over path, query and body: the reverse of `parseInput`. */
-export function encodeCall(operation: Operation, input: object, hasRawBody: boolean): Call {
+export function encodeCall(operation: Operation, input: object, hasRawBody: boolean): EncodedCall {
   const rest: Record<string, unknown> = { ...input };
   const path = operation.path.replace(/:(\w+)/g, (_, name: string) => {
     const value = String(rest[name]).toWellFormed();

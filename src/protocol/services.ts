@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { exposablePort, hostname } from "./control.ts";
 import { env, numeric, path, storageName, systemText } from "./fields.ts";
-import type { Operation } from "./operation.ts";
+import type { SandboxOperation } from "./operation.ts";
 import { AGENT_PORT } from "./wire.ts";
 
 const serviceSpec = z.strictObject({
@@ -35,6 +35,7 @@ export const serviceOperations = {
   startService: {
     method: "POST",
     path: "/services",
+    scope: { all: ["exec", "ports"] },
     summary: "Keep a command running, across exits and sleeps. It replaces a service of the same name.",
     input: serviceSpec.extend({ hostname }),
     output: serviceInfo,
@@ -43,6 +44,7 @@ export const serviceOperations = {
   listServices: {
     method: "GET",
     path: "/services",
+    scope: { all: ["exec", "ports"] },
     summary: "List the services, without waking the sandbox.",
     input: z.strictObject({ hostname }),
     output: z.object({ services: z.array(serviceInfo) }),
@@ -50,10 +52,11 @@ export const serviceOperations = {
   deleteService: {
     method: "DELETE",
     path: "/services/:name",
+    scope: { all: ["exec", "ports"] },
     summary: "Stop a service for good, and revoke its preview URL.",
     input: z.strictObject({ name: storageName }),
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;
 
 const PORT_RULE = `must be a port from 1 to 65535, other than the agent's ${AGENT_PORT}`;
 
@@ -66,8 +69,9 @@ export const tunnelOperations = {
   tunnel: {
     method: "GET",
     path: "/tunnel/:port",
+    scope: "ports",
     summary: "A TCP connection to a port in the sandbox, as the messages of a WebSocket.",
     input: z.strictObject({ port: numeric(reachablePort) }),
     websocket: true,
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;

@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { duration } from "./duration.ts";
 import { env, path, storageName, systemText } from "./fields.ts";
-import type { Fit } from "./fleet.ts";
 import { LIMITS, MiB } from "./limits.ts";
 import { network } from "./network.ts";
 import { isCanonical, isWithin } from "./paths.ts";
@@ -94,8 +93,3 @@ export const DEFAULT_SETTINGS: Settings = {
   env: {},
   labels: {},
 };
-
-/** The settings that are fixed when a container starts, which are those that a warm one has to match. */
-export function fitOf({ image = null, size = DEFAULT_SETTINGS.size, network = "open" }: SettingsPatch): Fit {
-  return { image: image === "default" ? null : image, size, sealed: network !== "open" };
-}

@@ -49,6 +49,8 @@ export const agentStatus = z.object({
   socketIdleMs: z.int().min(0).nullable(),
   /** The container can see processes that are not its own. Agents of release 0.1.0 do not say. */
   sharesProcessIds: z.boolean().optional(),
+  /** The token hash of the latest agent that was opened on this disk, or null if none was. Likewise. */
+  disk: z.string().max(64).nullable().optional(),
 });
 export type AgentStatus = z.infer<typeof agentStatus>;
 

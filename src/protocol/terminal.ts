@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { name, numeric, path } from "./fields.ts";
-import type { Operation } from "./operation.ts";
+import type { SandboxOperation } from "./operation.ts";
 
 export const terminalSize = z.int().min(1).max(10_000);
 
@@ -12,6 +12,7 @@ export const terminalOperations = {
   terminal: {
     method: "GET",
     path: "/terminal",
+    scope: "exec",
     summary: "Attach a WebSocket to a session's terminal. The options count only when the terminal is first made.",
     input: z.strictObject({
       session: name.optional(),
@@ -21,4 +22,4 @@ export const terminalOperations = {
     }),
     websocket: true,
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;

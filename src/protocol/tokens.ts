@@ -1,19 +1,28 @@
 import * as z from "zod";
 import { duration } from "./duration.ts";
 import { nothing, timestamp } from "./fields.ts";
-import type { Operation } from "./operation.ts";
-
-export const SCOPES = ["read", "write", "exec", "ports"] as const;
-export type Scope = (typeof SCOPES)[number];
+import type { SandboxOperation, Scope } from "./operation.ts";
+import { SCOPES } from "./operation.ts";
 
 /** `slt_<claims>.<signature>`, both in base64url. No API key begins so. */
 export const TOKEN_PREFIX = "slt_";
 
+/** The one scope of a token that is shown to a sandbox's visitors. Tokens in use spell it so. */
+export const VISITOR_SCOPE = "traffic";
+
 export interface Claims {
   id: string;
-  scopes: (Scope | "traffic")[];
-  /** In ms since the epoch. Absent only in an E2B sandbox's own token. */
+  scopes: (Scope | typeof VISITOR_SCOPE)[];
+  /** In ms since the epoch. Absent only in the tokens that a face hands out with a sandbox. */
   expires?: number;
+}
+
+/** Who asks for an operation. The Worker says so, and a client cannot. */
+export interface Caller {
+  /** A sandbox token, for the object to check. Without one, the caller has shown the API key. */
+  token?: string;
+  /** The call is this face's, and is only for a sandbox that it made. It is never answered from a sleeper's store. */
+  face?: string;
 }
 
 /** What a token says of itself. Only its sandbox can tell whether that is true. */
@@ -31,6 +40,7 @@ export const tokenOperations = {
   createToken: {
     method: "POST",
     path: "/tokens",
+    scope: "key",
     summary: "Make a token that is good for this sandbox alone, and safe to give to a browser.",
     input: z.strictObject({
       scopes: z.array(z.enum(SCOPES)).min(1).max(SCOPES.length).optional().describe("All four unless set."),
@@ -39,5 +49,11 @@ export const tokenOperations = {
     output: z.object({ token: z.string(), scopes: z.array(z.enum(SCOPES)), expiresAt: timestamp }),
     status: 201,
   },
-  revokeTokens: { method: "DELETE", path: "/tokens", summary: "Revoke all of this sandbox's tokens.", input: nothing },
-} as const satisfies Record<string, Operation>;
+  revokeTokens: {
+    method: "DELETE",
+    path: "/tokens",
+    scope: "key",
+    summary: "Revoke all of this sandbox's tokens.",
+    input: nothing,
+  },
+} as const satisfies Record<string, SandboxOperation>;

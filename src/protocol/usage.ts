@@ -1,7 +1,8 @@
 // What a sandbox consumes, and what that costs. The object and the Registry keep quantities, and price them when asked.
+
 import * as z from "zod";
 import { nothing, numeric, timestamp } from "./fields.ts";
-import type { Operation } from "./operation.ts";
+import type { SandboxOperation } from "./operation.ts";
 import type { Settings } from "./settings.ts";
 
 export const INSTANCES: Record<Settings["size"], { vcpu: number; memoryGiB: number; diskGB: number }> = {
@@ -89,6 +90,7 @@ export const usageOperations = {
   usage: {
     method: "GET",
     path: "/usage",
+    scope: "read",
     summary: "What the sandbox has used and cost since it was created, item by item. Wakes nothing.",
     input: nothing,
     output: sandboxUsage,
@@ -96,11 +98,12 @@ export const usageOperations = {
   metrics: {
     method: "GET",
     path: "/metrics",
+    scope: "read",
     summary: "CPU, memory and disk, every 5 s for the last hour of this container. Wakes nothing.",
     input: z.strictObject({ last: numeric(z.int().min(1)).optional().describe("Only so many of the latest samples.") }),
     output: metrics,
   },
-} as const satisfies Record<string, Operation>;
+} as const satisfies Record<string, SandboxOperation>;
 
 export const fleetUsage = bill.extend({
   from: z.string(),

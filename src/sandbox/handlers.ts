@@ -1,101 +1,109 @@
 // What the object does for each operation, whoever asks and however.
+
 import type { codeOperations } from "../protocol/code.ts";
-import type { ExecInput } from "../protocol/commands.ts";
-import type { controlOperations } from "../protocol/control.ts";
-import { toMs } from "../protocol/duration.ts";
+import type { controlOperations, SandboxInfo } from "../protocol/control.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import type { historyOperations } from "../protocol/history.ts";
 import type { Input, Operation } from "../protocol/operation.ts";
-import { agentOperations, type Operations } from "../protocol/operations.ts";
-import { mapTable, type Reply } from "../protocol/serve.ts";
+import { SCOPES } from "../protocol/operation.ts";
+import type { Operations } from "../protocol/operations.ts";
+import { agentOperations } from "../protocol/operations.ts";
+import type { Reply } from "../protocol/serve.ts";
+import { mapTable } from "../protocol/serve.ts";
 import type { serviceOperations } from "../protocol/services.ts";
-import { SCOPES } from "../protocol/tokens.ts";
 import { verify } from "../store/verify.ts";
-import type { Call } from "./call.ts";
-import type { Core } from "./core.ts";
-import { iso } from "./info.ts";
-import { readSaved } from "./saved-files.ts";
+import type { Call } from "./features/call.ts";
+import { withEffects } from "./features/effects.ts";
+import { isRead } from "./features/saved-files.ts";
+import type { Wired } from "./wiring.ts";
 
-export type Handler<O extends Operation> = (input: Input<O>, call: Call, core: Core) => Reply<O> | Promise<Reply<O>>;
-type Handlers<T extends Record<string, Operation>> = { [Name in keyof T]: Handler<T[Name]> };
+type Handler<O extends Operation> = (input: Input<O>, call: Call, sandbox: Wired) => Reply<O> | Promise<Reply<O>>;
+type Table<T extends Record<string, Operation>> = { [Name in keyof T]: Handler<T[Name]> };
 
-const control: Handlers<typeof controlOperations> = {
-  info: (_input, _call, core) => core.info,
-  async update(patch, _call, core) {
-    await core.configuration.update(patch);
-    return core.reported();
+/** The sandbox's info, once a listing would agree with it. */
+export async function reported({ reporter, describe }: Wired): Promise<SandboxInfo> {
+  await reporter.flush();
+  return describe();
+}
+
+export const ON_REQUEST = { by: "caller", reason: "It was asked to." } as const;
+
+const control: Table<typeof controlOperations> = {
+  info: (_input, _call, { describe }) => describe(),
+  async update(patch, _call, sandbox) {
+    await sandbox.configuration.update(patch);
+    return reported(sandbox);
   },
-  destroy: (_input, _call, core) => core.lifecycle.destroy(),
-  save: (_input, _call, core) => core.history.save(),
-  async sleep(_input, _call, core) {
-    await core.lifecycle.sleep("It was asked to.");
-    return core.reported();
+  destroy: (_input, _call, { lifecycle }) => lifecycle.destroy(ON_REQUEST),
+  save: (_input, call, { history }) => history.save(call),
+  async sleep(_input, _call, sandbox) {
+    await sandbox.lifecycle.sleep(ON_REQUEST);
+    return reported(sandbox);
   },
-  async wake(_input, _call, core) {
-    await core.wake();
-    return core.reported();
+  async wake(_input, { signal }, sandbox) {
+    sandbox.activity.touch();
+    await sandbox.lifecycle.ready({ wake: true, signal });
+    return reported(sandbox);
   },
-  events: (_input, _call, core) => ({ events: core.parts.events.list() }),
-  exposePort(input, _call, core) {
-    core.previews.check(input);
-    return core.previews.expose(input);
-  },
-  listPorts: ({ hostname }, _call, core) => ({ ports: core.previews.list(hostname) }),
-  unexposePort: ({ port }, _call, core) => core.previews.unexpose(port),
+  events: (_input, _call, { events }) => ({ events: events.list() }),
+  exposePort: (input, _call, { previews }) => previews.expose(input),
+  listPorts: ({ hostname }, _call, { previews }) => ({ ports: previews.list(hostname) }),
+  unexposePort: ({ port }, _call, { previews }) => previews.unexpose(port),
 };
 
-const history: Handlers<typeof historyOperations> = {
-  createCheckpoint: ({ name, automatic }, _call, core) => core.history.checkpoint(automatic ? "exec" : "manual", name),
-  listCheckpoints: (_input, _call, core) => ({ checkpoints: core.parts.records.store.checkpoints.list() }),
-  deleteCheckpoint: ({ checkpoint }, _call, core) => core.history.deleteCheckpoint(checkpoint),
-  restoreCheckpoint: ({ checkpoint }, _call, core) => core.history.restore(checkpoint),
-  diff: ({ from, to }, call, core) => core.history.diff(from, to, call.passive),
-  fork: ({ id, checkpoint, ...settings }, _call, core) => core.history.fork(id, checkpoint, settings),
-  verify: (_input, _call, core) => verify(core.parts.records.store),
-  refreshVolume: ({ name }, _call, core) => core.history.refreshVolume(name),
+const history: Table<typeof historyOperations> = {
+  createCheckpoint: ({ name, automatic }, call, { history }) =>
+    history.checkpoint(automatic ? "exec" : "manual", name, call),
+  listCheckpoints: (_input, _call, { records }) => ({ checkpoints: records.store.checkpoints.list() }),
+  deleteCheckpoint: ({ checkpoint }, _call, { history }) => history.deleteCheckpoint(checkpoint),
+  restoreCheckpoint: ({ checkpoint }, call, { history }) => history.restore(checkpoint, call),
+  diff: ({ from, to }, call, { history }) => history.diff(from, to, call),
+  fork: (input, call, { forks }) => forks.fork(input, call),
+  verify: (_input, _call, { records }) => verify(records.store),
+  refreshVolume: ({ name }, _call, { attachments }) => attachments.refresh(name),
 };
 
-const code: Handlers<typeof codeOperations> = {
-  runCode: (input, call, core) => core.contexts.run(input, call),
-  createContext: (input, call, core) => core.contexts.create(input, call),
-  listContexts: (_input, _call, core) => ({ contexts: core.contexts.list() }),
-  restartContext: ({ id }, call, core) => core.contexts.restart(id, call),
-  deleteContext: ({ id }, call, core) => core.contexts.delete(id, call),
+const code: Table<typeof codeOperations> = {
+  runCode: (input, call, { contexts }) => contexts.run(input, call),
+  createContext: (input, call, { contexts }) => contexts.create(input, call),
+  listContexts: (_input, _call, { contexts }) => ({ contexts: contexts.list() }),
+  restartContext: ({ id }, call, { contexts }) => contexts.restart(id, call),
+  deleteContext: ({ id }, call, { contexts }) => contexts.delete(id, call),
 };
 
-const services: Handlers<typeof serviceOperations> = {
-  startService: (input, _call, core) => core.services.start(input),
-  listServices: async ({ hostname }, _call, core) => ({ services: await core.services.list(hostname) }),
-  deleteService: ({ name }, _call, core) => core.services.delete(name),
+const services: Table<typeof serviceOperations> = {
+  startService: (input, _call, { services }) => services.start(input),
+  listServices: async ({ hostname }, _call, { services }) => ({ services: await services.list(hostname) }),
+  deleteService: ({ name }, _call, { services }) => services.delete(name),
 };
 
 function forwarding(
   operation: Operation,
   name: string,
-): (input: object, call: Call, core: Core) => Response | Promise<Response> {
-  return (input, call, core) => {
+): (input: object, call: Call, sandbox: Wired) => Promise<Response> {
+  return async (input, call, { savedFiles, activity, forwarder }) => {
     if (operation.websocket && !call.headers.upgrade) {
       throw new SandloftError("UPGRADE_REQUIRED", "This route needs a WebSocket upgrade request.");
     }
-    const saved = readSaved(core.parts.records, name, input, call.headers.range);
-    if (saved && !call.passive) core.parts.activity.touch();
-    const run = (): Promise<Response> => core.forwarder.forward(operation, input, call);
-    return saved ?? (name === "exec" && (input as ExecInput).checkpoint ? core.history.around(run) : run());
+    const saved = isRead(name) ? await savedFiles.read(name, input, call) : undefined;
+    if (saved && !call.passive) activity.touch();
+    return saved ?? forwarder.forward(operation, input, call);
   };
 }
 
-export const handlers: Handlers<Operations> = {
+export const handlers: Table<Operations> = {
   ...control,
   ...history,
   ...code,
   ...services,
   ...mapTable(agentOperations, forwarding),
-  usage: (_input, _call, core) => core.parts.meter.usage(),
-  metrics: ({ last }, _call, core) => core.parts.meter.metrics(last),
-  egressLog: (_input, _call, core) => ({ entries: core.parts.egress.list() }),
-  createToken({ scopes = [...SCOPES], expiresIn = "1h" }, _call, core) {
-    const expires = Date.now() + toMs(expiresIn);
-    return { token: core.parts.tokens.mint({ scopes, expires }), scopes, expiresAt: iso(expires) };
+  exec(input, call, { forwarder, history, lifecycle }) {
+    const run = (): Promise<Response> => forwarder.forward(agentOperations.exec, input, call);
+    return input.checkpoint ? withEffects({ history, runtime: lifecycle }, call, run) : run();
   },
-  revokeTokens: (_input, _call, core) => core.parts.tokens.revokeAll(),
+  usage: (_input, _call, { usage }) => usage.bill(),
+  metrics: ({ last }, _call, { usage }) => usage.metrics(last),
+  egressLog: (_input, _call, { egressLog }) => ({ entries: egressLog.list() }),
+  createToken: ({ scopes = [...SCOPES], expiresIn = "1h" }, _call, { tokens }) => tokens.create(scopes, expiresIn),
+  revokeTokens: (_input, _call, { tokens }) => tokens.revokeAll(),
 };

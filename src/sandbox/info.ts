@@ -1,43 +1,31 @@
+import { describeSystem } from "../catalog/copy.ts";
+import type { Machine } from "../contracts/machine.ts";
 import { withoutValues } from "../egress/secrets.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
-import { deadlinesOf } from "./deadlines.ts";
-import type { Parts } from "./parts.ts";
-import type { SystemSnapshot } from "./record.ts";
+import { iso, isoOrNull } from "../protocol/time.ts";
+import type { Activity } from "./state/activity.ts";
+import { describeTimes } from "./state/deadlines.ts";
+import { shownState } from "./state/record.ts";
+import type { RecordView } from "./state/records.ts";
 
-export function iso(time: number): string {
-  return new Date(time).toISOString();
-}
-
-export function isoOrNull(time: number | undefined): string | null {
-  return time === undefined ? null : iso(time);
-}
-
-export function describeSystem(system: SystemSnapshot | undefined): SandboxInfo["system"] {
-  return system ? { takenAt: iso(system.takenAt), expiresAt: iso(system.expiresAt) } : null;
-}
-
-export function describeSandbox({ records, activity, machine }: Parts): SandboxInfo {
-  const { id, state, createdAt, unsaved, system, location = null } = records.current;
-  const { head } = records.store.versions;
-  // Read once: while the sandbox is busy it follows the clock.
-  const { lastActiveAt } = activity;
-  const deadlines = deadlinesOf(records.current, records.settings, lastActiveAt);
+export function describeSandbox(records: RecordView, activity: Activity, machine: Machine): SandboxInfo {
+  const { current, settings, store } = records;
+  const { failing, system } = current.saves;
+  const { head } = store.versions;
+  const state = shownState(current.run);
   return {
-    id,
+    id: current.id,
     // The platform does not wake the object when a container goes.
     state: state === "running" && !machine.running ? "asleep" : state,
-    createdAt: iso(createdAt),
-    lastActiveAt: iso(lastActiveAt),
-    sleepAt: isoOrNull(deadlines.sleepAt),
-    destroyAt: isoOrNull(deadlines.destroyAt),
+    ...describeTimes(current, settings, activity.lastActiveAt),
     version: head?.number ?? 0,
     savedAt: isoOrNull(head?.createdAt),
-    storedBytes: records.store.storedBytes,
-    unsavedSince: unsaved && iso(unsaved.since),
-    saveError: unsaved?.error,
+    storedBytes: store.storedBytes,
+    unsavedSince: failing && iso(failing.since),
+    saveError: failing?.error,
     system: describeSystem(system),
-    location,
-    ...records.settings,
-    network: withoutValues(records.settings.network),
+    location: current.starts.location ?? null,
+    ...settings,
+    network: withoutValues(settings.network),
   };
 }

@@ -1,9 +1,10 @@
 // `sandloft/client`: the HTTP API for Node, Bun and browsers.
+
 import { randomName } from "../protocol/bytes.ts";
+import { catalogOperations } from "../protocol/catalog.ts";
 import { createOperation } from "../protocol/control.ts";
-import { fleetOperations, type Summary } from "../protocol/fleet.ts";
+import { configOperation, fleetOperations, type Summary } from "../protocol/fleet.ts";
 import type { Input } from "../protocol/operation.ts";
-import { shelfOperations } from "../protocol/shelves.ts";
 import type { FleetUsage } from "../protocol/usage.ts";
 import { OwnedSandbox, SandboxHandle } from "./handle.ts";
 import { Routes } from "./routes.ts";
@@ -20,7 +21,12 @@ export type { Settings } from "../protocol/settings.ts";
 export type { Command, ExecOptions, OwnedSandbox, SandboxHandle } from "./handle.ts";
 export type { Connection };
 
-const table = { create: { ...createOperation, path: "/sandboxes" }, ...fleetOperations, ...shelfOperations };
+const table = {
+  create: { ...createOperation, path: "/sandboxes" },
+  getConfig: configOperation,
+  ...fleetOperations,
+  ...catalogOperations,
+};
 export type CreateOptions = Input<typeof createOperation>;
 export type ListOptions = Omit<Input<typeof fleetOperations.listSandboxes>, "label" | "cursor"> & {
   labels?: Record<string, string>;

@@ -1,6 +1,6 @@
 import type * as z from "zod";
 import { decodeText, readBounded } from "../protocol/bytes.ts";
-import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { errorIn, messageOf, SandloftError } from "../protocol/errors.ts";
 import { LIMITS, MiB } from "../protocol/limits.ts";
 import type { Input, Operation, Output } from "../protocol/operation.ts";
 import { encodeCall } from "../protocol/request.ts";
@@ -67,7 +67,7 @@ export class Routes<T extends Record<string, Operation>> {
     if (response.ok || response.status === 101) return response;
     const reply = await this.#json(response).catch(() => undefined);
     const foreign = { code: "UNREACHABLE", message: `The reply was a ${response.status}, and not Sandloft's own.` };
-    throw this.translate(SandloftError.from(Object(reply).error ?? foreign));
+    throw this.translate(SandloftError.from(errorIn(reply) ?? foreign));
   }
 
   async call<Name extends keyof T>(name: Name, input: Input<T[Name]>, options?: CallOptions): Promise<Output<T[Name]>> {

@@ -1,4 +1,4 @@
-import { messageOf, SandloftError } from "../protocol/errors.ts";
+import { errorIn, messageOf, SandloftError } from "../protocol/errors.ts";
 import type { Fetch } from "./routes.ts";
 
 export interface Connection {
@@ -23,15 +23,15 @@ function isRepeatable({ method, headers }: RequestInit): boolean {
 
 async function deservesRetry(response: Response, init: RequestInit): Promise<boolean> {
   if (response.status < 409 || response.status === 501) return false;
-  const code = Object(
+  const code = errorIn(
     await response
       .clone()
       .json()
       .catch(() => undefined),
-  ).error?.code;
+  )?.code;
   // With no code, the failure is of something on the way.
   const broke = code === undefined ? response.status >= 502 : code === "OPERATION_INTERRUPTED";
-  return UNBEGUN.includes(code) || (broke && isRepeatable(init));
+  return UNBEGUN.includes(code ?? "") || (broke && isRepeatable(init));
 }
 
 type Dispatcher = { dispatch(options: object, handler: unknown): boolean };

@@ -1,6 +1,6 @@
+import { Directory } from "../../src/fleet/directory.ts";
 import { Registry } from "../../src/index.ts";
 import { NOTHING } from "../../src/protocol/usage.ts";
-import { Directory } from "../../src/registry/directory.ts";
 
 /** The real Registry, which can be told of sleepers that do not exist. */
 export class Crowded extends Registry {

@@ -1,6 +1,6 @@
 // The warm pool and the list, through the HTTP API's own code.
 import assert from "node:assert/strict";
-import { api } from "../../src/api/app.ts";
+import { api } from "../../src/faces/api/app.ts";
 import { compare, row, timed } from "./measure.ts";
 
 async function call(env, method, path, body) {

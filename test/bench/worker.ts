@@ -1,5 +1,5 @@
+import { core } from "../../src/cloudflare/object.ts";
 import { Sandbox as Real } from "../../src/index.ts";
-import { core } from "../../src/sandbox/object.ts";
 import worker from "../../src/worker.ts";
 import * as calls from "./calls.ts";
 import * as fleet from "./fleet.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { api } from "../../src/api/app.ts";
+import { api } from "../../src/faces/api/app.ts";
 
 test.each([undefined, "", " "])("with the API key %j, every call is refused with the remedy", async (key) => {
   const response = await api.request(

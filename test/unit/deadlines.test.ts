@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { DEFAULT_SETTINGS } from "../../src/protocol/settings.ts";
-import { deadlinesOf } from "../../src/sandbox/deadlines.ts";
+import { deadlinesOf } from "../../src/sandbox/state/deadlines.ts";
 
 const DAYS_30 = 30 * 86_400_000;
 const expiresAt = new Date(5000).toISOString();

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { variablesOf } from "../../src/platform/variables.ts";
-import { advance, withCpu } from "../../src/sandbox/usage.ts";
+import { variablesOf } from "../../src/cloudflare/config.ts";
+import { advance, withCpu } from "../../src/sandbox/state/reading.ts";
 
 test("whatever the agent says of its CPU, the meter stays between nothing and every core", () => {
   const started = advance(undefined, 0, 0, "standard-3");

@@ -1,5 +1,5 @@
+import { core } from "../../../src/cloudflare/object.ts";
 import { Registry, Sandbox } from "../../../src/index.ts";
-import { core } from "../../../src/sandbox/object.ts";
 
 /** The real class, with ways to look inside it and to inject faults. */
 export class Tapped extends Sandbox {

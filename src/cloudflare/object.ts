@@ -1,0 +1,122 @@
+import { DurableObject } from "cloudflare:workers";
+import { Catalog } from "../catalog/catalog.ts";
+import type { Host } from "../contracts/host.ts";
+import type { SandboxPeer } from "../contracts/peers.ts";
+import { errorResponse, SandloftError } from "../protocol/errors.ts";
+import type { EgressEntry } from "../protocol/network.ts";
+import { HEADER } from "../protocol/wire.ts";
+import { SandboxCore } from "../sandbox/sandbox.ts";
+import { Template } from "../templates/template.ts";
+import { Volume } from "../volumes/volume.ts";
+import type { Route } from "./address.ts";
+import { CALLER, originalOf, roleOf, routeOf } from "./address.ts";
+import { ContainerMachine } from "./machine.ts";
+import type { SandboxNamespace } from "./namespace.ts";
+import { bindingsOf, namespaceOf } from "./namespace.ts";
+import type { PeerCall, PeerReply } from "./peers.ts";
+import { answerPeer, peersIn, registryOf } from "./peers.ts";
+import { platformOf } from "./platform.ts";
+import { routeToHandler } from "./proxy.ts";
+import { afterUpload } from "./unread.ts";
+
+/** Symbols, so that no field or method of a user's subclass can collide with them. */
+export const core = Symbol("core");
+export const ownNamespace = Symbol("ownNamespace");
+export const serveHost = Symbol("serveHost");
+
+type Built =
+  | { kind: "sandbox"; peer: SandboxPeer; core: SandboxCore }
+  | { kind: "template" | "volume"; peer: object }
+  | { kind: "catalog"; catalog: Catalog };
+
+/**
+ * The Durable Object. Its name makes it a sandbox, a template, a volume or the catalog of the last two, so that a Worker
+ * needs one binding for them all. It is built for that one role.
+ */
+export abstract class SandboxObject<Env = unknown> extends DurableObject<Env> {
+  readonly #built: Built;
+  #namespace: SandboxNamespace | undefined;
+
+  constructor(ctx: DurableObjectState, env: Env, host: Host) {
+    super(ctx, env);
+    const role = roleOf(ctx.id.name);
+    const platform = platformOf(
+      ctx,
+      env,
+      peersIn(() => this[ownNamespace]),
+    );
+    if (role.kind === "template") this.#built = { kind: role.kind, peer: new Template(role.name, platform) };
+    else if (role.kind === "volume") this.#built = { kind: role.kind, peer: new Volume(role.name, platform) };
+    else if (role.kind === "catalog")
+      this.#built = { kind: role.kind, catalog: new Catalog(platform.database.kv, platform.peers) };
+    else {
+      const sandbox = new SandboxCore(
+        { ...platform, machine: new ContainerMachine(ctx), fleet: registryOf(env) },
+        host,
+      );
+      this.#built = { kind: "sandbox", peer: sandbox.peer, core: sandbox };
+    }
+  }
+
+  get [core](): SandboxCore {
+    if (this.#built.kind === "sandbox") return this.#built.core;
+    throw new SandloftError("VALIDATION_FAILED", `This object is a ${this.#built.kind}, and not a sandbox.`);
+  }
+
+  get [ownNamespace](): SandboxNamespace {
+    this.#namespace ??= namespaceOf(this.ctx.id.toString(), bindingsOf(this.env), bindingsOf(this.ctx.exports));
+    return this.#namespace;
+  }
+
+  /** Serves what is for the hosting class: a call of its own if there is `call`, and otherwise a visitor's request. */
+  abstract [serveHost](request: Request, call?: string): Promise<Response>;
+
+  override async fetch(request: Request): Promise<Response> {
+    let route: Route | undefined;
+    try {
+      route = routeOf(request);
+    } catch (error) {
+      return afterUpload(request, errorResponse(error));
+    }
+    if (route === undefined) return this[serveHost](request);
+    if (route === "sandbox") return afterUpload(request, this.#serveApi(request));
+    if (route === "catalog" && this.#built.kind === "catalog")
+      return afterUpload(request, this.#built.catalog.serve(request));
+    if (route === "egress") return this.#serveOutbound(request);
+    const original = originalOf(request);
+    if (route === "host") return this[serveHost](original, new URL(request.url).searchParams.get("call") ?? "");
+    const response = await this[core].preview(original);
+    return response.headers.has(HEADER.refused) ? afterUpload(original, response) : response;
+  }
+
+  override async alarm(): Promise<void> {
+    if (this.#built.kind === "sandbox") await this.#built.core.ring();
+  }
+
+  /** For other objects, and for the Worker's gateway. */
+  sandloftPeer(call: PeerCall): Promise<PeerReply> {
+    const built = this.#built;
+    if (built.kind === "catalog" || built.kind !== call.role) throw new TypeError(`This object is no ${call.role}.`);
+    return answerPeer(built.peer, call);
+  }
+
+  /** For the proxy. */
+  sandloftEgress(entry: EgressEntry, seq?: number): number {
+    return this[core].views.egressLog.record(entry, seq);
+  }
+
+  async #serveApi(request: Request): Promise<Response> {
+    const caller = request.headers.get(CALLER);
+    if (caller === null)
+      return errorResponse(new SandloftError("UNAUTHORIZED", "The request does not say who is calling."));
+    return this[core].serve(request, JSON.parse(caller));
+  }
+
+  /** For a class whose handlers the proxy cannot find by itself. */
+  async #serveOutbound(inner: Request): Promise<Response> {
+    const { routing } = this[core];
+    if (!routing) return new Response("The sandbox's class has no outbound handlers now.", { status: 502 });
+    const request = originalOf(inner, decodeURIComponent(new URL(inner.url).pathname.slice(1)));
+    return routeToHandler(new Request(request, { redirect: "manual" }), this.env, this.ctx.id.toString(), routing);
+  }
+}

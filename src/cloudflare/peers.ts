@@ -1,0 +1,71 @@
+// Calls between objects, over RPC.
+
+import type { Fleet } from "../contracts/fleet.ts";
+import type { Peers } from "../contracts/peers.ts";
+import type { ErrorBody } from "../protocol/errors.ts";
+import { errorBody, SandloftError } from "../protocol/errors.ts";
+import { objectName, stubOf } from "./address.ts";
+import type { SandboxNamespace } from "./namespace.ts";
+import { bindingsOf } from "./namespace.ts";
+
+export interface PeerCall {
+  role: "sandbox" | "template" | "volume";
+  method: string;
+  args: unknown[];
+}
+
+/** RPC would strip an error of its class, so it travels as a value. */
+export type PeerReply = { value: unknown } | { error: ErrorBody };
+
+export async function answerPeer(peer: object, { method, args }: PeerCall): Promise<PeerReply> {
+  try {
+    return { value: await Reflect.apply(Reflect.get(peer, method), peer, args) };
+  } catch (error) {
+    return { error: errorBody(error) };
+  }
+}
+
+/** An object's methods, with its errors rebuilt. */
+function reach<Peer extends object>(stub: unknown, role: PeerCall["role"]): Peer {
+  const method =
+    (name: string) =>
+    async (...args: unknown[]): Promise<unknown> => {
+      const reply = await (stub as { sandloftPeer(call: PeerCall): Promise<PeerReply> }).sandloftPeer({
+        role,
+        method: name,
+        args,
+      });
+      if ("error" in reply) throw SandloftError.from(reply.error);
+      return reply.value;
+    };
+  return new Proxy({} as Peer, { get: (_target, name) => method(String(name)) });
+}
+
+/** `own` holds the sandboxes, templates and volumes that names lead to. `of` finds the namespace of any object. */
+export function peersIn(own: () => SandboxNamespace, of: (objectId: string) => SandboxNamespace = own): Peers {
+  return {
+    sandbox: (id, locationHint) => reach(stubOf(own(), id, locationHint), "sandbox"),
+    sandboxByObjectId(objectId) {
+      const namespace = of(objectId);
+      return reach(namespace.get(namespace.idFromString(objectId)), "sandbox");
+    },
+    objectIdOf: (id) => own().idFromName(id).toString(),
+    template: (name) => reach(stubOf(own(), objectName("template", name)), "template"),
+    volume: (name) => reach(stubOf(own(), objectName("volume", name)), "volume"),
+  };
+}
+
+type RegistryStub = Fleet & { fetch(url: string, init: RequestInit): Promise<Response> };
+
+/** Nothing where only Sandbox is bound. A stub breaks with its object, so each call takes a new one. */
+export function registryOf(env: unknown): RegistryStub | undefined {
+  const namespace = bindingsOf(env).Registry as { getByName(name: string): RegistryStub } | undefined;
+  if (!namespace) return undefined;
+  const stub = (): RegistryStub => namespace.getByName("registry");
+  return {
+    fetch: (...args) => stub().fetch(...args),
+    report: (...args) => stub().report(...args),
+    list: (...args) => stub().list(...args),
+    assign: (...args) => stub().assign(...args),
+  };
+}

@@ -1,0 +1,21 @@
+import type { Peers } from "../contracts/peers.ts";
+import type { Platform } from "../contracts/platform.ts";
+import { workerdBodies } from "./bodies.ts";
+import { systemClock } from "./clock.ts";
+import { configOf } from "./config.ts";
+
+/** The contracts, over one Durable Object's state. */
+export function platformOf(ctx: DurableObjectState, env: unknown, peers: Peers): Platform {
+  const { storage } = ctx;
+  const objectId = ctx.id.toString();
+  return {
+    name: ctx.id.name ?? objectId,
+    objectId,
+    database: storage,
+    clock: systemClock,
+    alarm: { set: (at) => void storage.setAlarm(at).catch(console.error), clear: () => storage.deleteAlarm() },
+    config: configOf(env),
+    peers,
+    bodies: workerdBodies,
+  };
+}

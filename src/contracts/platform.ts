@@ -1,0 +1,27 @@
+import type { Alarm } from "./alarm.ts";
+import type { Bodies } from "./bodies.ts";
+import type { Clock } from "./clock.ts";
+import type { Config } from "./config.ts";
+import type { Database } from "./database.ts";
+import type { Fleet } from "./fleet.ts";
+import type { Machine } from "./machine.ts";
+import type { Peers } from "./peers.ts";
+
+/** All that one instance of an object has of the world. `cloudflare/` gives the real one, and the simulation another. */
+export interface Platform {
+  /** The name by which the object was reached, or else its ID. */
+  name: string;
+  objectId: string;
+  database: Database;
+  clock: Clock;
+  alarm: Alarm;
+  config: Config;
+  peers: Peers;
+  bodies: Bodies;
+}
+
+export interface SandboxPlatform extends Platform {
+  machine: Machine;
+  /** Absent in a deployment that has no Registry. */
+  fleet: Fleet | undefined;
+}

@@ -1,0 +1,38 @@
+import { catalogOf } from "../../cloudflare/address.ts";
+import type { SandboxNamespace } from "../../cloudflare/namespace.ts";
+import type { TemplateInfo, VolumeInfo } from "../../protocol/catalog.ts";
+import { translate } from "./translate.ts";
+
+export interface Templates {
+  list(cursor?: string): Promise<{ templates: TemplateInfo[]; cursor: string | null }>;
+  get(name: string): Promise<TemplateInfo>;
+  delete(name: string): Promise<void>;
+}
+
+export interface Volumes {
+  create(name: string): Promise<VolumeInfo>;
+  list(cursor?: string): Promise<{ volumes: VolumeInfo[]; cursor: string | null }>;
+  get(name: string): Promise<VolumeInfo>;
+  delete(name: string): Promise<void>;
+}
+
+/** A sandbox's `createTemplate` makes one, and the option `from` uses it. */
+export function getTemplates(namespace: SandboxNamespace): Templates {
+  const catalog = catalogOf(namespace, translate);
+  return {
+    list: (cursor) => catalog.call("listTemplates", { cursor }),
+    get: (name) => catalog.call("getTemplate", { name }),
+    delete: (name) => catalog.call("deleteTemplate", { name }),
+  };
+}
+
+/** The option `volumes` attaches them to a sandbox. */
+export function getVolumes(namespace: SandboxNamespace): Volumes {
+  const catalog = catalogOf(namespace, translate);
+  return {
+    create: (name) => catalog.call("createVolume", { name }),
+    list: (cursor) => catalog.call("listVolumes", { cursor }),
+    get: (name) => catalog.call("getVolume", { name }),
+    delete: (name) => catalog.call("deleteVolume", { name }),
+  };
+}

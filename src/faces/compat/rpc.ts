@@ -1,0 +1,150 @@
+// What Workers RPC cannot carry: an error's class, an AbortSignal, and a message over 32 MiB.
+
+import { decodeText, encodeText, streamOf } from "../../protocol/bytes.ts";
+import { KiB, MiB } from "../../protocol/limits.ts";
+import { SandboxError } from "./errors.ts";
+import type { HandleOwner } from "./handles.ts";
+import { type Blueprint, blueprints, processHandle, sessionHandle } from "./handles.ts";
+import type { StoredOptions } from "./options.ts";
+import { rebuild } from "./translate.ts";
+
+export interface Invocation {
+  method: string;
+  args: unknown[];
+  /** The handle's options, in case this call creates the sandbox. */
+  options: StoredOptions;
+  /** The life of the sandbox that has been given those options already. */
+  appliedTo?: string;
+  /** The argument whose `signal` the caller took out, and the ID by which it will abort. */
+  signal?: { at: number; id: string; aborted: boolean };
+}
+
+export type Reply = { value: unknown; appliedTo?: string } | { error: unknown };
+
+/** A string this long, at two bytes a character and beside a few like it, still fits a message. */
+export const LARGE = 2 * MiB;
+const PIECE = 256 * KiB;
+const MARK = "sandloft:packed";
+const DEPTH = 3;
+
+type Packed = { [MARK]: Blueprint | { kind: "text"; stream: ReadableStream<Uint8Array> } };
+
+export function streamOfLarge(content: string | Uint8Array): ReadableStream<Uint8Array> {
+  async function* pieces(): AsyncGenerator<Uint8Array> {
+    for (let at = 0; at < content.length; ) {
+      // A surrogate pair must not be cut in two.
+      const end =
+        at + PIECE + (typeof content === "string" && (content.codePointAt(at + PIECE - 1) ?? 0) > 0xffff ? 1 : 0);
+      yield typeof content === "string" ? encodeText(content.slice(at, end)) : content.slice(at, end);
+      at = end;
+    }
+  }
+  return streamOf(pieces());
+}
+
+export function isPlain(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}
+
+function pack(value: unknown, depth: number): unknown {
+  if (typeof value === "string" && value.length > LARGE)
+    return { [MARK]: { kind: "text", stream: streamOfLarge(value) } };
+  if (typeof value !== "object" || value === null) return value;
+  if (blueprints.has(value)) return { [MARK]: blueprints.get(value) };
+  if (depth === 0) return value;
+  if (!Array.isArray(value) && !isPlain(value)) return value;
+  // Most replies hold nothing to pack, and a long listing is not copied for that.
+  let copy: object | undefined;
+  for (const key of Object.keys(value)) {
+    const item = (value as Record<string, unknown>)[key];
+    const packed = pack(item, depth - 1);
+    if (Object.is(packed, item)) continue;
+    copy ??= Array.isArray(value) ? [...value] : { ...value };
+    Reflect.set(copy, key, packed);
+  }
+  return copy ?? value;
+}
+
+/** Unpacks in place, and notes in `pending` what is still arriving. */
+function unpack(
+  holder: Record<string, unknown>,
+  key: string,
+  sandbox: HandleOwner,
+  pending: Promise<void>[],
+  depth: number,
+): void {
+  const value = holder[key];
+  if (!isPlain(value) && !Array.isArray(value)) return;
+  const packed = (value as Partial<Packed>)[MARK];
+  if (packed?.kind === "process") holder[key] = processHandle(sandbox, packed.snapshot);
+  else if (packed?.kind === "session") holder[key] = sessionHandle(sandbox, packed.id);
+  else if (packed) {
+    pending.push(
+      new Response(packed.stream).bytes().then((bytes) => {
+        holder[key] = decodeText(bytes);
+      }),
+    );
+  } else if (depth > 0)
+    for (const inner of Object.keys(value))
+      unpack(value as Record<string, unknown>, inner, sandbox, pending, depth - 1);
+}
+
+/** The object's side. */
+export class Invoker {
+  readonly #aborts = new Map<string, AbortController>();
+
+  async invoke(
+    sandbox: HandleOwner,
+    { method, args, signal }: Invocation,
+    first?: () => Promise<void>,
+  ): Promise<Reply> {
+    const release = (): void => void this.#aborts.delete(signal?.id ?? "");
+    if (signal) {
+      const controller = new AbortController();
+      if (signal.aborted) controller.abort();
+      this.#aborts.set(signal.id, controller);
+      args[signal.at] = { ...(args[signal.at] as object), signal: controller.signal };
+    }
+    try {
+      await first?.();
+      // As with RPC itself, only the class's members can be reached, not an instance's own fields.
+      const member = Object.hasOwn(sandbox, method) ? undefined : Reflect.get(sandbox, method);
+      if (typeof member !== "function")
+        throw new TypeError(`The RPC receiver does not implement the method "${method}".`);
+      const value = await Reflect.apply(member, sandbox, args);
+      if (signal && value instanceof ReadableStream) {
+        const reader = value.getReader();
+        const pieces = { [Symbol.asyncIterator]: () => ({ next: () => reader.read() }) } as AsyncIterable<Uint8Array>;
+        return {
+          value: streamOf(
+            pieces,
+            () =>
+              void reader
+                .cancel()
+                .catch(() => {})
+                .then(release),
+          ),
+        };
+      }
+      release();
+      return { value: pack(value, DEPTH) };
+    } catch (error) {
+      release();
+      if (error instanceof SandboxError) return { error: pack(error.toJSON(), DEPTH) };
+      throw error;
+    }
+  }
+
+  abort(id: string): void {
+    this.#aborts.get(id)?.abort();
+  }
+}
+
+/** The caller's side. */
+export async function openReply(reply: Reply, sandbox: HandleOwner): Promise<unknown> {
+  const pending: Promise<void>[] = [];
+  unpack(reply, "error" in reply ? "error" : "value", sandbox, pending, DEPTH);
+  await Promise.all(pending);
+  if ("error" in reply) throw rebuild(reply.error as Parameters<typeof rebuild>[0]);
+  return reply.value;
+}

@@ -1,0 +1,644 @@
+import { catalogOf } from "../../cloudflare/address.ts";
+import { bindingsOf } from "../../cloudflare/namespace.ts";
+import { core, ownNamespace, SandboxObject, serveHost } from "../../cloudflare/object.ts";
+import { afterUpload } from "../../cloudflare/unread.ts";
+import type { StopParams } from "../../contracts/host.ts";
+import type { HandlerChoice } from "../../contracts/machine.ts";
+import type { TemplateInfo } from "../../protocol/catalog.ts";
+import type { WaitInput, WaitResult } from "../../protocol/commands.ts";
+import type { SandboxEvent, SandboxInfo, SaveResult } from "../../protocol/control.ts";
+import { messageOf } from "../../protocol/errors.ts";
+import { env as envSchema } from "../../protocol/fields.ts";
+import type { Checkpoint, Diff, Verification, WithLoss } from "../../protocol/history.ts";
+import { Lock } from "../../protocol/lock.ts";
+import type { EgressEntry } from "../../protocol/network.ts";
+import type { Output, Scope as TokenScope } from "../../protocol/operation.ts";
+import { validate } from "../../protocol/operation.ts";
+import type { Operations } from "../../protocol/operations.ts";
+import type { ServiceInfo, ServiceSpec } from "../../protocol/services.ts";
+import type { SettingsPatch } from "../../protocol/settings.ts";
+import type { Metrics, SandboxUsage } from "../../protocol/usage.ts";
+import type { SandboxApi } from "../../sdk/sandbox.ts";
+import * as backups from "./backups.ts";
+import * as cells from "./cells.ts";
+import * as commands from "./commands.ts";
+import { SandboxError } from "./errors.ts";
+import * as files from "./files.ts";
+import type { SessionOf } from "./handles.ts";
+import { processHandle, sessionHandle, withExecCallbacks, withProcessCallbacks } from "./handles.ts";
+import type { StartConfig } from "./inside.ts";
+import { Inside } from "./inside.ts";
+import type * as I from "./interpreter-types.ts";
+import { storedOptions } from "./options.ts";
+import type { AnyHandler } from "./outbound.ts";
+import { shareHandlerAccessors } from "./outbound.ts";
+import { checkPort, containerStateOf, requestOf, requireUpgrade } from "./ports.ts";
+import * as processes from "./processes.ts";
+import * as reading from "./reading.ts";
+import { type Invocation, Invoker, type Reply } from "./rpc.ts";
+import { done, type Scope, type SessionChoice, sessionOf, withUnsets } from "./scope.ts";
+import { invalid, translate, translating } from "./translate.ts";
+import type * as T from "./types.ts";
+import { NO_MOUNTS, tunnels } from "./unsupported.ts";
+import type * as U from "./unsupported-types.ts";
+
+/** A lasting shell, with the sandbox's methods run in it. */
+export type ExecutionSession = SessionOf<Sandbox>;
+
+/**
+ * The class to export from a Worker, or to extend. Its methods are those of `@cloudflare/sandbox` 0.x, and more. Each
+ * only hands its call on, and goes through `this` where 0.x did, so that a subclass's overrides count.
+ *
+ * @example
+ * export class Sandbox extends Base {
+ *   sleepAfter = "5m";
+ *   async onStart() {
+ *     await this.exec("git config --global user.name Agent");
+ *   }
+ * }
+ */
+export class Sandbox<Env = unknown> extends SandboxObject<Env> {
+  declare static outbound: AnyHandler | undefined;
+  declare static outboundByHost: Record<string, AnyHandler> | undefined;
+  declare static outboundHandlers: Record<string, AnyHandler> | undefined;
+  static {
+    shareHandlerAccessors(Sandbox);
+  }
+
+  defaultPort = 3000;
+  requiredPorts?: number[];
+  sleepAfter: string | number = "10m";
+  envVars: Record<string, string> = {};
+  entrypoint?: string[];
+  enableInternet = true;
+  allowedHosts?: string[];
+  deniedHosts?: string[];
+  /** Has no effect: HTTPS is always covered. */
+  interceptHttps = true;
+  /** Defaults for the other settings of this class's sandboxes, such as `persist` and `destroyAfter`. */
+  sandboxSettings: SettingsPatch = {};
+
+  readonly #inside: Inside;
+  readonly #invoker = new Invoker();
+  readonly #backups = new Lock();
+
+  constructor(ctx: DurableObjectState, env: Env) {
+    const emptyOnStart = Sandbox.prototype.onStart;
+    const inside = new Inside({ ctx, env: bindingsOf(env), object: () => this, core: () => this[core], emptyOnStart });
+    super(ctx, env, inside);
+    this.#inside = inside;
+  }
+
+  // Hooks
+
+  /**
+   * Runs after each start, with the files restored. It may call the sandbox, and other calls wait for it. If it throws
+   * or is cut short, the waiting calls fail and it runs again before the next.
+   */
+  onStart(): void | Promise<void> {}
+
+  /** Runs when the container has ended, for any reason. */
+  onStop(_params: StopParams): void | Promise<void> {}
+
+  /** Runs when the container fails to start. */
+  onError(error: unknown): unknown {
+    return console.error(`The container did not start: ${messageOf(error)}`);
+  }
+
+  /** Runs when the idle time is up. An override that does not stop the sandbox keeps it awake. */
+  onActivityExpired(): Promise<void> {
+    return this[core].sleepIfIdle();
+  }
+
+  // The container
+
+  start(config: StartConfig = {}): Promise<void> {
+    return this.#inside.start(config);
+  }
+
+  async startAndWaitForPorts(
+    first?:
+      | number
+      | number[]
+      | { ports?: number | number[]; cancellationOptions?: T.ContainerTimeouts; startOptions?: StartConfig },
+    cancellationOptions?: T.ContainerTimeouts,
+    startOptions?: StartConfig,
+  ): Promise<void> {
+    const all =
+      typeof first === "object" && !Array.isArray(first) ? first : { ports: first, cancellationOptions, startOptions };
+    await this.start(all.startOptions);
+    const timeoutMs = all.cancellationOptions?.portReadyTimeoutMS ?? this.#inside.timeouts.agentTimeoutMs;
+    for (const port of [all.ports ?? this.requiredPorts ?? []].flat())
+      await translating(() => this[core].waitForPort(port, timeoutMs));
+  }
+
+  /** Saves and stops. Whatever the signal, processes get SIGTERM and a short grace. */
+  async stop(_signal?: string | number): Promise<void> {
+    if (this.#inside.exists) await this.#api.call("sleep", {});
+  }
+
+  /** Deletes the sandbox and all of this object's storage. The ID can be used again. */
+  destroy(): Promise<void> {
+    return translating(() => this[core].destroy());
+  }
+
+  renewActivityTimeout(): void {
+    this[core].touch();
+  }
+
+  async getState(): Promise<T.ContainerState> {
+    return containerStateOf(this[core]);
+  }
+
+  async getContainerPlacementId(): Promise<string | null | undefined> {
+    return this[core].records.live?.starts.placementId;
+  }
+
+  /** Sends a request to a port, waking the sandbox first. */
+  async containerFetch(
+    input: Request | string | URL,
+    portOrInit?: number | RequestInit,
+    laterPort?: number,
+  ): Promise<Response> {
+    const port = (typeof portOrInit === "number" ? portOrInit : laterPort) ?? this.defaultPort;
+    const request = requestOf(input, typeof portOrInit === "object" ? portOrInit : undefined);
+    await this.#inside.ensure();
+    return translating(() => this[core].fetchPort(port, request, this.#inside.timeouts.agentTimeoutMs));
+  }
+
+  /** Calls this object's method `callback` with `payload`: at a time, or after a number of seconds. */
+  async schedule<P = string>(when: Date | number, callback: string, payload?: P): Promise<T.Schedule<P>> {
+    if (!Number.isFinite(Number(when))) throw invalid("The time to schedule must be a Date or a number of seconds.");
+    if (typeof Reflect.get(this, callback) !== "function") throw invalid(`this.${callback} is not a function.`);
+    await this.#inside.ensure();
+    const task = this.#inside.schedules.add(when, callback, payload as P);
+    this[core].rearm();
+    return task;
+  }
+
+  async listSchedules<P = string>(callback: string): Promise<T.Schedule<P>[]> {
+    return this.#inside.schedules.where("callback", callback);
+  }
+
+  async getSchedule<P = string>(taskId: string): Promise<T.Schedule<P> | undefined> {
+    return this.#inside.schedules.where<P>("id", taskId)[0];
+  }
+
+  deleteSchedules(callback: string): void {
+    this.#inside.schedules.delete("callback", callback);
+  }
+
+  // Commands, processes, files, ports and options
+
+  /**
+   * Runs a command to its end. One that fails resolves too, with its exit code.
+   *
+   * @example
+   * const { stdout, success } = await sandbox.exec("npm test", { cwd: "app", timeout: 60_000 });
+   */
+  exec(command: commands.Command, options: T.ExecOptions = {}): Promise<T.ExecResult> {
+    return withExecCallbacks(options, (rest) => commands.exec(this.#in(options), command, rest));
+  }
+
+  execStream(command: commands.Command, options: T.StreamOptions = {}): Promise<ReadableStream<Uint8Array>> {
+    return commands.execStream(this.#in(options), command, options);
+  }
+
+  /** For the sandbox and its default session or, given a session, for that alone. No value unsets. */
+  async setEnvVars(variables: T.Variables, sessionId?: string): Promise<void> {
+    const env = await translating(() => validate(envSchema, withUnsets(variables)));
+    if (sessionId === undefined) {
+      await this.#inside.ensure();
+      await translating(() =>
+        this[core].update({ env: validate(envSchema, { ...this[core].records.settings.env, ...env }) }),
+      );
+      if (this[core].records.current.run.state === "asleep") return;
+    }
+    await this.#api.call("updateSession", { id: sessionId ?? this.#defaultSession, env });
+  }
+
+  async createSession({ id, env, cwd, commandTimeoutMs }: T.SessionOptions = {}): Promise<ExecutionSession> {
+    const input = { id, cwd, env: env && withUnsets(env), timeoutMs: commandTimeoutMs || undefined };
+    return sessionHandle<Sandbox<Env>>(this, (await this.#api.call("createSession", input)).id);
+  }
+
+  async getSession(id: string): Promise<ExecutionSession> {
+    return sessionHandle<Sandbox<Env>>(this, id);
+  }
+
+  async deleteSession(sessionId: string): Promise<T.Done & { sessionId: string }> {
+    if (sessionId === this.#defaultSession) {
+      throw invalid(`Cannot delete default session '${sessionId}'. Use sandbox.destroy() to terminate the sandbox.`);
+    }
+    await this.#api.call("deleteSession", { id: sessionId });
+    return { ...done(), sessionId };
+  }
+
+  startProcess(command: commands.Command, options: T.ProcessOptions = {}): Promise<T.Process> {
+    return withProcessCallbacks(this, options, async (rest) =>
+      processHandle(this, await processes.startProcess(this.#in(options), command, rest)),
+    );
+  }
+
+  async listProcesses(): Promise<T.Process[]> {
+    const all = (await this.#api.call("listProcesses", {})).processes;
+    return all.map((info) => processHandle(this, processes.snapshotOf(info)));
+  }
+
+  async getProcess(id: string): Promise<T.Process | null> {
+    const snapshot = await processes.getProcess(this.#api, id);
+    return snapshot && processHandle(this, snapshot);
+  }
+
+  killProcess(id: string, signal?: string | number): Promise<void> {
+    return processes.killProcess(this.#api, id, signal);
+  }
+
+  async killAllProcesses(): Promise<number> {
+    return (await this.#api.call("killAllProcesses", {})).killed;
+  }
+
+  async cleanupCompletedProcesses(): Promise<number> {
+    return (await this.#api.call("forgetProcesses", {})).removed;
+  }
+
+  async getProcessLogs(id: string): Promise<{ stdout: string; stderr: string; truncated: boolean; processId: string }> {
+    return { ...(await this.#api.call("processLogs", { id })), processId: id };
+  }
+
+  streamProcessLogs(id: string, options: { signal?: AbortSignal } = {}): Promise<ReadableStream<Uint8Array>> {
+    return processes.streamProcessLogs(this.#api, id, options.signal);
+  }
+
+  /** What a process's `waitForLog`, `waitForPort` and `waitForExit` call. */
+  waitForProcess(input: WaitInput): Promise<WaitResult> {
+    return this.#api.call("waitForProcess", input);
+  }
+
+  async writeFile(
+    path: string,
+    content: T.Content,
+    options: T.InSession & { encoding?: string } = {},
+  ): Promise<files.WriteResult> {
+    return files.writeFile(this.#in(options), path, files.bodyOf(content, options.encoding));
+  }
+
+  readFile(path: string, options: T.ReadOptions & { encoding: "none" }): Promise<T.ReadStreamResult>;
+  readFile(path: string, options?: T.ReadOptions & { encoding?: string }): Promise<T.ReadFileResult>;
+  readFile(
+    path: string,
+    options: T.ReadOptions & { encoding?: string } = {},
+  ): Promise<T.ReadFileResult | T.ReadStreamResult> {
+    return reading.readFile(this.#in(options), path, options);
+  }
+
+  async readFileStream(path: string, options: T.ReadOptions = {}): Promise<ReadableStream<Uint8Array>> {
+    return reading.readFileStream(this.#in(options), path, options);
+  }
+
+  mkdir(path: string, options: T.InSession & { recursive?: boolean } = {}): Promise<files.MkdirResult> {
+    return files.mkdir(this.#in(options), path, options.recursive ?? false);
+  }
+
+  deleteFile(path: string, session?: SessionChoice): Promise<T.Done & { path: string }> {
+    return files.deleteFile(this.#in(session), path);
+  }
+
+  renameFile(oldPath: string, newPath: string, session?: SessionChoice): Promise<files.MoveResult> {
+    return files.move(this.#in(session), oldPath, newPath);
+  }
+
+  moveFile(sourcePath: string, destinationPath: string, session?: SessionChoice): Promise<files.MoveResult> {
+    return files.move(this.#in(session), sourcePath, destinationPath);
+  }
+
+  exists(path: string, session?: SessionChoice): Promise<files.ExistsResult> {
+    return files.exists(this.#in(session), path);
+  }
+
+  listFiles(path: string, options: T.ListFilesOptions = {}): Promise<files.ListResult> {
+    return files.listFiles(this.#in(options), path, options);
+  }
+
+  watch(path: string, options: T.WatchOptions = {}): Promise<ReadableStream<Uint8Array>> {
+    return files.watch(this.#in(options), path, options);
+  }
+
+  checkChanges(path: string, options: T.CheckChangesOptions = {}): Promise<T.CheckChangesResult> {
+    return files.checkChanges(this.#in(options), path, options);
+  }
+
+  gitCheckout(repoUrl: string, options: T.GitCheckoutOptions = {}): Promise<T.GitCheckoutResult> {
+    return files.gitCheckout(this.#in(options), repoUrl, options);
+  }
+
+  async exposePort(port: number, options: T.ExposePortOptions = {}): Promise<T.ExposedPort> {
+    checkPort(port, options.token);
+    // Before the sandbox is created for it.
+    await translating(() => this[core].views.previews.check({ ...options, port }));
+    const { url, name } = await this.#api.call("exposePort", { ...options, port });
+    return { url, exposedAt: url, port, name };
+  }
+
+  async unexposePort(port: number): Promise<void> {
+    checkPort(port);
+    this[core].views.previews.unexpose(port);
+  }
+
+  getExposedPorts(hostname?: string): Promise<(T.ExposedPort & { status: "active" })[]> {
+    return translating(() =>
+      this[core].views.previews
+        .list(hostname)
+        .map((each) => ({ ...each, exposedAt: each.url, status: "active" as const })),
+    );
+  }
+
+  async isPortExposed(port: number): Promise<boolean> {
+    return this[core].views.previews.isLive(port);
+  }
+
+  async validatePortToken(port: number, token: string): Promise<boolean> {
+    return this[core].views.previews.hasToken(port, token);
+  }
+
+  /** Keeps a command running across exits and sleeps. With a `port`, the result's URL wakes the sandbox. */
+  startService(service: ServiceSpec & { hostname?: string }): Promise<ServiceInfo> {
+    return this.#api.call("startService", service);
+  }
+
+  listServices(hostname?: string): Promise<ServiceInfo[]> {
+    return this[core].views.services.list(hostname);
+  }
+
+  deleteService(name: string): Promise<void> {
+    return this.#api.call("deleteService", { name });
+  }
+
+  /** Answers a WebSocket upgrade with a TCP connection to a port. Check who is asking first. */
+  async connectTcp(request: Request, port: number): Promise<Response> {
+    requireUpgrade(request, "connectTcp");
+    return this.#api.send("tunnel", { port }, { headers: { upgrade: "websocket" } });
+  }
+
+  async terminal(request: Request, options: T.PtyOptions = {}): Promise<Response> {
+    requireUpgrade(request, "terminal");
+    const { api, session } = this.#in(options);
+    const { cols, rows, shell } = options;
+    return api.send("terminal", { cols, rows, shell, session }, { headers: { upgrade: "websocket" } });
+  }
+
+  async wsConnect(request: Request, port: number): Promise<Response> {
+    checkPort(port);
+    return this.containerFetch(request, port);
+  }
+
+  /** Changes the options of `getSandbox`, or any setting. Stored, so it creates the sandbox, though no container. */
+  async configure(options: T.SandboxOptions): Promise<void> {
+    const stored = storedOptions(options);
+    if (!this.#inside.expect(stored)) await this.#inside.ensure();
+    await this.#inside.apply(stored);
+  }
+
+  setSleepAfter(sleepAfter: string | number): Promise<void> {
+    return this.configure({ sleepAfter });
+  }
+
+  setKeepAlive(keepAlive: boolean): Promise<void> {
+    return this.configure({ keepAlive });
+  }
+
+  setContainerTimeouts(containerTimeouts: T.ContainerTimeouts): Promise<void> {
+    return this.configure({ containerTimeouts });
+  }
+
+  setLabels(labels: Record<string, string>): Promise<void> {
+    return this.configure({ labels });
+  }
+
+  async setTransport(transport: T.SandboxTransport): Promise<void> {
+    storedOptions({ transport });
+  }
+
+  /** The object knows its own name, and the first name wins, so this has nothing to do. */
+  async setSandboxName(_name: string, _normalizeId?: boolean): Promise<void> {}
+
+  // The code interpreter
+
+  createCodeContext(options: I.CreateContextOptions = {}): Promise<I.CodeContext> {
+    return cells.createCodeContext(this.#api, options);
+  }
+
+  async listCodeContexts(): Promise<I.CodeContext[]> {
+    return this.#interpreter.contexts.map(cells.contextOf);
+  }
+
+  deleteCodeContext(contextId: string): Promise<void> {
+    return this.#api.call("deleteContext", { id: contextId });
+  }
+
+  /** Code that throws, times out or is aborted resolves too, with its output so far and an `error`. */
+  runCode(code: string, options: I.RunCodeOptions = {}): Promise<I.ExecutionResult> {
+    return cells.runCode(this.#interpreter, code, options);
+  }
+
+  runCodeStream(code: string, options: I.RunCodeOptions = {}): Promise<ReadableStream<Uint8Array>> {
+    return cells.runCodeStream(this.#interpreter, code, options);
+  }
+
+  // The sandbox as a whole: its state, costs, tokens, checkpoints, copies and backups
+
+  /** Null if the sandbox has not been created. Wakes nothing. */
+  async getInfo(): Promise<SandboxInfo | null> {
+    return this[core].info ?? null;
+  }
+
+  async listEvents(): Promise<SandboxEvent[]> {
+    return this[core].views.events.list();
+  }
+
+  getUsage(): Promise<SandboxUsage> {
+    return this.#api.call("usage", {});
+  }
+
+  getMetrics(): Promise<Metrics> {
+    return this.#api.call("metrics", {});
+  }
+
+  /** A token for the HTTP API, good for this sandbox alone. */
+  createToken(
+    options: { scopes?: TokenScope[]; expiresIn?: string | number } = {},
+  ): Promise<{ token: string; expiresAt: string }> {
+    return this.#api.call("createToken", options);
+  }
+
+  revokeTokens(): Promise<void> {
+    return this.#api.call("revokeTokens", {});
+  }
+
+  /** Resolves once the persisted directories are durable. */
+  save(): Promise<SaveResult> {
+    return this.#api.call("save", {});
+  }
+
+  createCheckpoint(options: { name?: string } = {}): Promise<Checkpoint & SaveResult> {
+    return this.#api.call("createCheckpoint", options);
+  }
+
+  async listCheckpoints(): Promise<Checkpoint[]> {
+    return this.#inside.exists ? this[core].records.store.checkpoints.list() : [];
+  }
+
+  deleteCheckpoint(checkpoint: string): Promise<void> {
+    return this.#api.call("deleteCheckpoint", { checkpoint });
+  }
+
+  /** `undo` is a checkpoint of the state just before. */
+  restoreCheckpoint(checkpoint: string): Promise<Output<Operations["restoreCheckpoint"]>> {
+    return this.#api.call("restoreCheckpoint", { checkpoint });
+  }
+
+  /** Without `to`, the difference up to now. */
+  diff(from: string, to?: string): Promise<WithLoss<Diff>> {
+    return this.#api.call("diff", { from, to });
+  }
+
+  /** Makes an independent copy. Reach it with `getSandbox` and the ID in the result. */
+  fork(options: SettingsPatch & { id?: string; checkpoint?: string } = {}): Promise<WithLoss<SandboxInfo>> {
+    return this.#api.call("fork", options);
+  }
+
+  createTemplate(name: string, options: { checkpoint?: string } = {}): Promise<TemplateInfo> {
+    const input = { ...options, name, sandbox: this[core].records.id };
+    return catalogOf(this[ownNamespace], translate).call("createTemplate", input);
+  }
+
+  refreshVolume(name: string): Promise<{ version: number }> {
+    return this.#api.call("refreshVolume", { name });
+  }
+
+  verify(): Promise<Verification> {
+    return this.#api.call("verify", {});
+  }
+
+  createBackup(options: T.BackupOptions): Promise<T.DirectoryBackup> {
+    return this.#backups.run(() => backups.createBackup(this.#api, this.#backupBucket, options));
+  }
+
+  restoreBackup(backup: T.DirectoryBackup): Promise<T.RestoreBackupResult> {
+    return this.#backups.run(() => backups.restoreBackup(this.#api, this.#backupBucket, backup));
+  }
+
+  // Outbound traffic
+
+  async getEgressLog(): Promise<EgressEntry[]> {
+    return this[core].views.egressLog.list();
+  }
+
+  setOutboundHandler(name: string, params?: unknown): Promise<void> {
+    return this.#inside.outbound.setHandler({ method: name, params });
+  }
+
+  setOutboundByHost(host: string, name: string, params?: unknown): Promise<void> {
+    return this.setOutboundByHosts({ ...this.#inside.outbound.byHost, [host]: { method: name, params } });
+  }
+
+  setOutboundByHosts(handlers: Record<string, string | HandlerChoice>): Promise<void> {
+    return this.#inside.outbound.setByHost(handlers);
+  }
+
+  removeOutboundByHost(host: string): Promise<void> {
+    return this.setOutboundByHosts(this.#inside.outbound.byHostWithout(host));
+  }
+
+  setAllowedHosts(hosts: string[]): Promise<void> {
+    return this.#inside.outbound.setList("allowedHosts", hosts);
+  }
+
+  setDeniedHosts(hosts: string[]): Promise<void> {
+    return this.#inside.outbound.setList("deniedHosts", hosts);
+  }
+
+  allowHost(host: string): Promise<void> {
+    return this.setAllowedHosts([...this.#inside.outbound.listWithout("allowedHosts", host), host]);
+  }
+
+  denyHost(host: string): Promise<void> {
+    return this.setDeniedHosts([...this.#inside.outbound.listWithout("deniedHosts", host), host]);
+  }
+
+  removeAllowedHost(host: string): Promise<void> {
+    return this.setAllowedHosts(this.#inside.outbound.listWithout("allowedHosts", host));
+  }
+
+  removeDeniedHost(host: string): Promise<void> {
+    return this.setDeniedHosts(this.#inside.outbound.listWithout("deniedHosts", host));
+  }
+
+  // What Sandloft lacks
+
+  get tunnels(): typeof tunnels {
+    return tunnels;
+  }
+
+  async mountBucket(_bucket: string, _mountPath: string, _options?: U.MountBucketOptions): Promise<void> {
+    throw NO_MOUNTS();
+  }
+
+  async unmountBucket(_mountPath: string): Promise<void> {
+    throw NO_MOUNTS();
+  }
+
+  // How `getSandbox` reaches all of the above
+
+  /** A visitor's request goes to `defaultPort`. A WebSocket cannot cross RPC, so the calls that open one come here too. */
+  override async [serveHost](request: Request, call?: string): Promise<Response> {
+    try {
+      if (call === undefined) return await this.containerFetch(request);
+      const { method, argument } = JSON.parse(call);
+      if (method === "terminal") return await this.terminal(request, argument);
+      return await (method === "connectTcp" ? this.connectTcp(request, argument) : this.wsConnect(request, argument));
+    } catch (error) {
+      if (!(error instanceof SandboxError)) throw error;
+      return afterUpload(
+        request,
+        Response.json({ error: error.message, code: error.code }, { status: error.httpStatus }),
+      );
+    }
+  }
+
+  async sandloftInvoke(invocation: Invocation): Promise<Reply> {
+    const { options, appliedTo, method } = invocation;
+    const life = (): string | undefined => this[core].records.live?.identity.incarnation;
+    // An option that the sandbox refuses fails the handle's calls, but must not stand in the way of its destruction.
+    const hasOptions = Object.keys(options).length > 0 && method !== "destroy";
+    // Another handle's creation, with other options, may be under way.
+    if (hasOptions && !life()) await this[core].settled();
+    const due = this.#inside.expect(options) && hasOptions && life() !== appliedTo;
+    const reply = await this.#invoker.invoke(this, invocation, due ? () => this.#inside.apply(options) : undefined);
+    return "error" in reply ? reply : { ...reply, appliedTo: life() };
+  }
+
+  sandloftAbort(id: string): void {
+    this.#invoker.abort(id);
+  }
+
+  get #api(): SandboxApi {
+    return this.#inside.api;
+  }
+
+  get #interpreter(): cells.Interpreter {
+    return { api: this.#api, contexts: this[core].views.contexts.list() };
+  }
+
+  get #backupBucket(): R2Bucket | undefined {
+    return bindingsOf(this.env).BACKUP_BUCKET as R2Bucket | undefined;
+  }
+
+  get #defaultSession(): string {
+    return `sandbox-${this[core].records.id}`;
+  }
+
+  #in(choice: SessionChoice): Scope {
+    return { api: this.#api, session: sessionOf(choice, this.#defaultSession) };
+  }
+}

@@ -1,0 +1,35 @@
+// What several of the control plane's routes ask in the same way.
+
+import * as z from "zod";
+import { numeric } from "../../protocol/fields.ts";
+import { idProblem } from "../../protocol/ids.ts";
+import { validate } from "../../protocol/operation.ts";
+import { type Env, peerOf, reaching } from "../gateway/gateway.ts";
+import { E2bError, unsupported } from "./errors.ts";
+import type { E2bSandbox } from "./facet.ts";
+import { E2B } from "./facet.ts";
+
+/** A sandbox that was not made through this face does not exist for it. */
+export async function lookUp(env: Env, id: string): Promise<E2bSandbox | undefined> {
+  return idProblem(id)
+    ? undefined
+    : ((await reaching(() => peerOf(env, id).describeFor(E2B))) as E2bSandbox | undefined);
+}
+
+export async function findSandbox(env: Env, id: string): Promise<E2bSandbox> {
+  const sandbox = await lookUp(env, id);
+  if (sandbox) return sandbox;
+  throw new E2bError(404, `sandbox "${id}" doesn't exist or you don't have access to it`);
+}
+
+export function refuseMemory(memory: boolean | null | undefined): void {
+  if (memory)
+    throw unsupported(
+      "a snapshot of memory",
+      'The disk is kept and processes are not: use mode "filesystem", or none.',
+    );
+}
+
+export function pageSize(limit: string | undefined): number {
+  return validate(z.object({ limit: numeric(z.int().min(1).max(100)).optional() }), { limit }).limit ?? 100;
+}

@@ -1,0 +1,92 @@
+// E2B's snapshots are our templates.
+import { Hono } from "hono";
+import * as z from "zod";
+import { catalogOf } from "../../cloudflare/address.ts";
+import { randomName } from "../../protocol/bytes.ts";
+import type { TemplateInfo } from "../../protocol/catalog.ts";
+import { ignoring } from "../../protocol/errors.ts";
+import { storageName } from "../../protocol/fields.ts";
+import { readJson, validate } from "../../protocol/operation.ts";
+import type { SettingsPatch } from "../../protocol/settings.ts";
+import { type Env, peerOf } from "../gateway/gateway.ts";
+import { E2bError, unsupported } from "./errors.ts";
+import { findSandbox, pageSize, refuseMemory } from "./requests.ts";
+
+const BUILT_IN = ["base", "code-interpreter-v1"];
+const UNNAMED = "snapshot-";
+
+/** An E2B name may have a team before it and a tag after it. */
+function nameOf(id: string): string {
+  return id.replace(/^.*\//, "").replace(/:default$/, "");
+}
+
+async function findTemplate(env: Env, id: string): Promise<TemplateInfo | undefined> {
+  if (!storageName.safeParse(nameOf(id)).success) return undefined;
+  return catalogOf(env.Sandbox)
+    .call("getTemplate", { name: nameOf(id) })
+    .catch(ignoring("TEMPLATE_NOT_FOUND"));
+}
+
+/** What a `templateID` stands for: the default image, a snapshot, or an image of wrangler.toml. */
+export async function resolveTemplate(env: Env, id: string): Promise<{ from?: string; settings: SettingsPatch }> {
+  if (BUILT_IN.includes(id)) return { settings: {} };
+  const template = await findTemplate(env, id);
+  if (template) return { from: template.name, settings: template.settings };
+  // Any sandbox can say, and one that is only asked is never created.
+  const images = await peerOf(env, "-images").images();
+  if (images.includes(id)) return { settings: { image: id } };
+  throw new E2bError(
+    404,
+    `template '${id}' not found. Use a snapshot, or one of: ${[...BUILT_IN, ...images].join(", ")}.`,
+  );
+}
+
+function snapshotOf({ name }: TemplateInfo): object {
+  return { snapshotID: `${name}:default`, names: name.startsWith(UNNAMED) ? [] : [`${name}:default`] };
+}
+
+export const snapshots = new Hono<{ Bindings: Env }>();
+
+snapshots.post("/sandboxes/:id/snapshots", async (context) => {
+  const { env, req } = context;
+  const asked = await readJson(req.raw, z.object({ name: z.string().nullish(), memory: z.boolean().nullish() }));
+  refuseMemory(asked.memory);
+  const name = nameOf(asked.name ?? UNNAMED + randomName(16));
+  if (name.includes(":")) throw unsupported("tags", "Give each snapshot a name of its own.");
+  validate(z.object({ name: storageName }), { name });
+  const { info } = await findSandbox(env, req.param("id"));
+  return context.json(snapshotOf(await catalogOf(env.Sandbox).call("createTemplate", { name, sandbox: info.id })), 201);
+});
+
+snapshots.get("/snapshots", async (context) => {
+  const { sandboxID, name, limit, nextToken } = context.req.query();
+  const most = pageSize(limit);
+  const found: TemplateInfo[] = [];
+  for (let cursor: string | null | undefined = nextToken; cursor !== null && found.length <= most; ) {
+    const page: { templates: TemplateInfo[]; cursor: string | null } = await catalogOf(context.env.Sandbox).call(
+      "listTemplates",
+      { cursor },
+    );
+    found.push(
+      ...page.templates.filter(
+        (each) => (!sandboxID || each.sandbox === sandboxID) && (!name || each.name === nameOf(name)),
+      ),
+    );
+    cursor = page.cursor;
+  }
+  if (found.length > most) context.header("x-next-token", found[most - 1]?.name);
+  return context.json(found.slice(0, most).map(snapshotOf));
+});
+
+snapshots.delete("/templates/:id", async (context) => {
+  const { env, req } = context;
+  const template = await findTemplate(env, req.param("id"));
+  if (!template) throw new E2bError(404, `template '${req.param("id")}' not found`);
+  await catalogOf(env.Sandbox).call("deleteTemplate", { name: template.name });
+  return context.body(null, 204);
+});
+
+snapshots.get("/templates/aliases/:alias", async (context) => {
+  await resolveTemplate(context.env, context.req.param("alias"));
+  return context.json({ templateID: context.req.param("alias"), public: false });
+});

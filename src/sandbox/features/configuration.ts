@@ -1,0 +1,196 @@
+import { discard, takeIn } from "../../catalog/copy.ts";
+import { localVault } from "../../catalog/local-vault.ts";
+import { askPeer } from "../../catalog/peer-calls.ts";
+import type { FaceSlot, Host } from "../../contracts/host.ts";
+import type { Creation } from "../../contracts/peers.ts";
+import type { SandboxPlatform } from "../../contracts/platform.ts";
+import { sealSecrets } from "../../egress/secrets.ts";
+import { SandloftError } from "../../protocol/errors.ts";
+import type { Network } from "../../protocol/network.ts";
+import { isWithin } from "../../protocol/paths.ts";
+import type { SettingsPatch } from "../../protocol/settings.ts";
+import type { Meter } from "../accounting/meter.ts";
+import type { Reporter } from "../accounting/reporter.ts";
+import { requireImage } from "../lifecycle/boot.ts";
+import type { Runtime } from "../lifecycle/runtime.ts";
+import type { Saves } from "../lifecycle/saves.ts";
+import type { Held } from "../lifecycle/turns.ts";
+import type { Activity } from "../state/activity.ts";
+import type { Events } from "../state/events.ts";
+import { startOf } from "../state/record.ts";
+import type { Records, RecordView, Writer } from "../state/records.ts";
+import type { StoredSettings } from "../state/settings.ts";
+import type { Attachments } from "./attachments.ts";
+
+interface Needs {
+  records: RecordView;
+  settings: StoredSettings;
+  events: Events;
+  activity: Activity;
+  meter: Pick<Meter, "noteClaimed">;
+  reporter: Pick<Reporter, "forgetEvents">;
+  runtime: Runtime;
+  saves: Pick<Saves, "follow" | "noteUse">;
+  attachments: Attachments;
+  host: Pick<Host, "checkClass">;
+}
+
+/** The record as a whole, and the sections that say who the sandbox is. */
+interface Owned extends Pick<Records, "create" | "wipe" | "resolve"> {
+  identity: Writer<"identity">;
+  face: Writer<"face">;
+  host: Writer<"host">;
+}
+
+function invalid(message: string): SandloftError {
+  return new SandloftError("VALIDATION_FAILED", message);
+}
+
+/** Creates a sandbox, and changes its settings. */
+export class Configuration {
+  constructor(
+    private readonly needs: Needs,
+    private readonly owned: Owned,
+    private readonly platform: Pick<SandboxPlatform, "machine" | "clock" | "config" | "peers" | "bodies">,
+  ) {}
+
+  /** Makes the sandbox, asleep. Says false if there already is one. A failure leaves nothing behind. */
+  async create(creation: Creation): Promise<boolean> {
+    const { records, runtime, host } = this.needs;
+    const { peers, clock } = this.platform;
+    let { copy } = creation;
+    try {
+      if (records.live) return false;
+      host.checkClass();
+      this.#check(creation.settings, {});
+      return await runtime.exclusively(async (held) => {
+        if (records.live) return false;
+        const { from } = creation;
+        if (from !== undefined) copy = await askPeer(clock, held.signal, () => peers.template(from).copy());
+        await this.#fill(held, { ...creation, copy });
+        return true;
+      });
+    } finally {
+      await discard(copy);
+    }
+  }
+
+  /** Makes a warm sandbox the caller's, as if it had just been created. Says false if this is not one. */
+  claim({ settings: given, idempotencyKey, requestDigest, face }: Creation): boolean {
+    const { records, settings, events, activity, meter, reporter, saves } = this.needs;
+    if (!records.live?.identity.pooled) return false;
+    this.#check(given, {});
+    const stored = this.#asStored(given, "open");
+    const { incarnation } = records.live.identity;
+    events.clear();
+    reporter.forgetEvents();
+    meter.noteClaimed();
+    settings.replace(stored);
+    this.owned.face(face);
+    this.owned.identity({ createdAt: this.platform.clock.now(), incarnation, idempotencyKey, requestDigest });
+    activity.touch();
+    activity.flush();
+    saves.noteUse();
+    events.add("created", "From the warm pool.");
+    events.add("started", "It was already running.");
+    return true;
+  }
+
+  async update(patch: SettingsPatch): Promise<void> {
+    const { records, settings, runtime, attachments } = this.needs;
+    const present: Record<string, unknown> = records.current.settings;
+    const changed = Object.entries(this.#asStored(patch, records.settings.network)).filter(
+      ([key, value]) => value !== undefined && JSON.stringify(value) !== JSON.stringify(present[key]),
+    );
+    const changes: SettingsPatch = Object.fromEntries(changed);
+    const { network } = records.current.settings;
+    if (changed.length > 0) {
+      this.#check(changes, records.current.settings);
+      if (changes.locationHint !== undefined && changes.locationHint !== records.settings.locationHint) {
+        throw invalid("locationHint: it counts only when a sandbox is created. Fork the sandbox to move it.");
+      }
+      if (changes.volumes) await attachments.change(changes.volumes, () => this.#apply(changes));
+      else this.#apply(changes);
+    }
+    // Processes that are running would otherwise keep the old rules until the next call.
+    if (!patch.network) return;
+    try {
+      await runtime.applySettings();
+    } catch (error) {
+      // The restart failed, at its save. The settings must not claim a policy that does not hold.
+      const sealed = startOf(records.live)?.sealed;
+      if (changes.network && sealed !== undefined && sealed !== (records.settings.network !== "open"))
+        settings.change({ network });
+      throw error;
+    }
+  }
+
+  /** Stores what a face keeps with its sandbox. */
+  keepFacts(slot: FaceSlot): void {
+    if (this.needs.records.current.face?.name === slot.name) this.owned.face(slot);
+  }
+
+  /** Stores what the hosting class keeps with the sandbox. */
+  keepForHost(value: unknown): void {
+    if (this.needs.records.live) this.owned.host(value);
+  }
+
+  async #fill(held: Held, creation: Creation): Promise<void> {
+    const { records, events, runtime, attachments } = this.needs;
+    const { copy, from } = creation;
+    const settings = { ...copy?.settings, ...this.#asStored(creation.settings, copy?.settings.network ?? "open") };
+    const inherited = (!creation.settings.volumes && settings.volumes) || [];
+    if (inherited.length > 0) settings.volumes = await attachments.existing(held, inherited);
+    const { volumes, storageQuota } = this.owned.resolve(settings);
+    try {
+      this.#check({ volumes }, settings);
+      await attachments.claim(held, volumes, () => this.owned.create({ ...creation, settings }));
+      if (copy) {
+        const { bodies, clock } = this.platform;
+        await askPeer(clock, held.signal, (signal) =>
+          takeIn(localVault(records.store, bodies, signal), copy, storageQuota),
+        );
+        for (const { path } of volumes) attachments.requireEmptyInStore(path);
+        runtime.finishCreation(held);
+      }
+    } catch (error) {
+      if (records.stored) await this.owned.wipe();
+      throw error;
+    }
+    events.add("created", from ? `From template '${from}'.` : copy ? "As a fork." : "Empty.");
+    for (const { name, path } of inherited.filter((volume) => !volumes.includes(volume))) {
+      events.add("volume-missing", `Volume '${name}' was deleted, so it is not attached at ${path}.`);
+    }
+  }
+
+  #apply(changes: SettingsPatch): void {
+    const { settings, activity, saves } = this.needs;
+    // First, so that no shorter `sleepAfter` or `destroyAfter` is ever stored beside an old time of activity.
+    activity.touch();
+    activity.flush();
+    settings.change(changes);
+    saves.follow(changes);
+  }
+
+  /** Refuses a policy that this Worker could not enforce, and seals its secrets. */
+  #asStored(changes: SettingsPatch, before: Network): SettingsPatch {
+    if (typeof changes.network !== "object") return changes;
+    this.platform.machine.requireProxy();
+    return { ...changes, network: sealSecrets(changes.network, before, this.platform.config.secretsKeys) };
+  }
+
+  #check(changes: SettingsPatch, present: SettingsPatch): void {
+    const { machine, clock } = this.platform;
+    if (machine.imageNames.length === 0 && (changes.image || changes.size || changes.keepSystem)) {
+      throw invalid('"image", "size" and "keepSystem" need scheduling_policy = "durable_object" in wrangler.toml.');
+    }
+    requireImage(machine.imageNames, changes.image);
+    if (changes.expiresAt && Date.parse(changes.expiresAt) <= clock.now()) {
+      throw invalid(`expiresAt: ${changes.expiresAt} has already passed.`);
+    }
+    const { volumes, persist } = this.owned.resolve({ ...present, ...changes });
+    const covering = volumes.find(({ path }) => persist.some((root) => isWithin(root, path)));
+    if (covering)
+      throw invalid(`volumes: ${covering.path} would cover a directory of "persist". Attach it inside or beside.`);
+  }
+}

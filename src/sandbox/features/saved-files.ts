@@ -1,0 +1,165 @@
+import * as z from "zod";
+import type { Bodies } from "../../contracts/bodies.ts";
+import { concat, streamOf } from "../../protocol/bytes.ts";
+import { execOperations } from "../../protocol/commands.ts";
+import { SandloftError } from "../../protocol/errors.ts";
+import { fileError } from "../../protocol/file-errors.ts";
+import { type FileEntry, type fileOperations, TAR, tooManyEntries } from "../../protocol/files.ts";
+import { KiB, LIMITS } from "../../protocol/limits.ts";
+import { fileSize, fromByteString, toByteString } from "../../protocol/manifest.ts";
+import type { Input } from "../../protocol/operation.ts";
+import { isWithin, resolveFrom } from "../../protocol/paths.ts";
+import { rangeReply } from "../../protocol/range.ts";
+import { iso } from "../../protocol/time.ts";
+import { WORKSPACE } from "../../protocol/wire.ts";
+import { type Node, SavedTree } from "../../store/saved-tree.ts";
+import { tarOf } from "../../store/tar.ts";
+import { parseReply } from "../lifecycle/agent.ts";
+import type { Runtime } from "../lifecycle/runtime.ts";
+import type { RecordView } from "../state/records.ts";
+import type { Call } from "./call.ts";
+import type { Forwarder } from "./forwarding.ts";
+
+type Reads = Pick<typeof fileOperations, "readFile" | "stat" | "listDirectory" | "readArchive">;
+type AnyRead = { [Name in keyof Reads]: { name: Name; input: Input<Reads[Name]> } }[keyof Reads];
+
+const READS: string[] = ["readFile", "stat", "listDirectory", "readArchive"] satisfies (keyof Reads)[];
+const BATCH_BYTES = 256 * KiB;
+
+function describe(node: Node, path: string): FileEntry {
+  const target = node.type === "symlink" ? node.target : undefined;
+  return {
+    name: path.replace(/\/+$/, "").split("/").at(-1) as string,
+    path,
+    type: node.type === "dir" ? "directory" : node.type,
+    size: node.type === "file" ? fileSize(node) : (target?.length ?? 4096),
+    mode: node.mode,
+    modifiedAt: iso(node.mtime[0] * 1000 + node.mtime[1] / 1e6),
+    target: target && fromByteString(target),
+  };
+}
+
+function list(tree: SavedTree, directory: Node, path: string, input: Input<Reads["listDirectory"]>): FileEntry[] {
+  const entries: FileEntry[] = [];
+  const depth = input.depth ?? (input.recursive ? Number.POSITIVE_INFINITY : 1);
+  for (const entry of depth > 1 ? tree.under(directory.path) : tree.children(directory.path)) {
+    const above = entry.path
+      .slice(directory.path.length + 1)
+      .split("/")
+      .slice(0, -1);
+    if (above.length >= depth || above.some((name) => input.prune?.includes(fromByteString(name)))) continue;
+    const found = describe(
+      tree.nodeOf(entry),
+      path.replace(/\/+$/, "") + fromByteString(entry.path.slice(directory.path.length)),
+    );
+    if (input.hidden !== false || !found.name.startsWith(".")) entries.push(found);
+    if (entries.length > LIMITS.listEntries) throw tooManyEntries(path);
+  }
+  return entries;
+}
+
+/** A write for each tar header would be slow. */
+async function* batched(pieces: Iterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let [batch, size]: [Uint8Array[], number] = [[], 0];
+  for (const piece of pieces) {
+    batch.push(piece);
+    size += piece.length;
+    if (size < BATCH_BYTES) continue;
+    yield concat(batch);
+    [batch, size] = [[], 0];
+  }
+  if (size > 0) yield concat(batch);
+}
+
+/** The version that a read is for, unless it needs the container. */
+function versionFor(records: RecordView, checkpoint: string | undefined): number | undefined {
+  const { run, saves } = records.current;
+  if (checkpoint !== undefined) return records.store.checkpoints.find(checkpoint).version;
+  return run.state === "asleep" && !saves.rescue ? records.store.versions.head?.number : undefined;
+}
+
+const sessions = z.object({ sessions: z.array(z.object({ id: z.string(), cwd: z.string() })) });
+
+/** Answers reads from the store: of a checkpoint always, and of a sleeper where the store knows the answer. */
+export class SavedFiles {
+  constructor(
+    private readonly needs: { records: RecordView; runtime: Runtime; forwarder: Forwarder },
+    private readonly bodies: Bodies,
+  ) {}
+
+  /** Nothing if the operation needs the container. */
+  async read(name: keyof Reads, input: object, call: Call): Promise<Response | undefined> {
+    const read = { name, input } as AnyRead;
+    const directory = read.input.checkpoint === undefined ? WORKSPACE : await this.#directoryFor(read.input, call);
+    return readSaved(this.needs.records, this.bodies, read, directory, call.headers.range);
+  }
+
+  /** Where a relative path begins. Sessions end with their container, and a new one begins in the workspace. */
+  async #directoryFor({ session, path }: AnyRead["input"], call: Call): Promise<string> {
+    const { runtime, forwarder } = this.needs;
+    if (session === undefined || path.startsWith("/") || !runtime.isReady) return WORKSPACE;
+    const reply = await parseReply(await forwarder.call(execOperations.listSessions, {}, call), sessions);
+    return reply.sessions.find(({ id }) => id === session)?.cwd ?? WORKSPACE;
+  }
+}
+
+export function isRead(name: string): name is keyof Reads {
+  return READS.includes(name);
+}
+
+function readSaved(
+  records: RecordView,
+  bodies: Bodies,
+  read: AnyRead,
+  directory: string,
+  range: string | undefined,
+): Response | undefined {
+  const { store } = records;
+  const number = versionFor(records, read.input.checkpoint);
+  if (number === undefined) return undefined;
+  if (("user" in read.input && read.input.user !== undefined) || ("details" in read.input && read.input.details)) {
+    if (read.input.checkpoint === undefined) return undefined;
+    throw new SandloftError(
+      "VALIDATION_FAILED",
+      'A checkpoint knows no users, so it is read without "user" and "details".',
+    );
+  }
+  const tree = new SavedTree(store, store.versions.get(number));
+  const path = resolveFrom(directory, read.input.path);
+  const node = tree.resolve(toByteString(path), read.name !== "stat" || read.input.follow === true);
+  const filtered =
+    read.name === "readArchive" && (read.input.compress || read.input.gitignore || read.input.exclude?.length);
+
+  if (read.input.checkpoint === undefined) {
+    // The image or a snapshot may have what the store leaves out, and a volume is in a store of its own.
+    const { volumes, keepSystem } = records.settings;
+    const unsure = tree.version.exclude.length > 0 && (node === "ENOENT" || keepSystem);
+    const nearVolume = volumes.some((volume) =>
+      typeof node === "string"
+        ? tree.version.roots.some((root) => isWithin(volume.path, root))
+        : isWithin(toByteString(volume.path), node.path),
+    );
+    if (node === "outside" || unsure || nearVolume || filtered) return undefined;
+  }
+  if (filtered)
+    throw new SandloftError("VALIDATION_FAILED", "A checkpoint's archive cannot be compressed or filtered.");
+  if (node === "outside") {
+    throw new SandloftError(
+      "NOT_PERSISTED",
+      `${path} is outside what the checkpoint holds: ${tree.version.roots.join(", ")}.`,
+    );
+  }
+  if (typeof node === "string") throw fileError(node === "ENOTDIR" && read.name === "stat" ? "ENOENT" : node, path);
+  const stream = (pieces: Iterable<Uint8Array>): ReadableStream<Uint8Array> =>
+    streamOf(batched(pieces), store.pin(tree.version).release);
+
+  if (read.name === "stat") return Response.json(describe(node, path));
+  if (read.name === "readFile") {
+    if (node.type !== "file") throw fileError("EISDIR", path);
+    const { start, end, init } = rangeReply(range ?? null, fileSize(node));
+    return new Response(bodies.withLength(stream(tree.bytes(node, start, end)), end - start), init);
+  }
+  if (node.type !== "dir") throw fileError("ENOTDIR", path);
+  if (read.name === "listDirectory") return Response.json({ path, entries: list(tree, node, path, read.input) });
+  return new Response(stream(tarOf(tree, node)), { headers: { "content-type": TAR } });
+}

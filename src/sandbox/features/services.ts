@@ -1,0 +1,85 @@
+import * as z from "zod";
+import type { Clock } from "../../contracts/clock.ts";
+import { SandloftError } from "../../protocol/errors.ts";
+import { LIMITS } from "../../protocol/limits.ts";
+import type { Input } from "../../protocol/operation.ts";
+import type { ServiceSpec, ServiceState } from "../../protocol/services.ts";
+import { processOfService, type ServiceInfo, type serviceOperations, serviceState } from "../../protocol/services.ts";
+import { SYNC_PATH } from "../../protocol/sync.ts";
+import { within } from "../../protocol/waiting.ts";
+import type { Agent } from "../lifecycle/agent.ts";
+import { misbehaved } from "../lifecycle/agent.ts";
+import type { Runtime } from "../lifecycle/runtime.ts";
+import type { Activity } from "../state/activity.ts";
+import type { Collection } from "../state/collection.ts";
+import type { Previews } from "./previews.ts";
+
+/** A listing does not wait longer than this for the agent. */
+const ASK_MS = 10_000;
+
+interface Needs {
+  services: Collection<ServiceSpec>;
+  activity: Activity;
+  runtime: Runtime;
+  agent: Agent;
+  previews: Previews;
+}
+
+/** Commands that are to be running whenever the sandbox is. The agent hears of them as it hears of settings. */
+export class Services {
+  constructor(
+    private readonly needs: Needs,
+    private readonly clock: Clock,
+  ) {}
+
+  async start({ hostname, ...spec }: Input<typeof serviceOperations.startService>): Promise<ServiceInfo> {
+    const { services, activity, runtime, previews } = this.needs;
+    const { name, port } = spec;
+    const others = services.values().filter((each) => each.name !== name);
+    if (others.length >= LIMITS.services) {
+      throw new SandloftError(
+        "LIMIT_EXCEEDED",
+        `A sandbox has at most ${LIMITS.services} services. Delete some first.`,
+      );
+    }
+    const holder = others.find((each) => port !== undefined && each.port === port);
+    if (holder) throw new SandloftError("VALIDATION_FAILED", `port: service '${holder.name}' already has ${port}.`);
+    // A service that is reached by tunnel needs no preview, so only a caller who names a host is refused.
+    const previewed = port !== undefined && (hostname !== undefined || previews.isPossible(port));
+    if (previewed) previews.check({ port, hostname });
+
+    const before = services.get(name)?.port;
+    if (before !== undefined && before !== port) previews.unexpose(before);
+    services.set(name, spec);
+    if (previewed) previews.grant({ port, hostname, name });
+    activity.touch();
+    await runtime.ready({ wake: true });
+    return (await this.list(hostname)).find((each) => each.name === name) as ServiceInfo;
+  }
+
+  async list(hostname: string | undefined): Promise<ServiceInfo[]> {
+    const { services, runtime, agent, previews } = this.needs;
+    const ask = (signal: AbortSignal): Promise<Record<string, ServiceState>> =>
+      agent.ask(SYNC_PATH.services, {}, z.record(z.string(), serviceState), signal);
+    const limit = { ms: ASK_MS, error: () => misbehaved("did not list its services") };
+    const states = runtime.isReady ? await within(this.clock, limit, ask).catch(() => undefined) : undefined;
+    return services.values().map((spec) => ({
+      ...spec,
+      status: "stopped",
+      restarts: 0,
+      ...states?.[spec.name],
+      process: processOfService(spec.name),
+      url: spec.port === undefined ? undefined : previews.urlOf(spec.port, hostname),
+    }));
+  }
+
+  async delete(name: string): Promise<void> {
+    const { services, activity, runtime, previews } = this.needs;
+    const service = services.get(name);
+    if (!service) throw new SandloftError("SERVICE_NOT_FOUND", `There is no service '${name}'.`);
+    services.delete(name);
+    if (service.port !== undefined) previews.unexpose(service.port);
+    activity.touch();
+    await runtime.applySettings();
+  }
+}

@@ -1,0 +1,218 @@
+import type { Clock } from "../../contracts/clock.ts";
+import type { SaveResult } from "../../protocol/control.ts";
+import { toMs } from "../../protocol/duration.ts";
+import { messageOf, SandloftError } from "../../protocol/errors.ts";
+import { hasEffect } from "../../protocol/setting-effects.ts";
+import type { Attachment, Settings, SettingsPatch } from "../../protocol/settings.ts";
+import { earliest } from "../../protocol/time.ts";
+import type { Received } from "../../store/transfer.ts";
+import type { Activity, OnCaller } from "../state/activity.ts";
+import type { Events } from "../state/events.ts";
+import type { SaveState } from "../state/record.ts";
+import { OWN_STORE, startOf } from "../state/record.ts";
+import type { RecordView, Writer } from "../state/records.ts";
+import type { Disk } from "./disk.ts";
+import type { Held } from "./turns.ts";
+
+/** Collection deletes rows, which are billed, so it waits to take several saves' garbage at once. */
+const COLLECT_AFTER_MS = 5 * 60_000;
+const LONGEST_RETRY_MS = 5 * 60_000;
+
+export type Saved = SaveResult & { leaving?: boolean };
+
+export function containerLost(): SandloftError {
+  const message = "The container was lost. Its files are back at the last save, and the next call starts a new one.";
+  return new SandloftError("CONTAINER_LOST", message);
+}
+
+export function writableVolumes({ volumes }: Settings): Attachment[] {
+  return volumes.filter(({ readOnly }) => !readOnly);
+}
+
+interface Needs {
+  records: RecordView;
+  events: Events;
+  activity: Activity;
+  disk: Disk;
+}
+
+/** The one owner of the state of saves: when the next is due, whether they fail, what was lost, and the snapshots. */
+export class Saves {
+  /** Goes up with every use of the container, so that a save can tell whether one came while it ran. */
+  #uses = 0;
+  #calls = 0;
+
+  constructor(
+    private readonly needs: Needs,
+    private readonly write: Writer<"saves">,
+    private readonly clock: Clock,
+  ) {}
+
+  get state(): SaveState {
+    return this.needs.records.stored?.saves ?? {};
+  }
+
+  /** The head, as the result of a save that had nothing to do. */
+  get head(): SaveResult {
+    const { store } = this.needs.records;
+    return {
+      version: store.versions.head?.number ?? 0,
+      storedBytes: store.storedBytes,
+      uploadedBytes: 0,
+      filesRead: 0,
+    };
+  }
+
+  /** Makes sure that a save is due. Call it before the container hears anything that could change its disk. */
+  noteUse(): void {
+    this.#uses++;
+    const record = this.needs.records.live;
+    if (startOf(record) && this.state.dueAt === undefined) this.#change({ dueAt: this.#nextAt });
+  }
+
+  /** Counts as activity, and as a use of the container, for as long as `call` takes. */
+  async whileUsing<T>(call: (onCaller: OnCaller) => Promise<T>): Promise<T> {
+    this.#calls++;
+    this.noteUse();
+    try {
+      return await this.needs.activity.during(call);
+    } finally {
+      this.#calls--;
+    }
+  }
+
+  /** The settings have changed. */
+  follow(changes: SettingsPatch): void {
+    const { dueAt } = this.state;
+    if (dueAt !== undefined && changes.saveEvery !== undefined) this.#change({ dueAt: Math.min(dueAt, this.#nextAt) });
+    if (changes.keepSystem === false) this.#change({ system: undefined });
+    if (hasEffect("selectsFiles", changes)) this.noteUse();
+  }
+
+  /** Saves the persisted directories and every volume that the sandbox writes. One that fails stops no other. */
+  async save(held: Held): Promise<Saved> {
+    const { events, disk } = this.needs;
+    const [usesBefore, wasUsing] = [this.#uses, this.#calls > 0];
+    const own = disk.save(held).then((received) => {
+      if (received.changed) {
+        events.add("saved", `Version ${this.head.version}, with ${received.uploadedBytes} new bytes.`);
+        this.collectBy(this.clock.now() + COLLECT_AFTER_MS);
+      }
+      this.supersedeRescue(OWN_STORE);
+      return received;
+    });
+    await own.catch(() => held.signal.throwIfAborted());
+    const volumes = this.saveVolumes(held);
+    await volumes.catch(() => {});
+    const all = [await own, ...(await volumes)];
+    const settled = all.every(({ quiet }) => quiet) && !wasUsing && this.#uses === usesBefore;
+    this.#change({ dueAt: settled ? undefined : this.#nextAt, failing: undefined, rescue: undefined });
+    const sum = (key: "uploadedBytes" | "filesRead"): number => all.reduce((total, each) => total + each[key], 0);
+    const leaving = all.some((each) => each.leaving);
+    return { ...this.head, uploadedBytes: sum("uploadedBytes"), filesRead: sum("filesRead"), leaving };
+  }
+
+  async saveVolumes(held: Held): Promise<Received[]> {
+    const saves: Promise<Received>[] = [];
+    for (const volume of writableVolumes(this.needs.records.settings)) {
+      const saving = this.needs.disk.saveVolume(held, volume);
+      saves.push(saving);
+      await saving.then(
+        () => this.supersedeRescue(volume.name),
+        () => {},
+      );
+    }
+    return Promise.all(saves);
+  }
+
+  /** Notes a failed save of a container that is still there, and gives the error for the caller. */
+  failed(cause: unknown): SandloftError {
+    const { records, events } = this.needs;
+    const error =
+      cause instanceof SandloftError ? cause : new SandloftError("SAVE_FAILED", `The save failed: ${messageOf(cause)}`);
+    const now = this.clock.now();
+    const since = this.state.failing?.since ?? now;
+    // Waiting half as long as it has been failing backs off with no counter to store.
+    const retryMs = Math.min(Math.max((now - since) / 2, toMs(records.settings.saveEvery)), LONGEST_RETRY_MS);
+    events.add("save-failed", error.message);
+    this.#change({
+      failing: { since, error: error.message.slice(0, 2048) },
+      dueAt: now + retryMs,
+      collectAt: earliest(this.state.collectAt, now + COLLECT_AFTER_MS),
+    });
+    return error;
+  }
+
+  /**
+   * For how long saves have stood in the way of a stop, if they do. With `unattended`, an earlier stop that failed
+   * counts too, unless the sandbox was used since. Otherwise an agent could pass every save but the last, for ever.
+   */
+  failingForMs(unattended: boolean): number | undefined {
+    const since = earliest(this.state.failing?.since, unattended ? this.#stopFailingSince : undefined);
+    return since === undefined ? undefined : this.clock.now() - since;
+  }
+
+  noteStopFailed(): void {
+    this.#change({ stopFailingSince: this.#stopFailingSince ?? this.clock.now() });
+  }
+
+  /** The container has ended. Unless it was `saved` first, what it may have changed is lost. */
+  containerEnded(saved: boolean): void {
+    const { dueAt, failing, rescue, loss, collectAt } = this.state;
+    this.#change({
+      dueAt: undefined,
+      stopFailingSince: undefined,
+      failing: rescue && failing,
+      loss: !saved && dueAt !== undefined ? {} : loss,
+      collectAt: saved ? this.clock.now() : collectAt,
+    });
+  }
+
+  noteLoss(): void {
+    this.#change({ loss: {} });
+  }
+
+  /** A call has failed with the news of a loss, so the next need not. */
+  lossRefused(): void {
+    if (this.state.loss) this.#change({ loss: { refused: true } });
+  }
+
+  /** A reply to a save is about to carry the loss. */
+  lossReported(): void {
+    this.#change({ loss: undefined });
+  }
+
+  keepSnapshot(snapshots: Pick<SaveState, "system" | "rescue">): void {
+    this.#change(snapshots);
+  }
+
+  /** This store now holds the disk's files, or newer ones, so the rescue must never be laid over it. */
+  supersedeRescue(store: string): void {
+    const { rescue } = this.state;
+    if (!rescue) return;
+    const { [store]: _, ...heads } = rescue.heads;
+    this.#change({ rescue: { ...rescue, heads } });
+  }
+
+  /** A version or a checkpoint has become garbage. */
+  collectBy(at = this.clock.now() + COLLECT_AFTER_MS): void {
+    this.#change({ collectAt: earliest(this.state.collectAt, at) });
+  }
+
+  collect(): void {
+    this.#change({ collectAt: this.needs.records.store.collect().nextAt });
+  }
+
+  get #stopFailingSince(): number | undefined {
+    const since = this.state.stopFailingSince;
+    return since !== undefined && since >= this.needs.activity.lastActiveAt ? since : undefined;
+  }
+
+  get #nextAt(): number {
+    return this.clock.now() + toMs(this.needs.records.settings.saveEvery);
+  }
+
+  #change(changes: SaveState): void {
+    this.write({ ...this.state, ...changes });
+  }
+}

@@ -1,0 +1,106 @@
+import type { Host } from "../../contracts/host.ts";
+import type { EgressRules, Machine } from "../../contracts/machine.ts";
+import { placeholderOf, secretsOf } from "../../egress/secrets.ts";
+import { encodeText } from "../../protocol/bytes.ts";
+import { hashOf } from "../../protocol/codec.ts";
+import type { Env } from "../../protocol/fields.ts";
+import type { ServiceSpec } from "../../protocol/services.ts";
+import { settingsWith } from "../../protocol/setting-effects.ts";
+import type { OpenRequest } from "../../protocol/sync.ts";
+import { SYNC_PATH } from "../../protocol/sync.ts";
+import { unlessAborted } from "../../protocol/waiting.ts";
+import type { Collection } from "../state/collection.ts";
+import { startOf } from "../state/record.ts";
+import type { RecordView } from "../state/records.ts";
+import type { Disk } from "./disk.ts";
+import type { Run } from "./run.ts";
+import type { Held } from "./turns.ts";
+
+interface Needs {
+  records: RecordView;
+  services: Collection<ServiceSpec>;
+  run: Run;
+  disk: Disk;
+  host: Pick<Host, "routing" | "facets">;
+}
+
+/**
+ * What a container has to be told: variables, directories, services and network rules. Whether it is up to date is
+ * worked out from a digest, so no change has to announce itself, not even one that a deploy made to the class.
+ */
+export class Setup {
+  #known: { from: unknown[]; digest: string } | undefined;
+
+  constructor(
+    private readonly needs: Needs,
+    private readonly machine: Machine,
+  ) {}
+
+  /** The container has to start with the internet off. */
+  get sealed(): boolean {
+    return this.needs.records.settings.network !== "open";
+  }
+
+  /** There is a container, and it has not been given the present setup. */
+  get pending(): boolean {
+    const start = startOf(this.needs.records.live);
+    return start !== undefined && start.setup !== this.#digest;
+  }
+
+  get rules(): EgressRules | undefined {
+    const { records, host } = this.needs;
+    const { network } = records.settings;
+    const internet = startOf(records.current)?.internet ?? true;
+    const policy = network === "open" ? undefined : network === "none" ? { allow: [] } : network;
+    const own = host.routing();
+    // With the internet off, "none" holds without a proxy, which only adds a clearer refusal.
+    const explained = network === "none" && this.machine.hasProxy;
+    if (typeof network !== "object" && !own && !explained) return undefined;
+    const routing = own && { ...own, enableInternet: internet || policy?.allow !== undefined };
+    const unlisted = routing || internet ? undefined : [];
+    return { policy: policy && { ...policy, allow: policy.allow ?? unlisted }, routing };
+  }
+
+  /** The `first` time, this also lets calls in. */
+  async apply(held: Held, first: boolean): Promise<void> {
+    const { records, services, run, disk } = this.needs;
+    const { persist, volumes, network } = records.settings;
+    const { proxied, internet } = run.start;
+    const digest = this.#digest;
+    // An interception cannot be taken off, so one that has no rules left passes what the start itself would.
+    const rules = this.rules ?? (proxied && !this.sealed && { policy: internet ? undefined : { allow: [] } });
+    const placeholders = Object.entries(secretsOf(network)).flatMap(([name, { always }]) =>
+      always ? [] : [[name, placeholderOf(name)]],
+    );
+    const request: OpenRequest = {
+      first,
+      env: this.#env,
+      roots: [...persist, ...volumes.map(({ path }) => path)],
+      services: services.values(),
+      egress: rules ? { placeholders: Object.fromEntries(placeholders) } : undefined,
+    };
+    // If this is cut short, the container has neither the old setup nor the new.
+    run.amend({ setup: undefined, proxied: rules ? true : proxied });
+    if (rules) await unlessAborted(this.machine.intercept(rules), held.signal);
+    await disk.tell(held, SYNC_PATH.open, request);
+    run.amend({ setup: digest });
+  }
+
+  get #env(): Env {
+    const { records, host } = this.needs;
+    const { face, id } = records.current;
+    return { ...(face && host.facets[face.name]?.env(face.facts, id)), ...records.settings.env };
+  }
+
+  /** Every call asks, so it is worked out again only when one of its sources has been replaced. */
+  get #digest(): string {
+    const { records, services } = this.needs;
+    const { settings, store, current } = records;
+    const from = [settings, store, services.revision, current.host, current.face, startOf(current)?.internet];
+    if (!this.#known || from.some((source, i) => source !== this.#known?.from[i])) {
+      const all = [settingsWith("reachesAgent", settings), this.#env, services.values(), this.rules];
+      this.#known = { from, digest: hashOf(encodeText(JSON.stringify(all))) };
+    }
+    return this.#known.digest;
+  }
+}

@@ -1,0 +1,202 @@
+import type { StopParams } from "../../contracts/host.ts";
+import type { SandboxPlatform } from "../../contracts/platform.ts";
+import { SandloftError } from "../../protocol/errors.ts";
+import { SYNC_PATH } from "../../protocol/sync.ts";
+import type { Events } from "../state/events.ts";
+import type { Stopper } from "../state/record.ts";
+import type { RecordView } from "../state/records.ts";
+import { misbehaved } from "./agent.ts";
+import type { Disk } from "./disk.ts";
+import type { Hurry, Patience } from "./patience.ts";
+import type { Pulse } from "./pulse.ts";
+import type { Run } from "./run.ts";
+import type { Saved, Saves } from "./saves.ts";
+import { containerLost } from "./saves.ts";
+import type { Snapshots } from "./snapshots.ts";
+import type { Held } from "./turns.ts";
+
+/** After this long of failed saves, a sandbox that should stop does so, even with no snapshot to keep its files. */
+const GIVE_UP_MS = { failing: 3_600_000, silent: 10 * 60_000 };
+/** The agent gives processes 3 s to end. */
+const FREEZE_MS = 20_000;
+
+/** `unattended`: no caller hears of a failure. `rescueAtOnce`: a snapshot is better than one more minute of running. */
+const MANNERS: Record<Stopper, { urgency: Hurry["urgency"]; unattended: boolean; rescueAtOnce: boolean }> = {
+  caller: { urgency: "sleep", unattended: false, rescueAtOnce: false },
+  deadline: { urgency: "sleep", unattended: true, rescueAtOnce: false },
+  platform: { urgency: "sleep", unattended: true, rescueAtOnce: true },
+  budget: { urgency: "urgent", unattended: true, rescueAtOnce: true },
+  silence: { urgency: "urgent", unattended: true, rescueAtOnce: true },
+};
+
+export interface StopRequest {
+  by: Stopper;
+  /** For the event. */
+  reason: string;
+  /** Asked again at the last moment at which the stop can be called off. */
+  wanted?(): boolean;
+}
+
+interface Needs {
+  records: RecordView;
+  events: Events;
+  run: Run;
+  disk: Disk;
+  saves: Saves;
+  snapshots: Snapshots;
+  pulse: Pulse;
+  patience: Patience;
+  /** Tells the class. */
+  onStopped(params: StopParams): void;
+}
+
+/** The ways from a container to none: a sleep, which saves it first, and a loss, which cannot. */
+export class Shutdown {
+  constructor(
+    private readonly needs: Needs,
+    private readonly platform: Pick<SandboxPlatform, "machine" | "clock">,
+  ) {}
+
+  /** Has every transfer keep to a stop's pace while `work` runs. */
+  hurried<T>({ by, wanted }: Omit<StopRequest, "reason">, work: () => Promise<T>): Promise<T> {
+    const { urgency, unattended } = MANNERS[by];
+    return this.needs.patience.hurried({ urgency, wanted, extraMs: this.needs.saves.failingForMs(unattended) }, work);
+  }
+
+  /** Saves if there is a container, and records its loss if it turns out to be gone. */
+  async save(held: Held): Promise<Saved> {
+    const { records, saves, pulse } = this.needs;
+    if (records.current.run.state === "asleep") return saves.head;
+    try {
+      return await saves.save(held);
+    } catch (error) {
+      held.signal.throwIfAborted();
+      if (!(await pulse.isLost(error))) throw saves.failed(error);
+      await this.lose(held, "The container was gone when it was to be saved.");
+      throw containerLost();
+    }
+  }
+
+  /** Saves and stops. If the save fails the container stays, unless a snapshot keeps its files or time has run out. */
+  async sleep(held: Held, { by, reason, wanted = () => true }: StopRequest): Promise<void> {
+    const { run, saves } = this.needs;
+    if (run.state !== "running" || !wanted()) return;
+    try {
+      // Most of the work is done while calls are still served, and a save that cannot work ends no process.
+      if (saves.state.dueAt !== undefined && by !== "silence") await this.save(held);
+    } catch (error) {
+      if (run.state !== "running" || !this.#mustStop(by)) throw error;
+    }
+    if (!wanted()) return;
+    run.enter(held, { state: "saving", start: run.start, reason, by });
+    await this.finishSleep(held);
+  }
+
+  /** Goes on from "saving" or "stopping", whichever instance began it. */
+  async finishSleep(held: Held): Promise<void> {
+    const { records, events, run, saves, pulse } = this.needs;
+    const phase = records.current.run;
+    if (phase.state !== "saving" && phase.state !== "stopping") return;
+    if (phase.state === "saving") {
+      if (!(await this.hurried(phase, () => this.#secureFiles(held, phase.by)))) return;
+      await pulse.readMeter();
+      run.enter(held, { state: "stopping", start: run.start, reason: phase.reason });
+    }
+    await this.platform.machine.stop();
+    const rescued = saves.state.failing ? " It could not be saved, so a platform snapshot holds the files." : "";
+    this.#ended(held, true, undefined);
+    events.add("slept", phase.reason + rescued);
+  }
+
+  /** Gives up the container without saving it. */
+  async lose(held: Held, cause: string, exitCode?: number): Promise<void> {
+    const { records, events, saves } = this.needs;
+    await this.platform.machine.stop();
+    const version = records.store.versions.head?.number;
+    const saved = version ? `the last save, version ${version}` : "their start";
+    this.#ended(held, false, exitCode);
+    events.add("lost", `${cause} The files are back at ${saves.state.rescue ? "the last snapshot" : saved}.`);
+  }
+
+  /**
+   * Saves the volumes, which outlive a sandbox that is to be destroyed. A failure stops one destroy and, since it is
+   * then on record, not the next. Gives what the event should add.
+   */
+  async secureVolumes(held: Held): Promise<string> {
+    const { saves, pulse } = this.needs;
+    try {
+      await this.#freeze(held);
+      await saves.saveVolumes(held);
+    } catch (cause) {
+      held.signal.throwIfAborted();
+      if (saves.failingForMs(true) !== undefined || (await pulse.isLost(cause))) return VOLUME_CHANGES_LOST;
+      await this.thaw(held);
+      const { code, message } = saves.failed(cause);
+      saves.noteStopFailed();
+      throw new SandloftError(code, `${message} Destroy it again to give up the volume's unsaved changes.`);
+    }
+    return "";
+  }
+
+  /** If this fails, the next call that the agent refuses has it done again. */
+  async thaw(held: Held): Promise<void> {
+    this.needs.saves.noteUse();
+    await this.needs.disk.tell(held, SYNC_PATH.thaw, {}, FREEZE_MS).catch(() => held.signal.throwIfAborted());
+  }
+
+  /** Says false if the container had to be given up, and throws if it is to go on running. */
+  async #secureFiles(held: Held, by: Stopper): Promise<boolean> {
+    const { records, run, saves, snapshots, pulse } = this.needs;
+    try {
+      if (by === "silence" && pulse.silentSince !== undefined) throw saves.failed(misbehaved("does not answer"));
+      await this.#freeze(held).catch(async (error) => {
+        // A container that is gone is for the save to find. One that is there may still be running its writers.
+        if (!held.signal.aborted && !(await pulse.isLost(error))) throw saves.failed(error);
+      });
+      await this.save(held);
+      if (records.settings.keepSystem) await snapshots.takeSystem(held);
+      return true;
+    } catch (error) {
+      if (run.state !== "saving") throw error;
+      const mustStop = this.#mustStop(by);
+      if (mustStop && (await snapshots.takeRescue(held))) return true;
+      if (mustStop && this.#waitedInVain(by)) {
+        await this.lose(held, "It could not be saved, and the platform took no snapshot.");
+        return false;
+      }
+      await this.thaw(held);
+      run.enter(held, { state: "running", start: run.start });
+      throw error;
+    }
+  }
+
+  async #freeze(held: Held): Promise<void> {
+    const { disk, patience } = this.needs;
+    if (patience.outOfTime) throw patience.outOfTime;
+    await disk.tell(held, SYNC_PATH.freeze, {}, FREEZE_MS);
+  }
+
+  /** Call it when a save has stood in the way of a stop. */
+  #mustStop(by: Stopper): boolean {
+    const { saves, pulse, patience } = this.needs;
+    if (MANNERS[by].unattended) saves.noteStopFailed();
+    // Waiting helps where a person can mend the cause, such as a full quota. It does not help with a stuck agent.
+    const stuck = patience.outOfTime !== undefined || pulse.silentSince !== undefined;
+    return stuck || MANNERS[by].rescueAtOnce || this.#waitedInVain(by);
+  }
+
+  #waitedInVain(by: Stopper): boolean {
+    const { saves, pulse } = this.needs;
+    const limitMs = pulse.silentSince === undefined ? GIVE_UP_MS.failing : GIVE_UP_MS.silent;
+    return (saves.failingForMs(MANNERS[by].unattended) ?? 0) >= limitMs;
+  }
+
+  #ended(held: Held, saved: boolean, exitCode: number | undefined): void {
+    const { run, saves, onStopped } = this.needs;
+    run.enter(held, { state: "asleep", exitCode });
+    saves.containerEnded(saved);
+    onStopped(exitCode === undefined ? { exitCode: 0, reason: "runtime_signal" } : { exitCode, reason: "exit" });
+  }
+}
+
+export const VOLUME_CHANGES_LOST = " Changes to its volumes that could not be saved are lost.";

@@ -1,0 +1,145 @@
+// Builds one sandbox's parts, from the bottom up. Each is given only what it uses, and each section of the record goes
+// to its one owner. The two calls that point upwards, on a change and on a container's end, are closed over here.
+
+import type { Host, StopParams } from "../contracts/host.ts";
+import type { Creation } from "../contracts/peers.ts";
+import type { SandboxPlatform } from "../contracts/platform.ts";
+import type { ServiceSpec } from "../protocol/services.ts";
+import type { SettingsPatch } from "../protocol/settings.ts";
+import { Meter } from "./accounting/meter.ts";
+import { Reporter } from "./accounting/reporter.ts";
+import { Attachments } from "./features/attachments.ts";
+import { Configuration } from "./features/configuration.ts";
+import { Contexts } from "./features/contexts.ts";
+import { Forks } from "./features/forks.ts";
+import { Forwarder } from "./features/forwarding.ts";
+import { History } from "./features/history.ts";
+import { Ports } from "./features/ports.ts";
+import { Previews } from "./features/previews.ts";
+import { Relay } from "./features/relay.ts";
+import { SavedFiles } from "./features/saved-files.ts";
+import { Services } from "./features/services.ts";
+import { Usage } from "./features/usage.ts";
+import { describeSandbox } from "./info.ts";
+import { Agent } from "./lifecycle/agent.ts";
+import { Boot } from "./lifecycle/boot.ts";
+import { Disk } from "./lifecycle/disk.ts";
+import { Duties, PLATFORM_STOP } from "./lifecycle/duties.ts";
+import { Hooks } from "./lifecycle/hooks.ts";
+import { Lifecycle } from "./lifecycle/lifecycle.ts";
+import { Patience } from "./lifecycle/patience.ts";
+import { Pulse } from "./lifecycle/pulse.ts";
+import { Run } from "./lifecycle/run.ts";
+import type { Runtime } from "./lifecycle/runtime.ts";
+import { Saves } from "./lifecycle/saves.ts";
+import { Scheduler } from "./lifecycle/scheduler.ts";
+import { Setup } from "./lifecycle/setup.ts";
+import { Shutdown } from "./lifecycle/shutdown.ts";
+import { Snapshots } from "./lifecycle/snapshots.ts";
+import { Watcher } from "./lifecycle/watcher.ts";
+import { Activity } from "./state/activity.ts";
+import { Collection } from "./state/collection.ts";
+import { EgressLog } from "./state/egress-log.ts";
+import { Events } from "./state/events.ts";
+import type { RecordView } from "./state/records.ts";
+import { Records } from "./state/records.ts";
+import { StoredSettings } from "./state/settings.ts";
+import { Tokens } from "./state/tokens.ts";
+
+export function wire(platform: SandboxPlatform, host: Host) {
+  const { clock, machine, bodies, peers } = platform;
+  const { facets } = host;
+  const onChange = (): void => {
+    scheduler.arm();
+    reporter.notice();
+  };
+
+  const records = new Records(platform, () => host.defaults(), onChange);
+  const settings = new StoredSettings(records, records.writer("settings"));
+  const events = new Events(records, platform, onChange);
+  const activity = new Activity(records, records.writer("activity"), clock);
+  const tokens = new Tokens(records, records.writer("signingKey"), clock);
+  const serviceSpecs = new Collection<ServiceSpec>(records, "service");
+  const egressLog = new EgressLog(records, platform.database.sql);
+
+  const meter = new Meter(records, records.writer("meter"), platform);
+  const reporter: Reporter = new Reporter(
+    { records, events, activity, meter, tokens, facets },
+    records.writer("report"),
+    platform,
+  );
+
+  const run = new Run(records, { run: records.writer("run"), starts: records.writer("starts") }, clock);
+  const hooks = new Hooks(clock);
+  const agent = new Agent(records, platform);
+  const pulse = new Pulse({ run, agent, meter, onSilence: onChange }, platform);
+  const patience = new Patience(records, clock);
+  const disk = new Disk({ records, agent, pulse, patience }, platform);
+  const saves = new Saves({ records, events, activity, disk }, records.writer("saves"), clock);
+  const snapshots = new Snapshots({ records, events, run, saves, pulse }, platform);
+  const setup = new Setup({ records, services: serviceSpecs, run, disk, host }, machine);
+  const boot = new Boot({ records, settings, events, run, agent, disk, saves, setup }, platform);
+  const onStopped = (params: StopParams): void => hooks.later(() => host.onStop(params));
+  const shutdown = new Shutdown({ records, events, run, disk, saves, snapshots, pulse, patience, onStopped }, platform);
+  const watcher = new Watcher(
+    { run, agent, onEnded: () => lifecycle.settled(), onLeaving: () => lifecycle.sleep(PLATFORM_STOP) },
+    platform,
+  );
+  const wipe = (): Promise<void> => records.wipe();
+  const accounts = { records, events, activity, meter, reporter };
+  const lifecycle: Lifecycle = new Lifecycle(
+    { ...accounts, settings, run, pulse, saves, setup, boot, shutdown, watcher, hooks, host, wipe },
+    platform,
+  );
+  const duties = new Duties({ ...accounts, pulse, saves, setup, watcher, hooks, lifecycle, host }, platform);
+  const scheduler: Scheduler = new Scheduler(duties.all, records, platform);
+
+  const runtime: Runtime = lifecycle;
+  const reach = { records, runtime, agent, pulse, saves, relay: new Relay(records, activity, bodies) };
+  const forwarder = new Forwarder(reach, platform);
+  const ports = new Ports(reach, bodies);
+  const history = new History({ records, events, activity, runtime, saves, disk }, clock);
+  const attachments = new Attachments({ records, runtime, agent, pulse, disk }, platform);
+  const previews = new Previews(
+    { records, services: serviceSpecs, activity, tokens, runtime, ports, facets },
+    records.writer("ports"),
+    platform,
+  );
+  const owned = {
+    create: (creation: Creation) => records.create(creation),
+    resolve: (patch: SettingsPatch) => records.resolve(patch),
+    wipe,
+    identity: records.writer("identity"),
+    face: records.writer("face"),
+    host: records.writer("host"),
+  };
+
+  if (records.stored && machine.running) watcher.follow(machine.watch());
+  return {
+    records: records as RecordView,
+    events,
+    activity,
+    tokens,
+    egressLog,
+    reporter,
+    setup,
+    lifecycle,
+    duties,
+    scheduler,
+    forwarder,
+    ports,
+    history,
+    attachments,
+    previews,
+    configuration: new Configuration({ ...accounts, settings, runtime, saves, attachments, host }, owned, platform),
+    contexts: new Contexts(records, forwarder, clock),
+    forks: new Forks({ records, runtime, snapshots, history }, peers),
+    savedFiles: new SavedFiles({ records, runtime, forwarder }, bodies),
+    services: new Services({ services: serviceSpecs, activity, runtime, agent, previews }, clock),
+    usage: new Usage({ records, meter, agent, pulse }, clock),
+    describe: () => describeSandbox(records, activity, machine),
+  };
+}
+
+/** For the handlers and the routes, which are the only code that has all of it. */
+export type Wired = ReturnType<typeof wire>;

@@ -1,0 +1,89 @@
+import { localVault } from "../catalog/local-vault.ts";
+import { NamedStore } from "../catalog/named-store.ts";
+import { askPeer } from "../catalog/peer-calls.ts";
+import type { VolumePeer, VolumeWriter } from "../contracts/peers.ts";
+import type { Platform } from "../contracts/platform.ts";
+import type { Vault } from "../contracts/vault.ts";
+import type { VolumeInfo } from "../protocol/catalog.ts";
+import { SandloftError } from "../protocol/errors.ts";
+import type { Incoming, Received } from "../store/transfer.ts";
+import type { VersionInfo } from "../store/versions.ts";
+import { EMPTY_VOLUME } from "./empty.ts";
+
+/** A directory that outlives sandboxes. Its lease lasts for as long as the holder says that it has the volume attached. */
+export class Volume implements VolumePeer {
+  readonly #kept: NamedStore<{ createdAt: number; writer?: VolumeWriter }>;
+
+  constructor(
+    private readonly name: string,
+    private readonly platform: Pick<Platform, "database" | "clock" | "peers" | "bodies">,
+  ) {
+    this.#kept = new NamedStore("volume", name, platform);
+  }
+
+  async create(): Promise<VolumeInfo> {
+    await this.#kept.create(async () => {
+      this.#kept.store.commit(EMPTY_VOLUME, null);
+      return { createdAt: this.platform.clock.now() };
+    });
+    return this.info();
+  }
+
+  async info(): Promise<VolumeInfo> {
+    const writer = (await this.#writer())?.sandboxId ?? null;
+    return { ...this.#kept.describe(), version: (await this.head()).number, writer };
+  }
+
+  claim(writer: VolumeWriter): Promise<void> {
+    return this.#kept.lock.run(async () => {
+      if (this.#kept.requireLabel().writer?.objectId === writer.objectId) return;
+      await this.#requireNoWriter("Detach it there, or attach it with readOnly.");
+      this.#kept.relabel({ ...this.#kept.requireLabel(), writer });
+    });
+  }
+
+  delete(): Promise<void> {
+    return this.#kept.lock.run(async () => {
+      await this.#requireNoWriter("Detach it first.");
+      await this.#kept.wipe();
+    });
+  }
+
+  async head(): Promise<VersionInfo> {
+    return (await this.#vault().head()) as VersionInfo;
+  }
+
+  async send(...args: Parameters<Vault["send"]>): ReturnType<Vault["send"]> {
+    return this.#vault().send(...args);
+  }
+
+  async receive(frames: ReadableStream<Uint8Array>, incoming: Incoming, objectId: string): Promise<Received> {
+    if (this.#kept.requireLabel().writer?.objectId !== objectId) {
+      throw new SandloftError("VOLUME_IN_USE", `Volume '${this.name}' has another writer now.`);
+    }
+    const received = await this.#vault().receive(frames, incoming);
+    if (received.changed) this.#kept.store.collect();
+    return received;
+  }
+
+  #vault(): Vault {
+    this.#kept.requireLabel();
+    return localVault(this.#kept.store, this.platform.bodies);
+  }
+
+  async #writer(): Promise<VolumeWriter | undefined> {
+    const { clock, peers } = this.platform;
+    const { writer } = this.#kept.requireLabel();
+    const stillWrites =
+      writer &&
+      (await askPeer(clock, undefined, () => peers.sandboxByObjectId(writer.objectId).writesVolume(this.name)));
+    return stillWrites ? writer : undefined;
+  }
+
+  async #requireNoWriter(remedy: string): Promise<void> {
+    const holder = (await this.#writer())?.sandboxId;
+    if (holder === undefined) return;
+    const message = `Volume '${this.name}' is held for writing by sandbox '${holder}'. ${remedy}`;
+    throw new SandloftError("VOLUME_IN_USE", message, { holder });
+  }
+}
