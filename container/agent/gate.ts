@@ -1,5 +1,6 @@
 import { errorResponse, SandloftError } from "../../src/protocol/errors.ts";
 import { HEADER, type Refusal } from "../../src/protocol/wire.ts";
+import type { ImageCommand } from "./commands/image-command.ts";
 import { isRunning } from "./commands/job.ts";
 import { isShell } from "./commands/shell.ts";
 import { type LiveProcess, liveProcesses } from "./linux/marks.ts";
@@ -23,12 +24,12 @@ export class Gate {
   #leaving = false;
   readonly #toldToLeave = Promise.withResolvers<void>();
 
-  constructor(private readonly onFirstOpen: () => void = () => {}) {}
+  constructor(readonly imageCommand?: ImageCommand) {}
 
   open(): void {
     if (this.opened) return;
     this.opened = true;
-    this.onFirstOpen();
+    this.imageCommand?.start();
   }
 
   /** The platform has sent SIGTERM. */

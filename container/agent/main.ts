@@ -1,10 +1,7 @@
-import { messageOf } from "../../src/protocol/errors.ts";
 import { AGENT_PORT, TOKEN_HASH_VARIABLE } from "../../src/protocol/wire.ts";
-import { holdMark } from "./commands/job.ts";
+import { ImageCommand } from "./commands/image-command.ts";
 import { Environment, workspace } from "./environment.ts";
 import { Gate } from "./gate.ts";
-import { newMark, newScope } from "./linux/marks.ts";
-import { exitCodeOf, spawnMarked } from "./linux/spawn.ts";
 import { startAgent } from "./server.ts";
 
 /** After SIGTERM the platform waits 15 minutes. The object is listening for it, and puts the sandbox to sleep. */
@@ -18,22 +15,11 @@ if (!tokenHash) {
 
 const environment = new Environment();
 
-/** The image's CMD runs once the files are back. If it fails, the sandbox ends with its code. */
-async function runImageCommand(argv: string[]): Promise<void> {
-  if (argv.length === 0) return;
-  const mark = newMark(newScope());
-  const child = spawnMarked(argv, mark, { env: environment.variables, stdio: ["ignore", "inherit", "inherit"] });
-  holdMark(mark, child.exited);
-  const exitCode = await exitCodeOf(child);
-  if (exitCode !== 0 && !gate.frozen) process.exit(exitCode);
-}
-
-const gate = new Gate(() => {
-  runImageCommand(process.argv.slice(2)).catch((error) => {
-    console.error(`The image's CMD could not start: ${messageOf(error)}`);
-    process.exit(127);
-  });
-});
+const gate: Gate = new Gate(
+  new ImageCommand(process.argv.slice(2), environment, (exitCode) => {
+    if (!gate.frozen) process.exit(exitCode);
+  }),
+);
 
 process.on("SIGTERM", () => {
   gate.leave();

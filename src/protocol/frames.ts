@@ -9,8 +9,8 @@ export type Frame = { kind: "message"; message: unknown } | { kind: "chunk"; has
 const KIND = { message: 1, chunk: 2 };
 const HEAD_BYTES = 5;
 const HASH_BYTES = 32;
-/** Room for a version that names the most chunks allowed. */
-const MESSAGE_BYTES = 5 * MiB;
+/** Room for a version and a restore's plan that each name the most chunks allowed. */
+const MESSAGE_BYTES = 9 * MiB;
 
 function frame(kind: number, ...parts: Uint8Array[]): Bytes {
   const bytes = concat([new Uint8Array(HEAD_BYTES), ...parts]);

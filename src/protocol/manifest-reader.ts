@@ -8,6 +8,7 @@ import {
   type Entry,
   type Extent,
   type Metadata,
+  parentOf,
   toByteString,
 } from "./manifest.ts";
 import { isCanonical, isWithin } from "./paths.ts";
@@ -20,13 +21,17 @@ function isByteString(value: unknown): value is string {
   return typeof value === "string" && value.length < LIMITS.pathLength && /^[^\0\u0100-\uffff]+$/.test(value);
 }
 
+function isHash(value: unknown): boolean {
+  return typeof value === "string" && value.length === 64;
+}
+
 function isExtents(value: unknown): value is Extent[] {
   return (
     Array.isArray(value) &&
     value.every((extent) =>
       Array.isArray(extent)
-        ? extent[0]?.length === 64 &&
-          extent[1]?.length === 64 &&
+        ? isHash(extent[0]) &&
+          isHash(extent[1]) &&
           isCount(extent[2], CONTENT_BYTES) &&
           isCount(extent[3], CONTENT_BYTES - extent[2])
         : isCount(extent, 2 ** 50),
@@ -59,92 +64,123 @@ function isEntry(entry: Entry): boolean {
 /** No disk that a container can have holds a file of more extents. */
 const EXTENTS_PER_FILE = 100_000;
 
+/** Where a manifest has got to, which is all that decides what may come next. */
+interface Position {
+  path: string;
+  type: Entry["type"];
+  extents: number;
+}
+
+/** What one manifest chunk holds, in outline. It is the same in every version that has the chunk. */
+export interface Passage {
+  /** How many extents it begins with, for a file of an earlier chunk. Absent if it begins with an entry. */
+  continues?: number;
+  first?: string;
+  last?: Position;
+  lines: number;
+  bytes: number;
+  /** The data chunks that it refers to. */
+  needs: string[];
+  hasLinks: boolean;
+}
+
+function label(path: unknown): string {
+  return JSON.stringify(String(path).slice(0, 200));
+}
+
 /**
- * Reads a manifest chunk by chunk, trusting none of it. Every path that comes out is a root, or lies
- * directly in a directory that came out before, and none comes twice. So no path leads through a link.
+ * Checks a manifest chunk by chunk, trusting none of it. Every path is a root, or lies directly in a directory
+ * that came before, and none comes twice. So no path leads through a link.
+ *
+ * `read` checks a chunk by itself and `append` checks its place, so a chunk that versions share is read only once.
  */
 export class ManifestReader {
-  readonly #roots: Set<string>;
-  readonly #openDirectories: string[] = [];
-  #last: Entry | undefined;
-  #count = 0;
+  readonly #roots: string[];
+  #last: Position | undefined;
+  #lines = 0;
   #bytes = 0;
 
   constructor(roots: readonly string[]) {
-    this.#roots = new Set(roots.map(toByteString));
+    this.#roots = roots.map(toByteString);
   }
 
-  /** The entries that this chunk completes. The last one waits, since the next chunk may extend it. */
-  *read(content: Uint8Array): Generator<Entry> {
-    this.#add(0, content.length);
-    for (const parsed of linesOf(content)) {
-      this.#add(1, 0);
-      if ("more" in parsed) {
-        this.#extend(parsed.more);
-        continue;
+  read(content: Uint8Array): { lines: Line[]; passage: Passage } {
+    const lines = linesOf(content);
+    const passage: Passage = { lines: lines.length, bytes: content.length, needs: [], hasLinks: false };
+    const needs = new Set<string>();
+    for (const line of lines) {
+      if ("more" in line) {
+        if (!isExtents(line.more)) throw cannotContinue();
+        if (passage.last) passage.last = extended(passage.last, line.more.length);
+        else passage.continues = (passage.continues ?? 0) + line.more.length;
+      } else {
+        this.#checkEntry(line);
+        if (passage.last) this.#checkOrder(passage.last, line.path);
+        passage.first ??= line.path;
+        passage.last = { path: line.path, type: line.type, extents: extentsOf(line).length };
+        passage.hasLinks ||= line.type === "hardlink";
       }
-      this.#check(parsed);
-      if (this.#last) yield this.#last;
-      this.#last = parsed;
+      for (const extent of extentsOf(line)) if (typeof extent !== "number") needs.add(extent[1]);
     }
+    passage.needs = [...needs];
+    return { lines, passage };
   }
 
-  /** All that decides whether the next chunk is valid. Nothing while that is large. */
-  get position(): string | undefined {
-    const last = this.#last;
-    if (last?.type === "file" && last.extents.length > 16) return undefined;
-    const position = JSON.stringify([last, this.#openDirectories]);
-    return position.length <= 4096 ? position : undefined;
-  }
-
-  get count(): number {
-    return this.#count;
-  }
-
-  /** Passes over a chunk that was read before from this same position, and led to `position`. */
-  skip(position: string, count: number, bytes: number): void {
-    const [last, open] = JSON.parse(position);
-    this.#last = last;
-    this.#openDirectories.splice(0, Number.POSITIVE_INFINITY, ...open);
-    this.#add(count, bytes);
-  }
-
-  #add(count: number, bytes: number): void {
-    this.#count += count;
+  append({ continues, first, last, lines, bytes }: Passage): void {
+    this.#lines += lines;
     this.#bytes += bytes;
     if (this.#bytes > LIMITS.manifestBytes) throw damaged(`its manifest is over ${LIMITS.manifestBytes} bytes`);
-    if (this.#count > LIMITS.versionEntries) throw damaged(`it has over ${LIMITS.versionEntries} entries`);
+    if (this.#lines > LIMITS.versionEntries) throw damaged(`it has over ${LIMITS.versionEntries} entries`);
+    if (continues !== undefined) this.#last = extended(this.#last, continues);
+    if (first !== undefined) this.#checkOrder(this.#last, first);
+    this.#last = last ?? this.#last;
   }
 
-  *end(): Generator<Entry> {
-    if (this.#last) yield this.#last;
+  #isInside(path: string): boolean {
+    return this.#roots.some((root) => isWithin(path, root));
   }
 
-  #extend(more: unknown): void {
-    const file = this.#last;
-    if (file?.type !== "file" || !isExtents(more) || file.extents.length + more.length > EXTENTS_PER_FILE) {
-      throw damaged("it continues a file that it cannot continue");
+  #checkEntry(entry: Entry): void {
+    if (!isEntry(entry)) throw damaged(`the entry for ${label(entry.path)} is malformed`);
+    if (entry.type === "hardlink" && !(comparePaths(entry.target, entry.path) < 0 && this.#isInside(entry.target))) {
+      throw damaged(`${label(entry.path)} is a hard link to no earlier path of this version`);
     }
-    for (const extent of more) file.extents.push(extent);
   }
 
-  #isEarlier(target: string, path: string): boolean {
-    return comparePaths(target, path) < 0 && [...this.#roots].some((root) => isWithin(target, root));
-  }
-
-  #check(entry: Entry): void {
-    const label = (): string => JSON.stringify(String(entry.path).slice(0, 200));
-    if (!isEntry(entry)) throw damaged(`the entry for ${label()} is malformed`);
-    if (this.#last && comparePaths(this.#last.path, entry.path) >= 0) throw damaged(`${label()} is out of order`);
-    if (entry.type === "hardlink" && !this.#isEarlier(entry.target, entry.path)) {
-      throw damaged(`${label()} is a hard link to no earlier path of this version`);
+  /** Whatever lies between a root and `last` was shown to be a directory when `last` was checked. */
+  #checkOrder(last: Position | undefined, path: string): void {
+    if (last && comparePaths(last.path, path) >= 0) throw damaged(`${label(path)} is out of order`);
+    const parent = parentOf(path);
+    const inDirectory = last && (last.path === parent ? last.type === "dir" : isWithin(last.path, parent));
+    if (!(inDirectory && this.#isInside(parent)) && !this.#roots.includes(path)) {
+      throw damaged(`${label(path)} lies outside its directories`);
     }
-    const parent = entry.path.slice(0, entry.path.lastIndexOf("/"));
-    const open = this.#openDirectories;
-    while (open.length > 0 && open.at(-1) !== parent) open.pop();
-    if (open.length === 0 && !this.#roots.has(entry.path)) throw damaged(`${label()} lies outside its directories`);
-    if (entry.type === "dir") open.push(entry.path);
   }
+}
+
+function cannotContinue(): Error {
+  return damaged("it continues a file that it cannot continue");
+}
+
+function extended(file: Position | undefined, extents: number): Position {
+  if (file?.type !== "file" || file.extents + extents > EXTENTS_PER_FILE) throw cannotContinue();
+  return { ...file, extents: file.extents + extents };
+}
+
+export function extentsOf(line: Line): Extent[] {
+  return "more" in line ? line.more : line.type === "file" ? line.extents : [];
+}
+
+/** Joins each file to its further extents, and changes no line. Extents before the first entry are passed over. */
+export function* entriesOf(lines: Iterable<Line>): Generator<Entry> {
+  let waiting: Entry | undefined;
+  for (const line of lines) {
+    if (!("more" in line)) {
+      if (waiting) yield waiting;
+      waiting = line;
+    } else if (waiting?.type === "file") waiting = { ...waiting, extents: waiting.extents.concat(line.more) };
+  }
+  if (waiting) yield waiting;
 }
 
 /** An entry, or further extents of the file before it. */

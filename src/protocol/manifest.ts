@@ -99,3 +99,29 @@ export function comparePaths(a: string, b: string): number {
   }
   return a.length - b.length;
 }
+
+export function parentOf(path: string): string {
+  return path.slice(0, path.lastIndexOf("/"));
+}
+
+/** Whether two entries have one owner, mode and set of attributes. Times do not count. */
+export function sameAccess(a: Metadata, b: Metadata): boolean {
+  return (
+    a.mode === b.mode && a.uid === b.uid && a.gid === b.gid && JSON.stringify(a.xattrs) === JSON.stringify(b.xattrs)
+  );
+}
+
+/** Walks two lists that are in a manifest's order side by side, giving what each has at every path. */
+export function* sideBySide<A extends { path: string }, B extends { path: string }>(
+  left: Iterator<A>,
+  right: Iterator<B>,
+): Generator<[path: string, left: A | undefined, right: B | undefined]> {
+  let a: A | undefined = left.next().value;
+  let b: B | undefined = right.next().value;
+  for (let either = a ?? b; either; either = a ?? b) {
+    const order = a && b ? comparePaths(a.path, b.path) : a ? -1 : 1;
+    yield [order > 0 && b ? b.path : either.path, order <= 0 ? a : undefined, order >= 0 ? b : undefined];
+    if (order <= 0) a = left.next().value;
+    if (order >= 0) b = right.next().value;
+  }
+}

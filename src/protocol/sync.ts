@@ -1,4 +1,12 @@
 // What only the object may ask of the agent. None of it is routed from outside.
+//
+//   A wake              restore, open
+//   A save              save
+//   A restore in place  undo, rewrite. With an agent that lacks `undo`: save, plan, restore
+//   A volume's refresh  plan, restore
+//
+// Containers and snapshots outlive deploys. So either side may be of an earlier release, and every later field is
+// optional. src/store/conversations.ts is the object's half.
 import * as z from "zod";
 import { location } from "./control.ts";
 import type { Env } from "./fields.ts";
@@ -11,14 +19,25 @@ export const SYNC_PATH = {
   status: "/sync/status",
   /** Frames in: `RestoreRequest` and the manifest's chunks. Out: `RestorePlan`. Changes nothing. */
   plan: "/sync/plan",
-  /** Frames in: `RestoreRequest`, the manifest's chunks, then data chunks. */
+  /** Frames in: `RestoreRequest`, the manifest's chunks, then data chunks. Out: `RestoreResult`. */
   restore: "/sync/restore",
+  /**
+   * Frames in: `UndoRequest`, then the target's manifest chunks that the parent lacks. Stops what is in the way and
+   * saves. Frames out: as for `save`, with `plan` in the last. Changes no file. Agents of release 0.1.0 lack it.
+   */
+  undo: "/sync/undo",
+  /**
+   * Frames in: `RewriteRequest`, then the data chunks that `undo` asked for. Makes the disk equal the target, and
+   * starts again what was stopped. Out: `RestoreResult`.
+   */
+  rewrite: "/sync/rewrite",
   /** `OpenRequest` in. Until the first, the agent takes no call: its disk may be empty. */
   open: "/sync/open",
   /** `SaveRequest` in. Frames out: the chunks that the parent lacks, then a `SaveMessage`. */
   save: "/sync/save",
   /** Refuses further calls, asks every process to end, and freezes those that do not. */
   freeze: "/sync/freeze",
+  /** Calls off a `freeze`, or an `undo` that no `rewrite` will follow. */
   thaw: "/sync/thaw",
   /** Answers once the platform has told the container to stop, which may be never. Agents of release 0.1.0 lack it. */
   leaving: "/sync/leaving",
@@ -49,6 +68,8 @@ export const agentStatus = z.object({
   socketIdleMs: z.int().min(0).nullable(),
   /** The container can see processes that are not its own. Agents of release 0.1.0 do not say. */
   sharesProcessIds: z.boolean().optional(),
+  /** Grows while a save or a restore does work, and at no other time. */
+  progress: z.number().min(0).optional(),
 });
 export type AgentStatus = z.infer<typeof agentStatus>;
 
@@ -86,12 +107,54 @@ const hashes = z.array(z.string().regex(/^[0-9a-f]{64}$/)).max(LIMITS.versionChu
 export const restorePlan = z.object({ needed: hashes });
 export type RestorePlan = z.infer<typeof restorePlan>;
 
+/** How many paths, and how many processes, one reply names. */
+export const MOST_NAMED = 100;
+/** How much of a path or a command it shows. */
+export const NAME_LENGTH = 512;
+/** What `undo` stopped starts again by itself once the restore has made no progress for this long. */
+export const STOPPED_FOR_MS = 30_000;
+
+const name = z.string().max(NAME_LENGTH);
+const names = z.array(name).max(MOST_NAMED);
+
+/** Paths that could not be saved, or could not be written. */
+const leftOut = z.object({ count: z.int().min(0), paths: names });
+export type LeftOut = z.infer<typeof leftOut>;
+
+const endedProcess = z.object({ pid: z.int(), command: name, path: name.describe("The file that it was writing.") });
+export type EndedProcess = z.infer<typeof endedProcess>;
+
+export const restoreResult = z.object({
+  leftOut: leftOut.optional(),
+  /** The services that were stopped and have started again. */
+  restarted: names.optional(),
+  /** The same for the image's CMD. */
+  restartedCommand: z.boolean().optional(),
+});
+export type RestoreResult = z.infer<typeof restoreResult>;
+
 export interface SaveRequest extends Selection {
   /** The digest of the object's head. The agent refuses to save on top of a version that it does not hold. */
   parent: string | null;
+  /** Look at every file, whatever the journal says. */
+  fullScan?: boolean;
+  /** No caller is waiting, so the agent waits longer for a quiet moment before it pauses anything. */
+  periodic?: boolean;
+}
+
+export interface UndoRequest extends SaveRequest {
+  target: Omit<Version, "data">;
+  /** Stop the services and the image's CMD, and end what is writing to a file that the target replaces. */
+  stop: boolean;
+}
+
+export interface RewriteRequest {
+  /** The digest of the target that `undo` was given. */
+  target: string;
 }
 
 export const saveMessage = z.discriminatedUnion("type", [
+  /** A sign of life, for an object that does not ask for `AgentStatus.progress`. */
   z.object({ type: z.literal("progress") }),
   z.object({ type: z.literal("failed"), message: z.string().max(8192) }),
   z.object({
@@ -103,6 +166,16 @@ export const saveMessage = z.discriminatedUnion("type", [
     quiet: z.boolean(),
     /** The platform has told the container to stop. */
     leaving: z.boolean(),
+    leftOut: leftOut.optional(),
+    /** For how long writers were paused. */
+    pausedMs: z.number().min(0).optional(),
+    /** Changes that a full scan found and the journal had not. They are in this version. */
+    missed: z.int().min(0).optional(),
+    /** How much was read of files that the parent has too. It is large when a large file keeps changing. */
+    rereadBytes: z.int().min(0).optional(),
+    /** Only from `undo`: the data chunks that `rewrite` must bring, and the processes that were ended. */
+    plan: restorePlan.extend({ ended: z.array(endedProcess).max(MOST_NAMED) }).optional(),
   }),
 ]);
 export type SaveMessage = z.infer<typeof saveMessage>;
+export type SaveDone = Extract<SaveMessage, { type: "done" }>;

@@ -27,8 +27,14 @@ export class Chunks {
     return this.db.sql.exec(`SELECT 1 ${BY_HASH}`, prefixOf(hash) * SLOTS, hash).toArray().length > 0;
   }
 
-  sizeOf(hash: string): number {
-    return this.db.sql.exec<{ n: number }>(`SELECT total(size) AS n ${BY_HASH}`, prefixOf(hash) * SLOTS, hash).one().n;
+  /** The size of every chunk, by its prefix. */
+  sizes(): Map<number, number> {
+    const sizes = new Map<number, number>();
+    for (const { id, size } of this.db.sql.exec<{ id: number; size: number }>("SELECT id, size FROM sandloft_chunks")) {
+      const prefix = Math.floor(id / SLOTS);
+      sizes.set(prefix, (sizes.get(prefix) ?? 0) + size);
+    }
+    return sizes;
   }
 
   get(hash: string): Chunk {

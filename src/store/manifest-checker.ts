@@ -1,57 +1,56 @@
-import { damaged, type Entry, fromByteString, type Version } from "../protocol/manifest.ts";
-import { ManifestReader } from "../protocol/manifest-reader.ts";
+import { damaged, type Version } from "../protocol/manifest.ts";
+import { ManifestReader, type Passage } from "../protocol/manifest-reader.ts";
 
-interface Passage {
-  before: string;
-  after: string;
-  count: number;
-  bytes: number;
-  /** The data chunks that it refers to. */
-  needs: string[];
+/** About how much memory the remembered passages may take. It covers some 500,000 files. */
+const MOST_BYTES = 4e6;
+
+function weightOf({ first = "", last, needs }: Passage): number {
+  return 300 + first.length + (last?.path.length ?? 0) + 100 * needs.length;
 }
-
-/** Together these keep what is remembered to a few MB. */
-const MOST = { passages: 1000, needs: 32 };
 
 /** Checks that a version could be restored. One edit changes one chunk, so what the others held is remembered. */
 export class ManifestChecker {
   #roots = "";
-  #known = new Map<string, Passage>();
+  readonly #passages = new Map<string, Passage>();
+  #bytes = 0;
 
-  check(version: Version, contentOf: (hash: string) => Uint8Array): void {
+  /** Nothing if the chunk has not been checked, or has been forgotten. */
+  passageOf(hash: string): Passage | undefined {
+    return this.#passages.get(hash);
+  }
+
+  /** Yields the size of each chunk that it had to read, so that a caller can spread the work out. */
+  *check(version: Version, contentOf: (hash: string) => Uint8Array): Generator<number> {
     const roots = JSON.stringify(version.roots);
-    const earlier = roots === this.#roots ? this.#known : undefined;
-    const known = new Map<string, Passage>();
     const listed = new Set(version.data);
     const reader = new ManifestReader(version.roots);
+    if (this.#bytes > MOST_BYTES) this.#keepOnly(new Set(version.manifest));
     for (const hash of version.manifest) {
-      const { position: before, count } = reader;
-      let passage = earlier?.get(hash);
-      if (passage && passage.before === before && passage.needs.every((chunk) => listed.has(chunk))) {
-        reader.skip(passage.after, passage.count, passage.bytes);
-      } else {
-        const content = contentOf(hash);
-        const needs = needsOf(reader.read(content), listed);
-        const after = reader.position;
-        const small = before && after && needs.length <= MOST.needs;
-        passage = small ? { before, after, count: reader.count - count, bytes: content.length, needs } : undefined;
+      const remembered = roots === this.#roots ? this.#passages.get(hash) : undefined;
+      const passage = remembered ?? reader.read(contentOf(hash)).passage;
+      reader.append(passage);
+      if (!passage.needs.every((chunk) => listed.has(chunk))) {
+        throw damaged(`manifest chunk ${hash} needs a chunk that the version does not list`);
       }
-      if (passage && known.size < MOST.passages) known.set(hash, passage);
+      if (remembered) continue;
+      this.#remember(roots, hash, passage);
+      yield passage.bytes;
     }
-    needsOf(reader.end(), listed);
-    [this.#roots, this.#known] = [roots, known];
   }
-}
 
-function needsOf(entries: Iterable<Entry>, listed: Set<string>): string[] {
-  const needs = new Set<string>();
-  for (const entry of entries) {
-    for (const extent of entry.type === "file" ? entry.extents : []) {
-      if (typeof extent === "number") continue;
-      if (!listed.has(extent[1]))
-        throw damaged(`${fromByteString(entry.path)} needs a chunk that the version does not list`);
-      needs.add(extent[1]);
+  #remember(roots: string, hash: string, passage: Passage): void {
+    if (roots !== this.#roots) this.#keepOnly(new Set());
+    this.#roots = roots;
+    if (this.#bytes > MOST_BYTES || this.#passages.has(hash)) return;
+    this.#passages.set(hash, passage);
+    this.#bytes += weightOf(passage);
+  }
+
+  #keepOnly(hashes: Set<string>): void {
+    for (const [hash, passage] of this.#passages) {
+      if (hashes.has(hash)) continue;
+      this.#passages.delete(hash);
+      this.#bytes -= weightOf(passage);
     }
   }
-  return [...needs];
 }

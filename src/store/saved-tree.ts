@@ -9,7 +9,7 @@ import {
   toByteString,
   type Version,
 } from "../protocol/manifest.ts";
-import { type Line, linesOf } from "../protocol/manifest-reader.ts";
+import { entriesOf, type Line, linesOf } from "../protocol/manifest-reader.ts";
 import { isWithin } from "../protocol/paths.ts";
 import type { Store } from "./store.ts";
 
@@ -39,18 +39,20 @@ export type DeadEnd = "ENOENT" | "ENOTDIR" | "ELOOP" | "outside";
 
 /** Reads a version's files in place, in little memory, by searching its sorted manifest. */
 export class SavedTree {
+  /** How much it has had to decode so far. */
+  decodedBytes = 0;
   readonly #roots: string[];
   readonly #contents: Recent<Uint8Array>;
   readonly #lines: Recent<Line[]>;
   readonly #firstPaths = new Map<number, string | undefined>();
 
   constructor(
-    store: Store,
+    private readonly store: Store,
     readonly version: Version,
   ) {
     this.#roots = version.roots.map(toByteString);
-    this.#contents = new Recent((hash) => store.chunks.content(hash));
-    this.#lines = new Recent((hash) => linesOf(store.chunks.content(hash)));
+    this.#contents = new Recent((hash) => this.#decode(hash));
+    this.#lines = new Recent((hash) => linesOf(this.#decode(hash)));
   }
 
   linesOf(hash: string): Line[] {
@@ -59,18 +61,29 @@ export class SavedTree {
 
   /** The entries from `path` on. The commit checked the whole manifest, so a part of it can be trusted. */
   *from(path: string): Generator<Entry> {
-    let waiting: Entry | undefined;
-    for (const hash of this.version.manifest.slice(this.#chunkBefore(path))) {
-      for (const line of this.#lines.get(hash)) {
-        if ("more" in line) {
-          if (waiting?.type === "file") waiting = { ...waiting, extents: [...waiting.extents, ...line.more] };
-        } else if (waiting || comparePaths(line.path, path) >= 0) {
-          if (waiting) yield waiting;
-          waiting = line;
-        }
-      }
+    for (const entry of entriesOf(this.#linesIn(this.version.manifest.slice(this.#chunkBefore(path))))) {
+      if (comparePaths(entry.path, path) >= 0) yield entry;
     }
-    if (waiting) yield waiting;
+  }
+
+  /** The entries of every manifest chunk but these. */
+  without(chunks: Set<string>): Generator<Entry> {
+    return entriesOf(this.#linesIn(this.version.manifest.filter((hash) => !chunks.has(hash))));
+  }
+
+  /** The manifest chunks that are known to mean the same in any version: no file spans them, and they hold no hard link. */
+  standaloneChunks(): Set<string> {
+    const { manifest } = this.version;
+    const passages = manifest.map((hash) => this.store.manifests.passageOf(hash));
+    const beginsAfresh = (i: number): boolean => {
+      const [hash, passage] = [manifest[i], passages[i]];
+      return (
+        hash === undefined || (passage ? passage.continues === undefined : "path" in (this.linesOf(hash)[0] ?? {}))
+      );
+    };
+    return new Set(
+      manifest.filter((_, i) => passages[i]?.hasLinks === false && beginsAfresh(i) && beginsAfresh(i + 1)),
+    );
   }
 
   /** Everything under a directory, at any depth. */
@@ -148,6 +161,16 @@ export class SavedTree {
         throw damaged(`a block in chunk ${chunk} does not match its hash`);
       yield new Uint8Array(block.subarray(from, to));
     }
+  }
+
+  #decode(hash: string): Uint8Array {
+    const content = this.store.chunks.content(hash);
+    this.decodedBytes += content.length;
+    return content;
+  }
+
+  *#linesIn(chunks: string[]): Generator<Line> {
+    for (const hash of chunks) yield* this.#lines.get(hash);
   }
 
   #find(path: string): Entry | undefined {

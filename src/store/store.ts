@@ -4,6 +4,7 @@ import { type Chunk, hashOf } from "../protocol/codec.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { damaged, type Version } from "../protocol/manifest.ts";
+import { withBreaks } from "./breaks.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { Chunks, prefixOf } from "./chunks.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
@@ -12,10 +13,6 @@ import { type VersionInfo, Versions } from "./versions.ts";
 /** Besides the head, this many unnamed versions are kept, each for this long after it was replaced. */
 const RECENT_VERSIONS = 3;
 const RECENT_MS = 24 * 3_600_000;
-
-export function overQuota(quota: number): SandloftError {
-  return new SandloftError("QUOTA_EXCEEDED", `The save would pass the storage quota of ${quota} bytes.`);
-}
 
 /** Keeps chunks from collection while a transfer needs them. */
 export interface Pin {
@@ -28,8 +25,8 @@ export class Store {
   readonly chunks: Chunks;
   readonly versions: Versions;
   readonly checkpoints: Checkpoints;
-  readonly #checker = new ManifestChecker();
-  readonly #pins = new Set<Set<string>>();
+  readonly manifests = new ManifestChecker();
+  readonly #pins = new Set<string[][]>();
 
   constructor(
     readonly db: Database,
@@ -45,33 +42,32 @@ export class Store {
   }
 
   pin(version?: Version): Pin {
-    const hashes = new Set([...(version?.manifest ?? []), ...(version?.data ?? [])]);
-    this.#pins.add(hashes);
-    return { add: (hash) => void hashes.add(hash), release: () => void this.#pins.delete(hashes) };
+    const added: string[] = [];
+    const lists = [added, version?.manifest ?? [], version?.data ?? []];
+    this.#pins.add(lists);
+    return { add: (hash) => void added.push(hash), release: () => void this.#pins.delete(lists) };
   }
 
-  get headBytes(): number {
-    const { head } = this.versions;
-    return head ? this.bytesOf(this.versions.get(head.number)) : 0;
-  }
-
-  bytesOf({ manifest, data }: Version): number {
-    return [...manifest, ...data].reduce((sum, hash) => sum + this.chunks.sizeOf(hash), 0);
-  }
-
-  /** Recent versions are a courtesy, and give way to the present. */
-  hasRoom(bytes: number, quota: number): boolean {
-    if (this.storedBytes + bytes > quota) this.collect(Number.POSITIVE_INFINITY);
-    return this.storedBytes + bytes <= quota;
-  }
-
-  /** A chunk is garbage until a version names it, so pin it first. `ceiling` is asked only once the quota is full. */
-  put(chunk: Chunk, quota: number, ceiling: () => number = () => quota): void {
+  /** A chunk is garbage until a version names it, so pin it first. `admit` may refuse one that is new. */
+  put(chunk: Chunk, admit: (size: number) => void): void {
     if (hashOf(chunk.stored) !== chunk.hash) throw damaged(`chunk ${chunk.hash} does not match its name`);
     if (this.chunks.has(chunk.hash)) return;
-    const size = chunk.stored.length;
-    if (!this.hasRoom(size, quota) && this.storedBytes + size > ceiling()) throw overQuota(quota);
+    admit(chunk.stored.length);
     this.chunks.add(chunk);
+  }
+
+  /**
+   * Checks a version's manifest, or the head's, while other calls go on. After that, a commit or a diff of a version
+   * like it reads only the chunks that differ.
+   */
+  async study(version = this.#headVersion): Promise<void> {
+    if (!version) return;
+    const pin = this.pin(version);
+    try {
+      await withBreaks(this.clock, this.#check(version));
+    } finally {
+      pin.release();
+    }
   }
 
   /** Makes `version` the head, if `parent` still is, and if it could be restored. */
@@ -83,10 +79,24 @@ export class Store {
       if ((this.versions.head?.digest ?? null) !== parent) {
         throw new SandloftError("SAVE_FAILED", "Another save came first, so this one was dropped. Save again.");
       }
-      for (const hash of version.data) if (!this.chunks.has(hash)) throw damaged(`chunk ${hash} is missing`);
-      this.#checker.check(version, (hash) => this.chunks.content(hash));
+      // The head's chunks are never collected. One that was only checked before may have been since.
+      const { manifest = [], data = [] } = this.#headVersion ?? {};
+      const present = new Set(manifest.concat(data));
+      for (const hash of version.manifest.concat(version.data)) {
+        if (!present.has(hash) && !this.chunks.has(hash)) throw damaged(`chunk ${hash} is missing`);
+      }
+      for (const _ of this.#check(version));
       return this.versions.append(version);
     });
+  }
+
+  get #headVersion(): Version | undefined {
+    const { head } = this.versions;
+    return head && this.versions.get(head.number);
+  }
+
+  #check(version: Version): Iterable<number> {
+    return this.manifests.check(version, (hash) => this.chunks.content(hash));
   }
 
   /** The unnamed versions that are kept for now, newest first, each with the time at which it lapses. */
@@ -107,7 +117,7 @@ export class Store {
       else nextAt = Math.min(nextAt ?? lapsesAt, lapsesAt);
     }
     const live = this.versions.reachedPrefixes();
-    for (const pinned of this.#pins) for (const hash of pinned) live.add(prefixOf(hash));
+    for (const pinned of this.#pins) for (const hash of pinned.flat()) live.add(prefixOf(hash));
     this.chunks.sweep(live);
     return { nextAt };
   }

@@ -45,6 +45,10 @@ export class Versions {
     return this.#infos(`${INFO} ORDER BY number DESC`);
   }
 
+  has(number: number): boolean {
+    return this.db.sql.exec("SELECT 1 FROM sandloft_versions WHERE number = ?", number).toArray().length > 0;
+  }
+
   get(number: number): Version {
     type Row = { format: number; selection: string; manifest: ArrayBuffer; data: ArrayBuffer };
     const query = "SELECT format, selection, manifest, data FROM sandloft_versions WHERE number = ?";

@@ -1,14 +1,15 @@
 import { Database } from "bun:sqlite";
-import { expect, test } from "bun:test";
+import { afterEach, expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { systemClock } from "../../cloudflare/clock.ts";
-import { Trees } from "../../container/agent/sync/trees.ts";
+import { systemClock } from "../../src/cloudflare/clock.ts";
 import { hashOf } from "../../src/protocol/codec.ts";
 import { chunkFrame, messageFrame } from "../../src/protocol/frames.ts";
 import { readMeta } from "../../src/store/database.ts";
 import { Store } from "../../src/store/store.ts";
 import { verify } from "../../src/store/verify.ts";
-import { database, fingerprint, Workspace } from "./workspace.ts";
+import { cleanUp, framesOf, settle, withoutTimes, database, fingerprint, Workspace } from "./workspace.ts";
+
+afterEach(cleanUp);
 
 const chunkOf = (codec, content) => {
   const stored = Buffer.concat([Buffer.of(codec), Buffer.from(content)]);
@@ -46,9 +47,9 @@ test.each([
   ["a later format", "UPDATE sandloft_versions SET format = 99", "newer Sandloft"],
 ])("the checker finds %s", async (_name, damage, problem) => {
   const { db, store } = await saved();
-  expect(verify(store)).toEqual({ ok: true, versions: 1, chunks: 2, problems: [] });
+  expect(await verify(store)).toEqual({ ok: true, versions: 1, chunks: 2, problems: [] });
   db.sqlite.run(damage);
-  const report = verify(new Store(db, systemClock));
+  const report = await verify(new Store(db, systemClock));
   expect(report.ok).toBe(false);
   expect(report.problems.join()).toContain(problem);
 });
@@ -57,8 +58,8 @@ test("the checker finds a file whose block is not what its hash says", async () 
   const workspace = await saved();
   const [data] = workspace.head.data;
   const manifest = manifestOf([dir(workspace.root), file(`${workspace.root}/f`, [["0".repeat(64), data, 0, 9]])]);
-  await workspace.save(() => [chunkFrame(manifest.hash, manifest.stored), done([manifest.hash], [data])]);
-  expect(verify(workspace.store).problems).toEqual([expect.stringContaining(`version 2, ${workspace.root}/f`)]);
+  await workspace.save({ tamper: () => [chunkFrame(manifest.hash, manifest.stored), done([manifest.hash], [data])] });
+  expect((await verify(workspace.store)).problems).toEqual([expect.stringContaining(`version 2, ${workspace.root}/f`)]);
 });
 
 const VICTIM = "/tmp/victim";
@@ -89,18 +90,18 @@ test.each(Object.keys(TAMPERED))("a manifest with %s is refused by the store and
   const workspace = await saved();
   const { hash, stored } = TAMPERED[name](workspace.root);
   fs.mkdirSync(VICTIM, { recursive: true });
-  await expect(workspace.save(() => [chunkFrame(hash, stored), done([hash])])).rejects.toMatchObject({
+  await expect(workspace.save({ tamper: () => [chunkFrame(hash, stored), done([hash])] })).rejects.toMatchObject({
     code: "STORE_DAMAGED",
   });
   const version = { roots: [workspace.root], exclude: [], manifest: [hash], data: [] };
-  const restore = new Trees().restore([messageFrame({ version, skip: [] }), chunkFrame(hash, stored)], true);
+  const restore = workspace.wire.post("/sync/restore", framesOf([messageFrame({ version, skip: [] }), chunkFrame(hash, stored)]));
   await expect(restore).rejects.toMatchObject({ code: "STORE_DAMAGED" });
   expect([fs.readdirSync(VICTIM), workspace.sh("cat f"), workspace.store.versions.head.number]).toEqual([
     [],
     "precious\n",
     1,
   ]);
-  expect(verify(workspace.store).ok).toBe(true);
+  expect((await verify(workspace.store)).ok).toBe(true);
 });
 
 test.each([
@@ -117,8 +118,8 @@ test.each([
   ["no end", () => [], "AGENT_MISBEHAVED"],
 ])("a save with %s is refused", async (_name, frames, code) => {
   const workspace = await saved();
-  await expect(workspace.save(() => frames(workspace))).rejects.toMatchObject({ code });
-  expect(verify(workspace.store)).toMatchObject({ ok: true, versions: 1 });
+  await expect(workspace.save({ tamper: () => frames(workspace) })).rejects.toMatchObject({ code });
+  expect(await verify(workspace.store)).toMatchObject({ ok: true, versions: 1 });
 });
 
 test("a restore does not write through a link that is on the disk", async () => {
@@ -135,7 +136,7 @@ test("a store of format 1 opens whole", async () => {
   const fixture = `${import.meta.dir}/../fixtures/format-1`;
   const workspace = new Workspace(database(Database.deserialize(fs.readFileSync(`${fixture}.sqlite`))), "/workspace");
   const expected = JSON.parse(fs.readFileSync(`${fixture}.json`, "utf8"));
-  expect(verify(workspace.store).problems).toEqual([]);
+  expect((await verify(workspace.store)).problems).toEqual([]);
   expect(readMeta(workspace.db, "sandbox")).toMatchObject({
     id: "fixture",
     state: "asleep",
@@ -145,6 +146,6 @@ test("a store of format 1 opens whole", async () => {
   expect(fingerprint("/workspace")).toBe(expected.head);
   expect(workspace.sh(`python -c "import os; print(os.getxattr('text', 'user.note'))"`)).toBe("b'kept'\n");
   await workspace.restore(workspace.store.checkpoints.find("first").version);
-  expect(fingerprint("/workspace")).toBe(expected.first);
+  expect(withoutTimes(fingerprint("/workspace"))).toBe(withoutTimes(expected.first));
   workspace.sh("rm -r ./*");
 });

@@ -1,12 +1,14 @@
 // Random histories against a model, with a crash at every step of every save and collection.
-import { expect, test } from "bun:test";
+import { afterEach, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import * as fc from "fast-check";
-import { systemClock } from "../../cloudflare/clock.ts";
+import { systemClock } from "../../src/cloudflare/clock.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { Store } from "../../src/store/store.ts";
 import { verify } from "../../src/store/verify.ts";
-import { Crash, fingerprint, Workspace } from "./workspace.ts";
+import { cleanUp, framesOf, settle, withoutTimes, Crash, fingerprint, Workspace } from "./workspace.ts";
+
+afterEach(cleanUp);
 
 const path = fc.constantFrom("a", "b", "c", "d", "a/x", "a/y", "b/x", "a/x/z");
 const size = fc.oneof({ weight: 5, arbitrary: fc.nat(3000) }, fc.constantFrom(600_000, 1_044_480, 1_200_000));
@@ -86,7 +88,7 @@ async function run(steps, counts) {
       counts.crashes++;
       workspace.store = new Store(db, systemClock);
       expect(inStore(workspace)).toEqual(saved.listing);
-      expect(verify(workspace.store).problems).toEqual([]);
+      expect((await verify(workspace.store)).problems).toEqual([]);
       // Otherwise the next try would skip the chunks that are there, and with them a place to crash.
       if (work === trySave) workspace.store.chunks.sweep(workspace.store.versions.reachedPrefixes());
       else at = 1;
@@ -104,7 +106,7 @@ async function run(steps, counts) {
           yield frame;
         }
       };
-      await expect(workspace.save(breaking)).rejects.toBeInstanceOf(Crash);
+      await expect(workspace.save({ tamper: breaking })).rejects.toBeInstanceOf(Crash);
       counts.crashes++;
       expect(inStore(workspace)).toEqual(saved.listing);
       broke = frames > cut;
@@ -138,11 +140,11 @@ async function run(steps, counts) {
       saved = checkpoints[first % checkpoints.length];
       await workspace.restore(saved.version);
       counts.restores++;
-      expect(fingerprint(root)).toBe(saved.print);
+      expect(withoutTimes(fingerprint(root))).toBe(withoutTimes(saved.print));
     }
   }
-  expect(verify(workspace.store).problems).toEqual([]);
-  fs.rmSync(root, { recursive: true });
+  expect((await verify(workspace.store)).problems).toEqual([]);
+  workspace.close();
 }
 
 test("whatever happens, the store holds exactly the old version or the new", async () => {

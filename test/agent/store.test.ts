@@ -1,15 +1,14 @@
-import { expect, test } from "bun:test";
+import { afterEach, expect, test } from "bun:test";
 import * as fs from "node:fs";
-import { Trees } from "../../container/agent/sync/trees.ts";
 import { diff } from "../../src/store/diff.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { tarOf } from "../../src/store/tar.ts";
 import { verify } from "../../src/store/verify.ts";
-import { fingerprint, sh, Workspace } from "./workspace.ts";
+import { cleanUp, framesOf, settle, withoutTimes, fingerprint, sh, Workspace } from "./workspace.ts";
+
+afterEach(cleanUp);
 
 const MiB = 2 ** 20;
-/** Files written in the clock's last tick are read again by the next save. */
-const settle = () => Bun.sleep(30);
 
 const EVERYTHING = `
   mkdir -p empty a/b a-b a.b; echo text > a/b/f; : > zero; head -c 3000000 /dev/urandom > big; cp big twin
@@ -87,7 +86,8 @@ test("a save sends only what changed", async () => {
   ]) {
     workspace.sh(change);
     const { uploadedBytes, changed } = await workspace.save();
-    expect([changed, uploadedBytes < most]).toEqual([true, true]);
+    expect(changed, change).toBe(true);
+    expect(uploadedBytes, change).toBeLessThan(most);
   }
   await workspace.expectToComeBackWhole();
 }, 30_000);
@@ -122,50 +122,37 @@ test("a change of a directory's entries is seen, however soon it comes", async (
   }
 });
 
-test("a write through a memory map is seen, though it moves no timestamp", async () => {
+test("files that grow, shrink or vanish during a save are saved as they are at its end", async () => {
   const workspace = new Workspace();
-  const script =
-    "import mmap,sys\nf=open('m','r+b'); m=mmap.mmap(f.fileno(),0)\nfor l in sys.stdin: m[0:1]=l[0].encode(); print(flush=True)";
-  workspace.sh("echo 0 > m");
-  const writer = Bun.spawn(["python", "-c", script], { cwd: workspace.root, stdin: "pipe" });
-  const acks = writer.stdout.getReader();
-  for (const digit of "123") {
-    writer.stdin.write(`${digit}\n`);
-    await acks.read();
-    if (digit === "3") await Promise.all([writer.stdin.end(), writer.exited]);
-    await settle();
-    await workspace.save();
-  }
-  await workspace.wake();
-  expect(workspace.sh("cat m")).toBe("3\n");
-});
-
-test("files that grow, shrink or vanish during a save do not fail it, and the next one catches up", async () => {
-  const workspace = new Workspace();
-  workspace.sh("for f in a b c; do head -c 12000000 /dev/urandom > $f; done; mkdir d e; touch d/1 e/1; ln c z");
+  workspace.sh("for f in a b c; do head -c 26000000 /dev/urandom > $f; done; mkdir d e; touch d/1 e/1; ln c z");
   let disturbed = false;
-  await workspace.save(async function* (frames) {
-    for await (const frame of frames) {
-      if (!disturbed) workspace.sh("echo more >> a; truncate -s 100 b; rm c; rm -r d e; touch d");
-      disturbed = true;
-      yield frame;
-    }
+  await workspace.save({
+    async *tamper(frames) {
+      for await (const frame of frames) {
+        if (!disturbed) workspace.sh("truncate -s 2000000 a; truncate -s 100 b; rm c; echo end > z; rm -r d e; touch d");
+        disturbed = true;
+        yield frame;
+      }
+    },
   });
-  expect(verify(workspace.store).problems).toEqual([]);
-  await workspace.expectToComeBackWhole();
+  expect(fingerprint((await workspace.copyOfHead()).root)).toBe(fingerprint(workspace.root));
+  expect((await verify(workspace.store)).problems).toEqual([]);
 });
 
-test("a file that cannot be read fails the save, and leaves the last version", async () => {
+test("a path that is too long is left out and named, and a restore leaves it alone", async () => {
   const workspace = new Workspace();
   workspace.sh("echo 1 > f");
-  await workspace.save();
-  workspace.sh("d=$(printf 'n%.0s' {1..250}); for i in {1..20}; do mkdir $d; cd $d; done; touch deep");
-  await expect(workspace.save()).rejects.toMatchObject({
-    code: "SAVE_FAILED",
-    message: expect.stringContaining("ENAMETOOLONG"),
-  });
-  expect(workspace.store.versions.head.number).toBe(1);
+  const first = await workspace.checkpoint();
+  workspace.sh("echo 2 > f; d=$(printf 'n%.0s' {1..250}); for i in {1..20}; do mkdir $d; cd $d; done; touch deep");
+  for (const changed of [true, false]) {
+    const leftOut = { count: 1, paths: [expect.stringMatching(/^\/tmp\/workspace-.*…n+\/n{250}$/)] };
+    expect(await workspace.save()).toMatchObject({ changed, leftOut });
+  }
+  expect(workspace.saved("f").toString()).toBe("2\n");
+  await workspace.restore(first);
+  expect(workspace.sh("cat f; find -name deep | wc -l")).toBe("1\n1\n");
   workspace.sh("rm -r nnn*");
+  expect((await workspace.save()).leftOut.count).toBe(0);
   await workspace.expectToComeBackWhole();
 });
 
@@ -179,7 +166,7 @@ test("sparse files stay sparse, and sockets and FIFOs are skipped", async () => 
     "end\nhole\n42949672960\n5242880\nmid",
   );
   expect(fs.statSync(`${workspace.root}/hole`).blocks * 512).toBeLessThan(3 * MiB);
-  expect(verify(workspace.store).ok).toBe(true);
+  expect((await verify(workspace.store)).ok).toBe(true);
 });
 
 test("a file of more extents than one line holds comes back", async () => {
@@ -235,9 +222,16 @@ test("a restore in place rewrites only what differs, and a diff names it", async
     removed: at("gone"),
     truncated: false,
   });
-  expect(await workspace.restore(1)).toHaveLength(1);
-  expect([fingerprint(workspace.root), workspace.sh("stat -c '%i %z' big")]).toEqual([before, untouched]);
-  expect((await workspace.save()).changed).toBe(false);
+  const received = [];
+  workspace.wire.onProgress = () => received.push(workspace.calls.at(-1));
+  workspace.calls.length = 0;
+  await workspace.restore(1);
+  expect(workspace.calls).toEqual(["/sync/undo", "/sync/rewrite"]);
+  expect(received.filter((path) => path === "/sync/rewrite")).toHaveLength(1);
+  expect(withoutTimes(fingerprint(workspace.root))).toBe(withoutTimes(before));
+  expect(workspace.sh("stat -c '%i %z' big")).toBe(untouched);
+  await workspace.save();
+  expect(diff(tree(1), workspace.tree())).toEqual({ added: [], changed: [], removed: [], truncated: false });
   await workspace.expectToComeBackWhole();
 });
 
@@ -282,6 +276,6 @@ test("an agent that restarted cannot save over the head", async () => {
   const workspace = new Workspace();
   workspace.sh("echo precious > f");
   await workspace.save();
-  workspace.trees = new Trees();
-  expect(() => workspace.save()).toThrow("does not hold the head");
+  workspace.restartAgent();
+  await expect(workspace.save()).rejects.toThrow("not-restored");
 });

@@ -2,11 +2,20 @@
 import { Database } from "bun:sqlite";
 import { expect } from "bun:test";
 import { mkdtempSync, rmSync } from "node:fs";
-import { systemClock } from "../../cloudflare/clock.ts";
+import { Hono } from "hono";
+import { Standstill } from "../../container/agent/sync/standstill.ts";
+import { serveTransfers } from "../../container/agent/sync/transfers.ts";
 import { Trees } from "../../container/agent/sync/trees.ts";
+import { systemClock } from "../../src/cloudflare/clock.ts";
+import { streamOf } from "../../src/protocol/bytes.ts";
+import { SandloftError } from "../../src/protocol/errors.ts";
+import { answerErrors } from "../../src/protocol/serve.ts";
+import { HEADER } from "../../src/protocol/wire.ts";
+import { load, restoreInPlace, save } from "../../src/store/conversations.ts";
 import { migrate } from "../../src/store/database.ts";
+import { SavedTree } from "../../src/store/saved-tree.ts";
 import { Store } from "../../src/store/store.ts";
-import { receive, send } from "../../src/store/transfer.ts";
+import { localVault } from "../../src/store/vault.ts";
 import { verify } from "../../src/store/verify.ts";
 
 export class Crash extends Error {}
@@ -16,9 +25,11 @@ export function database(sqlite = new Database(":memory:")) {
   const db = {
     sqlite,
     writes: 0,
+    queries: 0,
     crashAt: Number.POSITIVE_INFINITY,
     sql: {
       exec(query, ...values) {
+        db.queries++;
         if (!query.startsWith("SELECT") && ++db.writes >= db.crashAt) throw new Crash();
         const blobs = (row) =>
           Object.entries(row).map(([key, value]) => [key, value?.buffer ? value.slice().buffer : value]);
@@ -49,51 +60,155 @@ export function fingerprint(root) {
   return sh(`${list}; find . -type f -print0 | LC_ALL=C sort -z | xargs -0r cksum`, root);
 }
 
+/** Leaves out what a restore in place is free to change. */
+export const withoutTimes = (print) => print.replace(/ -?\d+\.\d{10}/g, "");
+
+/** Files written in the clock's last tick have no stamp that can be trusted. */
+export const settle = () => Bun.sleep(30);
+
+/** The object's side of the wire, over anything like `fetch`. */
+export function wireOver(request) {
+  return {
+    async post(path, body) {
+      const response = await request(path, {
+        method: "POST",
+        body: body instanceof ReadableStream ? body : JSON.stringify(body),
+      });
+      if (response.headers.has(HEADER.refused)) throw new Error(`Refused: ${await response.text()}`);
+      if (!response.ok) throw SandloftError.from((await response.json()).error);
+      return response;
+    },
+  };
+}
+
+const open = new Set();
+const programs = new Set();
+
+/** Ends what the test started. Each file that uses a workspace passes this to `afterEach`. */
+export async function cleanUp() {
+  for (const child of programs) child.end();
+  await Promise.all(Array.from(programs, (child) => child.exited));
+  for (const workspace of open) workspace.close();
+  programs.clear();
+}
+
 export class Workspace {
-  trees = new Trees();
   exclude = [];
+  skip = [];
   quota = 1e10;
+  /** For the journal. */
+  limits = {};
+  standstill = new Standstill({ suspend: async () => {}, resume: () => [] });
+  /** The paths that were posted to. */
+  calls = [];
+  /** Routes that the agent answers as an earlier release would. */
+  lacks = [];
+  #opened = true;
+  #app;
 
   constructor(db = database(), root = mkdtempSync("/tmp/workspace-")) {
-    Object.assign(this, { db, root, store: new Store(db, systemClock) });
+    Object.assign(this, { db, root, roots: [root], store: new Store(db, systemClock) });
+    open.add(this);
+  }
+
+  wire = wireOver((path, init) => {
+    this.calls.push(path);
+    if (!this.#app) this.restartAgent();
+    return this.#app.request(this.lacks.includes(path) ? "/sync/unknown" : path, init, {});
+  });
+
+  restartAgent() {
+    this.trees?.close();
+    this.trees = new Trees(this.standstill, this.limits);
+    this.#app = new Hono();
+    answerErrors(this.#app);
+    const isOpened = () => this.#opened;
+    serveTransfers(this.#app, this.trees, {
+      get opened() {
+        return isOpened();
+      },
+      condition: () => ({ quiet: true, leaving: false }),
+    });
+  }
+
+  close() {
+    this.trees?.close();
+    open.delete(this);
+    if (this.root.startsWith("/tmp/workspace-")) sh(`rm -rf ${this.root}`);
   }
 
   sh(script) {
     return sh(script, this.root);
   }
 
-  /** `wire` may change the frames on their way. */
-  save(wire = (frames) => frames) {
-    const parent = this.store.versions.head?.digest ?? null;
-    const request = { roots: [this.root], exclude: this.exclude, skip: [], parent };
-    const tree = this.trees.parentOf(request);
-    if (!tree) throw new Error("The agent does not hold the head.");
-    const frames = this.trees.save(tree, request, () => ({ quiet: true, leaving: false }));
-    return receive(this.store, wire(frames), { ...request, quota: this.quota });
+  /** Starts a program in the workspace. `ask` gives it a line, and waits for one back. */
+  start(argv, options = {}) {
+    const child = Bun.spawn(argv, { cwd: this.root, stdin: "pipe", stderr: "inherit", detached: true, ...options });
+    const output = child.stdout?.getReader();
+    const hear = async () => Buffer.from((await output.read()).value ?? []).toString().trim();
+    programs.add(child);
+    return Object.assign(child, {
+      hear,
+      ask(line = "") {
+        child.stdin.write(`${line}\n`);
+        return hear();
+      },
+      end: () => Bun.spawnSync(["pkill", "-KILL", "--session", String(child.pid)]),
+    });
   }
 
-  frames(version, data) {
-    return send(this.store, version, { first: { version, skip: [] }, data });
+  get selection() {
+    return { roots: this.roots, exclude: this.exclude, skip: this.skip };
+  }
+
+  /** `tamper` may change the frames on their way. */
+  save({ tamper, ...options } = {}) {
+    const vault = localVault(this.store, { pieces: tamper && ((frames) => tampered(frames, tamper)) });
+    return save(this.wire, systemClock, vault, { ...this.selection, quota: this.quota, ...options });
+  }
+
+  /** Saves, and gives the number of the version. */
+  async checkpoint(kind = "manual") {
+    await this.save();
+    return this.store.checkpoints.add(this.store.versions.head.number, kind).version;
   }
 
   get head() {
     return this.store.versions.get(this.store.versions.head.number);
   }
 
-  /** A new agent on an empty disk. */
-  async wake() {
-    rmSync(this.root, { recursive: true, force: true });
-    this.trees = new Trees();
-    await this.trees.restore(this.frames(this.head, this.head.data), true);
+  tree(number = this.store.versions.head.number) {
+    return new SavedTree(this.store, this.store.versions.get(number));
   }
 
-  /** In place. Gives the chunks that it needed. */
-  async restore(number) {
-    const version = this.store.versions.get(number);
-    this.store.versions.append(version);
-    const { needed } = await this.trees.plan(this.frames(version, []));
-    await this.trees.restore(this.frames(version, needed), false);
-    return needed;
+  /** A file as the head has it. */
+  saved(path) {
+    const tree = this.tree();
+    const file = tree.resolve(`${this.root}/${path}`, true);
+    return typeof file === "string" ? undefined : Buffer.concat([...tree.bytes(file)]);
+  }
+
+  /** A new agent, by default on an empty disk. */
+  async wake({ empty = true } = {}) {
+    if (empty) rmSync(this.root, { recursive: true, force: true });
+    this.restartAgent();
+    this.#opened = false;
+    const loaded = await load(this.wire, systemClock, localVault(this.store), { mode: "everything", skip: this.skip });
+    this.#opened = true;
+    return loaded;
+  }
+
+  /** Writes the head to a new directory, as a volume is, and gives that. */
+  async copyOfHead() {
+    const other = new Workspace(this.db);
+    await load(other.wire, systemClock, localVault(this.store), { mode: "everything", mount: other.root, skip: [] });
+    return other;
+  }
+
+  restore(version, options = {}) {
+    const { selection, quota } = this;
+    const defaults = { ...selection, quota, restartServices: true, onHeadMoved() {} };
+    return restoreInPlace(this.wire, this.store, { ...defaults, version, ...options });
   }
 
   async expectToComeBackWhole() {
@@ -101,6 +216,16 @@ export class Workspace {
     await this.save();
     await this.wake();
     expect(fingerprint(this.root)).toBe(before);
-    expect(verify(this.store)).toMatchObject({ ok: true, problems: [] });
+    expect(await verify(this.store)).toMatchObject({ ok: true, problems: [] });
   }
 }
+
+async function* tampered(frames, tamper) {
+  try {
+    yield* tamper(frames);
+  } finally {
+    if (!frames.locked) await frames.cancel();
+  }
+}
+
+export const framesOf = (frames) => streamOf((async function* () { yield* frames; })());

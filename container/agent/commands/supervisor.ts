@@ -13,35 +13,45 @@ type Start = (spec: ServiceSpec, previous: BackgroundProcess | undefined) => Bac
 class Service {
   readonly state: ServiceState = { status: "running", restarts: 0 };
   #process: BackgroundProcess | undefined;
-  #stopped = false;
+  /** Ends the current loop of runs. Absent while stopped. */
+  #running: AbortController | undefined;
 
   constructor(
     readonly spec: ServiceSpec,
-    start: Start,
-    gate: Gate,
-  ) {
-    this.#supervise(start, gate).catch(console.error);
+    private readonly launch: Start,
+    private readonly gate: Gate,
+  ) {}
+
+  start(): void {
+    if (this.#running) return;
+    this.#running = new AbortController();
+    this.#supervise(this.#running.signal).catch(console.error);
   }
 
   async stop(): Promise<void> {
-    this.#stopped = true;
+    this.#running?.abort();
+    this.#running = undefined;
+    this.state.status = "restarting";
     await this.#process?.kill();
   }
 
-  async #supervise(start: Start, gate: Gate): Promise<void> {
-    for (let pauseMs = BACK_OFF.firstMs; !this.#stopped; pauseMs = Math.min(pauseMs * 2, BACK_OFF.mostMs)) {
+  async #supervise(stopped: AbortSignal): Promise<void> {
+    for (let pauseMs = BACK_OFF.firstMs; !stopped.aborted; pauseMs = Math.min(pauseMs * 2, BACK_OFF.mostMs)) {
       const startedAt = performance.now();
-      this.#process = start(this.spec, this.#process);
+      if (this.#process) this.state.restarts++;
+      const process = this.launch(this.spec, this.#process);
+      this.#process = process;
       this.state.status = "running";
-      const { exitCode } = await this.#process.done;
-      Object.assign(this.state, { status: "restarting", exitCode });
+      const { exitCode } = await process.done;
+      this.state.exitCode = exitCode;
+      if (stopped.aborted) return;
+      this.state.status = "restarting";
       // What it left behind may be holding the port.
-      if (!gate.frozen) await this.#process.kill();
+      if (!this.gate.frozen) await process.kill();
       if (performance.now() - startedAt > STEADY_MS) pauseMs = BACK_OFF.firstMs;
       // Nothing may start during the last save, but the sleep can still be called off.
       do await Bun.sleep(pauseMs);
-      while (gate.frozen);
-      this.state.restarts++;
+      while (this.gate.frozen);
     }
   }
 }
@@ -49,6 +59,7 @@ class Service {
 /** Keeps the services running that the object has named. Each run is a background process, with one log for all. */
 export class Supervisor {
   readonly #services = new Map<string, Service>();
+  #suspended = false;
 
   constructor(
     private readonly sessions: Sessions,
@@ -74,6 +85,20 @@ export class Supervisor {
     for (const spec of specs) {
       if (!this.#services.has(spec.name)) this.#services.set(spec.name, new Service(spec, this.#start, this.gate));
     }
+    if (!this.#suspended) this.resume();
+  }
+
+  /** Stops every service until `resume`. */
+  async suspend(): Promise<void> {
+    this.#suspended = true;
+    await Promise.all(Array.from(this.#services.values(), (service) => service.stop()));
+  }
+
+  /** Gives the names of the services. */
+  resume(): string[] {
+    this.#suspended = false;
+    for (const service of this.#services.values()) service.start();
+    return [...this.#services.keys()];
   }
 
   readonly #start: Start = ({ name, command, port, cwd, env }, previous) => {

@@ -1,4 +1,4 @@
-import { realpathSync, renameSync, statSync } from "node:fs";
+import { mkdirSync, realpathSync, renameSync, statSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { concat, streamOf } from "../../../src/protocol/bytes.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
@@ -11,6 +11,7 @@ import { bytesOf, namesIn } from "../linux/paths.ts";
 import { Pace } from "../pace.ts";
 import { scan } from "../sync/scan.ts";
 import { requireTool, runTool } from "../tool.ts";
+import { removeTree } from "./directories.ts";
 import { isUpload, makeDirectories, uploadName } from "./write.ts";
 
 /** GNU tar's code for a file that changed while it was read. The archive is still sound. */
@@ -118,10 +119,19 @@ export async function writeArchive(
   try {
     await unpack(staging, request);
     if (realpathSync(path) === "/") throw new SandloftError("PERMISSION_DENIED", 'Refusing to replace "/".');
-    for (const name of namesIn(to)) {
-      if (!isUpload(name)) await rm(bytesOf(`${to}/${name}`), { recursive: true, force: true });
+    // The old contents move out and the new move in with no wait between, so that no save sees a mixture.
+    const [olds, news] = [namesIn(to).filter((name) => !isUpload(name)), namesIn(from)];
+    const discarded = `${from}/${uploadName(false)}`;
+    mkdirSync(bytesOf(discarded));
+    for (const name of olds) {
+      try {
+        renameSync(bytesOf(`${to}/${name}`), bytesOf(`${discarded}/${name}`));
+      } catch {
+        // An overlay cannot rename one of the image's own directories.
+        await removeTree(`${to}/${name}`);
+      }
     }
-    for (const name of namesIn(from)) renameSync(bytesOf(`${from}/${name}`), bytesOf(`${to}/${name}`));
+    for (const name of news) renameSync(bytesOf(`${from}/${name}`), bytesOf(`${to}/${name}`));
   } finally {
     await rm(staging, { recursive: true, force: true });
   }

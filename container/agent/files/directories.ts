@@ -1,5 +1,4 @@
 import * as fs from "node:fs";
-import { rm } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
@@ -75,13 +74,30 @@ export async function list(path: string, options: Input<typeof fileOperations.li
   return entries;
 }
 
+/** As `rm -rf`, on this thread: a save that pauses writers could not pause another. `path` is a byte string. */
+export async function removeTree(path: string, pace = new Pace()): Promise<void> {
+  try {
+    if (status(path)?.type !== "dir") return fs.unlinkSync(bytesOf(path));
+    const children = namesIn(path).map((name) => `${path}/${name}`);
+    // Bun works from a directory's descriptor, and so reaches what has too long a path for us.
+    if (children.some(({ length }) => length >= LIMITS.pathLength)) return fs.rmSync(bytesOf(path), { recursive: true });
+    for (const child of children) {
+      await removeTree(child, pace);
+      if (pace.due) await pace.rest();
+    }
+    fs.rmdirSync(bytesOf(path));
+  } catch (error) {
+    if (!isMissing(error)) throw error;
+  }
+}
+
 export async function remove(path: string, recursive: boolean): Promise<void> {
   if (!fs.lstatSync(path).isDirectory()) return fs.unlinkSync(path);
   if (!recursive) {
     throw new SandloftError("IS_DIRECTORY", `Cannot delete directory ${path} without "recursive".`, { path });
   }
   if (fs.realpathSync(path) === "/") throw new SandloftError("PERMISSION_DENIED", 'Refusing to delete "/".', { path });
-  await rm(path, { recursive: true, force: true });
+  await removeTree(toByteString(path));
 }
 
 /** Gives the path at which the file now is. */

@@ -4,7 +4,10 @@ import { getSystemErrorName } from "node:util";
 
 export const libc = dlopen("libc.so.6", {
   __errno_location: { args: [], returns: "ptr" },
+  clock_gettime: { args: ["i32", "ptr"], returns: "i32" },
+  copy_file_range: { args: ["i32", "ptr", "i32", "ptr", "u64", "u32"], returns: FFIType.i64_fast },
   dup3: { args: ["i32", "i32", "i32"], returns: "i32" },
+  getdirentries: { args: ["i32", "ptr", "u64", "ptr"], returns: FFIType.i64_fast },
   inotify_add_watch: { args: ["i32", "ptr", "u32"], returns: "i32" },
   inotify_init1: { args: ["i32"], returns: "i32" },
   inotify_rm_watch: { args: ["i32", "i32"], returns: "i32" },
@@ -20,6 +23,7 @@ export const libc = dlopen("libc.so.6", {
   setpriority: { args: ["i32", "u32", "i32"], returns: "i32" },
   statx: { args: ["i32", "ptr", "i32", "u32", "ptr"], returns: "i32" },
   tcflow: { args: ["i32", "i32"], returns: "i32" },
+  usleep: { args: ["u32"], returns: "i32" },
   utimensat: { args: ["i32", "ptr", "ptr", "i32"], returns: "i32" },
 }).symbols;
 

@@ -1,5 +1,5 @@
 // Calls on paths held as byte strings, one character to a byte, so that any name Linux allows survives.
-import { readdirSync } from "node:fs";
+import { closeSync, constants, openSync, readdirSync } from "node:fs";
 import { fromByteString, type Metadata } from "../../../src/protocol/manifest.ts";
 import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, checked, lastError, libc } from "./libc.ts";
 
@@ -11,7 +11,7 @@ export function bytesOf(path: string): Buffer {
 // Pass the buffers themselves: the engine moves them, so a pointer taken once goes stale.
 const scratch = Buffer.alloc(8192);
 
-function cString(path: string): Buffer {
+export function cString(path: string): Buffer {
   // Too long a path is cut to a length that the kernel still refuses.
   scratch[scratch.write(path, 0, scratch.length - 1, "latin1")] = 0;
   return scratch;
@@ -20,6 +20,15 @@ function cString(path: string): Buffer {
 /** Sorted as bytes. */
 export function namesIn(directory: string): string[] {
   return readdirSync(bytesOf(directory), "latin1").sort();
+}
+
+const position = new BigInt64Array(1);
+
+/** Waits out a rename or an unlink that is under way in a directory. Each holds its lock until inotify has been told. */
+export function awaitDirectory(directory: string): void {
+  const fd = openSync(bytesOf(directory), constants.O_RDONLY | constants.O_DIRECTORY);
+  libc.getdirentries(fd, scratch, 512, position);
+  closeSync(fd);
 }
 
 export interface Status extends Omit<Metadata, "xattrs"> {

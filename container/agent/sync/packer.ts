@@ -2,7 +2,9 @@ import { type Chunk, hashOf } from "../../../src/protocol/codec.ts";
 import { KiB } from "../../../src/protocol/limits.ts";
 import { CONTENT_BYTES } from "../../../src/protocol/manifest.ts";
 import { encodeChunk } from "./compress.ts";
-import { type StoredExtent, storedExtents, type Tree } from "./tree.ts";
+import type { StoredExtent } from "./known.ts";
+import { Run } from "./run.ts";
+import type { Tree } from "./tree.ts";
 
 /** How many chunks are compressed at once. It bounds the memory of a save. */
 const IN_FLIGHT = 4;
@@ -15,55 +17,67 @@ const SMALL_PACK_BYTES = 64 * KiB;
 /** So that no one save pays for a long history. */
 const REWRITE_BYTES = 16 * CONTENT_BYTES;
 
-/** Which of a tree's chunks may still be referred to, and what they hold. */
-export function reusableExtents(tree: Tree): { byHash: Map<string, StoredExtent>; retired: Set<string> } {
-  const byHash = new Map<string, StoredExtent>();
-  const live = new Map<string, number>();
-  for (const extent of storedExtents(tree.known.values())) {
-    if (byHash.has(extent[0])) continue;
-    byHash.set(extent[0], extent);
-    live.set(extent[1], (live.get(extent[1]) ?? 0) + extent[3]);
-  }
-  const tooManySmall = [...live.values()].filter((bytes) => bytes < SMALL_PACK_BYTES).length > SMALL_PACKS;
+/** The chunks that are no longer worth keeping. Files that use them are stored afresh by the next save that changes anything. */
+export function retiredChunks({ chunks }: Tree): Set<string> {
+  let small = 0;
+  for (const { alive } of chunks.values()) if (alive < SMALL_PACK_BYTES) small++;
   const retired = new Set<string>();
   let budget = REWRITE_BYTES;
-  for (const [chunk, alive] of live) {
-    const size = tree.chunkSizes.get(chunk) ?? alive;
+  for (const [hash, { alive, size }] of chunks) {
     const mostlyDead = alive < size * MOSTLY_DEAD && size - alive > WORTH_RECLAIMING;
-    if (budget < alive || !(mostlyDead || (tooManySmall && alive < SMALL_PACK_BYTES))) continue;
+    if (budget < alive || !(mostlyDead || (small > SMALL_PACKS && alive < SMALL_PACK_BYTES))) continue;
     budget -= alive;
-    retired.add(chunk);
+    retired.add(hash);
   }
-  if (retired.size > 0) for (const [hash, extent] of byHash) if (retired.has(extent[1])) byHash.delete(hash);
-  return { byHash, retired };
+  return retired;
 }
 
-/** Gathers blocks into chunks, storing each distinct block once. */
+export type Send = (chunk: Chunk) => Promise<void>;
+
+/** Gathers blocks into chunks and sends those, storing no block that the parent or this save has already. */
 export class Packer {
+  readonly #byHash = new Map<string, StoredExtent>();
   readonly #encoding: Promise<Chunk>[] = [];
-  #pack = Buffer.allocUnsafe(CONTENT_BYTES);
+  /** Buffers whose chunks have been encoded. Using them again keeps a large save from leaving garbage at its own rate. */
+  readonly #spare: Buffer[] = [];
+  #pack: Buffer | undefined;
   #packed: StoredExtent[] = [];
   #used = 0;
 
-  constructor(private readonly byHash: Map<string, StoredExtent>) {}
+  constructor(
+    private readonly parent: Tree,
+    private readonly retired: Set<string>,
+    private readonly send: Send,
+  ) {}
 
-  get busy(): boolean {
-    return this.#encoding.length >= IN_FLIGHT;
+  /** Copies `block`. The extent names its chunk only after `flush`. */
+  async add(block: Uint8Array): Promise<StoredExtent> {
+    const hash = hashOf(block);
+    const extent =
+      this.#byHash.get(hash) ??
+      Run.findBlock(this.parent.runs, hash, (chunk) => !this.retired.has(chunk)) ??
+      this.#store(hash, block);
+    this.#byHash.set(hash, extent);
+    while (this.#encoding.length >= IN_FLIGHT) await this.#sendOldest();
+    return extent;
   }
 
-  /** Copies `block`. The extent names its chunk only once that chunk has been taken. */
-  add(block: Uint8Array): StoredExtent {
-    const hash = hashOf(block);
-    const existing = this.byHash.get(hash);
-    if (existing) return existing;
+  async flush(): Promise<void> {
+    this.#seal();
+    while (this.#encoding.length > 0) await this.#sendOldest();
+  }
+
+  #store(hash: string, block: Uint8Array): StoredExtent {
     const extent: StoredExtent = [hash, "", 0, block.length];
-    this.byHash.set(hash, extent);
     // A large block goes alone, rather than cut short the pack that is filling.
     if (block.length > CONTENT_BYTES / 2) {
-      this.#encode(Buffer.from(block), [extent]);
+      const buffer = this.#buffer();
+      buffer.set(block);
+      this.#encode(buffer, block.length, [extent]);
       return extent;
     }
-    if (this.#used + block.length > CONTENT_BYTES) this.seal();
+    if (this.#used + block.length > CONTENT_BYTES) this.#seal();
+    this.#pack ??= this.#buffer();
     extent[2] = this.#used;
     this.#pack.set(block, this.#used);
     this.#packed.push(extent);
@@ -71,25 +85,28 @@ export class Packer {
     return extent;
   }
 
-  seal(): void {
-    if (this.#used === 0) return;
-    this.#encode(this.#pack.subarray(0, this.#used), this.#packed);
-    this.#pack = Buffer.allocUnsafe(CONTENT_BYTES);
+  #buffer(): Buffer {
+    return this.#spare.pop() ?? Buffer.allocUnsafe(CONTENT_BYTES);
+  }
+
+  #seal(): void {
+    if (this.#pack) this.#encode(this.#pack, this.#used, this.#packed);
+    this.#pack = undefined;
     this.#packed = [];
     this.#used = 0;
   }
 
-  /** The oldest chunk not yet taken. */
-  take(): Promise<Chunk> | undefined {
-    return this.#encoding.shift();
-  }
-
-  #encode(content: Uint8Array, extents: StoredExtent[]): void {
+  #encode(buffer: Buffer, length: number, extents: StoredExtent[]): void {
     this.#encoding.push(
-      encodeChunk(content).then((chunk) => {
+      encodeChunk(buffer.subarray(0, length)).then((chunk) => {
         for (const extent of extents) extent[1] = chunk.hash;
+        this.#spare.push(buffer);
         return chunk;
       }),
     );
+  }
+
+  async #sendOldest(): Promise<void> {
+    await this.send(await (this.#encoding.shift() as Promise<Chunk>));
   }
 }

@@ -1,241 +1,258 @@
 import * as fs from "node:fs";
-import { dirname } from "node:path";
 import { type Chunk, decodeChunk } from "../../../src/protocol/codec.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
-import {
-  damaged,
-  digestOf,
-  type Entry,
-  extentLength,
-  type FileRecord,
-  fileSize,
-  fromByteString,
-  type Metadata,
-  sameContent,
-} from "../../../src/protocol/manifest.ts";
+import { damaged, type Entry, fileSize, type Metadata, parentOf } from "../../../src/protocol/manifest.ts";
 import { isWithin } from "../../../src/protocol/paths.ts";
-import type { RestoreRequest } from "../../../src/protocol/sync.ts";
+import { uploadName } from "../files/write.ts";
 import { codeOf, isMissing } from "../linux/libc.ts";
 import { bytesOf, readXattrs, type Status, setMtime, status, writeXattrs } from "../linux/paths.ts";
-import { Pace } from "../pace.ts";
-import { type Locate, locator, mappedInodes, scan } from "./scan.ts";
-import { CLOCK_TICK_MS, chunkSizesOf, isUnchanged, type Known, type Tree } from "./tree.ts";
+import type { Pace } from "../pace.ts";
+import type { Journal } from "./journal.ts";
+import { CLOCK_TICK_MS, type Sighting, sightingOf, UNSEEN } from "./known.ts";
+import type { Creation, Plan } from "./plan.ts";
+import { Tree } from "./tree.ts";
 
 const { O_WRONLY, O_CREAT, O_EXCL, O_NOFOLLOW } = fs.constants;
 
-interface Rewrite {
-  entry: FileRecord;
-  missingExtents: number;
-  created: boolean;
+/** These are about the disk or the agent. Any other failure is about one path, and must not cost the rest. */
+const FATAL = ["ENOSPC", "EDQUOT", "EIO", "ENOMEM", "EMFILE", "ENFILE"];
+
+export interface RestoreMode {
+  /** No other process can be writing, so what was just written can be trusted. */
+  alone: boolean;
+  /** Programs have seen the files as they were, so what changes must look new to them. */
+  inPlace: boolean;
+  /** Files that a process is appending to. They keep their inodes. */
+  appended: Set<string>;
 }
 
-interface Placement {
-  file: Rewrite;
-  position: number;
-  offset: number;
-  length: number;
-}
-
-/** Makes the disk equal a version, touching only what differs. What the version excludes is left alone. */
+/** Carries out a plan. */
 export class Restore {
-  readonly #pace = new Pace();
-  readonly #locate: Locate;
-  readonly #wanted: Map<string, Entry>;
-  /** What is on the disk, and of that, what can stay. */
-  readonly #present = new Map<string, Status>();
-  readonly #kept = new Set<string>();
-  readonly #placements = new Map<string, Placement[]>();
-  readonly #withoutData: Rewrite[] = [];
+  /** Paths that could not be written. */
+  readonly leftOut = new Set<string>();
+  #failedDirectory: string | undefined;
+  #timeOf: (saved: Metadata["mtime"]) => Metadata["mtime"] = (saved) => saved;
 
-  private constructor(
-    private readonly request: RestoreRequest,
-    entries: Entry[],
-    private readonly earlier: Tree,
-  ) {
-    this.#locate = locator({ roots: request.version.roots, mount: request.mount });
-    this.#wanted = new Map(entries.map((entry) => [entry.path, entry]));
-  }
+  constructor(
+    private readonly plan: Plan,
+    private readonly journal: Journal,
+    private readonly mode: RestoreMode,
+    private readonly pace: Pace,
+  ) {}
 
-  /** Looks at the disk, and changes nothing yet. */
-  static async plan(request: RestoreRequest, entries: Entry[], earlier: Tree): Promise<Restore> {
-    const restore = new Restore(request, entries, earlier);
-    if (!request.keepDisk) await restore.#compare();
-    return restore;
-  }
-
-  get neededChunks(): string[] {
-    return [...this.#placements.keys()];
-  }
-
-  /** `alone` says that no other process can be writing, so that what was just written can be trusted. */
-  async apply(chunks: AsyncIterable<Chunk>, alone: boolean): Promise<Tree> {
-    const { version, keepDisk } = this.request;
-    if (!keepDisk) {
-      await this.#removeUnwanted();
-      await this.#each(this.#wanted.values(), (entry) => this.#makeWithoutContent(entry));
-      await this.#each(this.#withoutData, (file) => this.#write(file, () => {}));
-      for await (const chunk of chunks) this.#place(chunk);
-      if (this.#placements.size > 0) {
-        throw new SandloftError("RESOURCE_BUSY", "Files changed during the restore, or a chunk did not arrive.");
-      }
-      await this.#each(this.#wanted.values(), (entry) => this.#link(entry));
-      await this.#each([...this.#wanted.values()].reverse(), (entry) => this.#finish(entry));
+  /** Gives the target as the disk now has it. Wherever the two may differ, the journal has been told. */
+  async apply(chunks: AsyncIterable<Chunk>): Promise<Tree> {
+    const { plan, journal, mode } = this;
+    await this.#each(plan.removals.toReversed(), (removal) => this.#remove(removal));
+    await this.#each(this.#entries(), (entry) => this.#begin(entry));
+    for await (const chunk of chunks) await this.#place(chunk);
+    if (plan.placements.size > 0) {
+      throw new SandloftError("RESOURCE_BUSY", "Files changed during the restore, or a chunk did not arrive.");
     }
-    const finishedAt = Date.now();
-    const known = new Map<string, Known>();
-    await this.#each(this.#wanted.values(), (entry) => {
-      known.set(entry.path, { entry, stamp: keepDisk ? undefined : this.#stamp(entry, alone) });
-    });
-    if (alone && known.size > 0) await Bun.sleep(Math.max(0, finishedAt + CLOCK_TICK_MS - Date.now()));
-    const chunkSizes = chunkSizesOf(known.values(), this.earlier.chunkSizes);
-    return { digest: digestOf(version), version, known, runs: new Map(), chunkSizes };
+    await this.#each(this.#entries(), (entry) => this.#link(entry));
+    if (mode.inPlace) this.#timeOf = newTimes(plan);
+
+    const runs = [];
+    for (const run of plan.target.runs) {
+      const sightings: Sighting[] = [];
+      if (plan.runs.has(run)) await this.#each(run.entries, (entry) => sightings.push(this.#finish(entry)));
+      runs.push(plan.runs.has(run) ? run.seenAs(sightings) : run);
+    }
+    if (mode.alone) {
+      // The stamps are sure only once the clock has ticked, and the events are all of our own making.
+      await Bun.sleep(CLOCK_TICK_MS);
+      journal.take();
+    }
+    for (const path of [...plan.untouched, ...this.leftOut]) journal.note(path);
+    return new Tree(plan.target.version, runs, plan.target);
   }
 
-  async #each<T>(items: Iterable<T>, action: (item: T) => void): Promise<void> {
+  *#entries(): Generator<Entry> {
+    for (const run of this.plan.runs) yield* run.entries;
+  }
+
+  async #each<T>(items: Iterable<T>, action: (item: T) => unknown): Promise<void> {
     for (const item of items) {
       action(item);
-      if (this.#pace.due) await this.#pace.rest();
+      if (this.pace.due) await this.pace.rest();
     }
   }
 
-  async #compare(): Promise<void> {
-    const { version, mount, skip } = this.request;
-    const mapped = mappedInodes();
-    for (const { path, status } of await scan({ ...version, mount, skip }, this.#pace)) this.#present.set(path, status);
-    const { keeping } = this.request;
-    if (keeping && !Bun.deepEquals(keeping, { roots: version.roots, exclude: version.exclude })) {
-      const undoable = new Set((await scan({ ...keeping, mount, skip }, this.#pace)).map(({ path }) => path));
-      for (const path of this.#present.keys())
-        if (!undoable.has(path) && !this.#wanted.has(path)) this.#present.delete(path);
-    }
-    for (const entry of this.#wanted.values()) {
-      if (entry.type === "hardlink" && this.#wanted.get(entry.target)?.type !== "file") {
-        throw damaged(`${fromByteString(entry.path)} is a hard link to something that is no file of this version`);
-      }
-      const present = this.#present.get(entry.path);
-      if (present && !mapped.has(present.inode) && this.#canKeep(entry, present)) this.#kept.add(entry.path);
-      else if (entry.type === "file") this.#planRewrite(entry);
+  #attempt<T>(path: string, action: (onDisk: string) => T): T | undefined {
+    try {
+      return action(this.plan.scope.locate(path));
+    } catch (error) {
+      if (FATAL.includes(codeOf(error) ?? "EIO")) throw error;
+      this.leftOut.add(path);
+      return undefined;
     }
   }
 
-  #canKeep(entry: Entry, present: Status): boolean {
-    if (entry.type === "dir") return present.type === "dir";
-    const known = this.earlier.known.get(entry.path);
-    if (!isUnchanged(known, present) || !sameContent(known.entry, entry)) return false;
-    return entry.type !== "hardlink" || this.#kept.has(entry.target);
-  }
-
-  #planRewrite(entry: FileRecord): void {
-    const file: Rewrite = { entry, missingExtents: 0, created: false };
-    let position = 0;
-    for (const extent of entry.extents) {
-      if (typeof extent !== "number") {
-        const [, chunk, offset, length] = extent;
-        const placements = this.#placements.get(chunk) ?? [];
-        placements.push({ file, position, offset, length });
-        this.#placements.set(chunk, placements);
-        file.missingExtents++;
-      }
-      position += extentLength(extent);
-    }
-    if (file.missingExtents === 0) this.#withoutData.push(file);
-  }
-
-  async #removeUnwanted(): Promise<void> {
-    await this.#each([...this.#present].reverse(), ([path, { type }]) => {
-      // A socket or a pipe is never saved, and may be in use.
-      if (this.#kept.has(path) || (type === "other" && !this.#wanted.has(path))) return;
+  #remove({ path, isDirectory }: Plan["removals"][number]): void {
+    if (this.mode.appended.has(path)) return;
+    this.journal.forget(path);
+    this.#attempt(path, (onDisk) => {
       try {
-        if (type === "dir") fs.rmdirSync(bytesOf(this.#locate(path)));
-        else fs.unlinkSync(bytesOf(this.#locate(path)));
+        if (isDirectory) fs.rmdirSync(bytesOf(onDisk));
+        else fs.unlinkSync(bytesOf(onDisk));
       } catch (error) {
-        // A directory stays if it holds something that is excluded.
-        if (!isMissing(error) && !["ENOTEMPTY", "EBUSY"].includes(codeOf(error) ?? "")) throw error;
+        // A directory stays if it is a mount point, or holds something that is in no version.
+        if (["ENOTEMPTY", "EBUSY"].includes(codeOf(error) ?? "")) this.plan.untouched.add(path);
+        else if (!isMissing(error)) throw error;
       }
     });
   }
 
-  /** Creates a path that is known to be new. Whatever is in the way goes, so that no link is ever followed. */
-  #create<T>(path: string, make: (onDisk: Buffer) => T): T {
-    const onDisk = this.#locate(path);
+  /** Makes a path that should not exist, and so follows no link. */
+  #create<T>(path: string, onDisk: string, make: (onDisk: Buffer) => T): T {
     try {
       return make(bytesOf(onDisk));
     } catch (error) {
-      const volumeInside = this.request.skip.some((other) => isWithin(other, fromByteString(onDisk)));
-      if (codeOf(error) === "ENOENT") fs.mkdirSync(bytesOf(dirname(onDisk)), { recursive: true });
-      else if (codeOf(error) === "EEXIST" && !volumeInside) fs.rmSync(bytesOf(onDisk), { recursive: true });
+      const code = codeOf(error);
+      const inTheWay = code === "EEXIST" ? status(onDisk) : undefined;
+      const isRoot = this.plan.scope.roots.includes(path);
+      if (code === "ENOENT" && isRoot) fs.mkdirSync(bytesOf(parentOf(onDisk)), { recursive: true });
+      // A socket, or something made since the plan. What is not covered is in no undo, and stays.
+      else if (inTheWay && this.plan.scope.covers(path, inTheWay.type === "dir")) fs.unlinkSync(bytesOf(onDisk));
       else throw error;
       return make(bytesOf(onDisk));
     }
   }
 
-  #makeWithoutContent(entry: Entry): void {
-    if (this.#kept.has(entry.path)) return;
-    if (entry.type === "symlink") this.#create(entry.path, (onDisk) => fs.symlinkSync(bytesOf(entry.target), onDisk));
-    if (entry.type !== "dir" || status(this.#locate(entry.path))?.type === "dir") return;
-    this.#create(entry.path, (onDisk) => fs.mkdirSync(onDisk));
+  /** Makes all that needs no data. A file that has some is made when its first chunk comes. */
+  #begin(entry: Entry): void {
+    const { path } = entry;
+    const creation = this.plan.creations.get(path);
+    if (!creation) return;
+    // What stands where a directory should be may be a symlink, which must not be written through.
+    if (this.#failedDirectory !== undefined && isWithin(path, this.#failedDirectory)) {
+      creation.onDisk = null;
+      this.leftOut.add(path);
+    } else if (entry.type === "dir") {
+      this.#attempt(
+        path,
+        (onDisk) => status(onDisk)?.type === "dir" || this.#create(path, onDisk, (at) => fs.mkdirSync(at)),
+      );
+      if (this.leftOut.has(path)) this.#failedDirectory = path;
+    } else if (entry.type === "symlink") {
+      this.#attempt(path, (onDisk) => this.#create(path, onDisk, (at) => fs.symlinkSync(bytesOf(entry.target), at)));
+    } else if (entry.type === "file" && typeof (entry.extents.at(-1) ?? 0) === "number") {
+      this.#write(creation, (fd) => fs.ftruncateSync(fd, fileSize(entry)));
+    }
   }
 
-  #place(chunk: Chunk): void {
-    const placements = this.#placements.get(chunk.hash);
+  async #place(chunk: Chunk): Promise<void> {
+    const placements = this.plan.placements.get(chunk.hash);
     if (!placements) return;
     const content = decodeChunk(chunk);
-    for (const { file, position, offset, length } of placements) {
+    await this.#each(placements.files.entries(), ([i, file]) => {
+      const [position = 0, offset = 0, length = 0] = placements.numbers.slice(3 * i, 3 * i + 3);
       if (offset + length > content.length) throw damaged(`an extent lies beyond the end of chunk ${chunk.hash}`);
-      file.missingExtents--;
-      this.#write(file, (fd) => {
-        for (let done = 0; done < length; )
-          done += fs.writeSync(fd, content, offset + done, length - done, position + done);
-      });
-    }
-    this.#placements.delete(chunk.hash);
+      this.#write(file, (fd) => writeAt(fd, content.subarray(offset, offset + length), position));
+    });
+    this.plan.placements.delete(chunk.hash);
   }
 
-  #write(file: Rewrite, fill: (fd: number) => void): void {
-    const { entry } = file;
-    const fd = file.created
-      ? fs.openSync(bytesOf(this.#locate(entry.path)), O_WRONLY | O_NOFOLLOW)
-      : this.#create(entry.path, (onDisk) => fs.openSync(onDisk, O_WRONLY | O_CREAT | O_EXCL, entry.mode & 0o777));
-    file.created = true;
-    try {
-      fill(fd);
-      if (file.missingExtents === 0 && typeof entry.extents.at(-1) === "number") fs.ftruncateSync(fd, fileSize(entry));
-    } finally {
-      fs.closeSync(fd);
-    }
+  /** A file is private until `finish` gives it its mode. */
+  #write(file: Creation, fill: (fd: number) => void): void {
+    if (file.onDisk === null) return;
+    const { path, onDisk: begun } = file;
+    file.onDisk = null;
+    this.#attempt(path, (onDisk) => {
+      const at = begun ?? (this.mode.appended.has(path) ? `${parentOf(onDisk)}/${uploadName(false)}` : onDisk);
+      const fd = begun
+        ? fs.openSync(bytesOf(at), O_WRONLY | O_NOFOLLOW)
+        : this.#create(path, at, (name) => fs.openSync(name, O_WRONLY | O_CREAT | O_EXCL, 0o600));
+      try {
+        fill(fd);
+      } finally {
+        fs.closeSync(fd);
+      }
+      file.onDisk = at;
+    });
   }
 
   #link(entry: Entry): void {
-    if (entry.type !== "hardlink" || this.#kept.has(entry.path)) return;
-    this.#create(entry.path, (onDisk) => fs.linkSync(bytesOf(this.#locate(entry.target)), onDisk));
+    const { plan } = this;
+    const { path } = entry;
+    const creation = plan.creations.get(path);
+    if (!creation || creation.onDisk === null) return;
+    const staged = creation.onDisk;
+    if (staged && this.mode.appended.has(path)) this.#attempt(path, (onDisk) => overwrite(onDisk, staged));
+    if (entry.type !== "hardlink") return;
+    const { target } = entry;
+    const isSound =
+      plan.target.get(target)?.entry.type === "file" && !plan.untouched.has(target) && !this.leftOut.has(target);
+    if (!isSound) this.leftOut.add(path);
+    else
+      this.#attempt(path, (onDisk) =>
+        this.#create(path, onDisk, (at) => fs.linkSync(bytesOf(plan.scope.locate(target)), at)),
+      );
   }
 
-  /** Sets whatever metadata differs. Children come first, since making one moves its directory's mtime. */
-  #finish(entry: Entry): void {
-    if (entry.type === "hardlink") return;
-    const onDisk = this.#locate(entry.path);
-    const now = status(onDisk);
-    if (now?.type !== entry.type) return;
+  #finish(entry: Entry): Sighting {
+    const { plan, journal, mode } = this;
+    const { path } = entry;
+    if (plan.untouched.has(path) || this.leftOut.has(path)) return UNSEEN;
+    const kept = plan.creations.has(path) ? undefined : plan.draft.get(path);
+    if (kept && mode.inPlace && kept.stamp !== 0 && Bun.deepEquals(kept.entry, entry)) return kept;
+    const now = this.#attempt(path, (onDisk) => {
+      const before = status(onDisk);
+      if (entry.type !== "hardlink" && before?.type === entry.type) this.#setMetadata(entry, onDisk, before, !kept);
+      return mode.alone ? status(onDisk) : undefined;
+    });
+    if (!now) journal.note(path);
+    else journal.watch({ path, status: now });
+    // The inode is how the next save finds the other names of a file.
+    return now ? sightingOf(now, true) : { ...(kept ?? UNSEEN), stamp: 0, sure: false };
+  }
+
+  #setMetadata(entry: Exclude<Entry, { type: "hardlink" }>, onDisk: string, now: Status, isNew: boolean): void {
+    if (this.plan.scope.mounts.points.has(onDisk)) return void this.plan.untouched.add(entry.path);
     const newOwner = now.uid !== entry.uid || now.gid !== entry.gid;
     if (newOwner) fs.lchownSync(bytesOf(onDisk), entry.uid, entry.gid);
     if (entry.type !== "symlink") {
       // A change of owner clears the set-user-ID bit.
       if (newOwner || now.mode !== entry.mode) fs.chmodSync(bytesOf(onDisk), entry.mode);
-      const present = this.#kept.has(entry.path) ? readXattrs(onDisk) : undefined;
+      const present = isNew && !this.mode.appended.has(entry.path) ? undefined : readXattrs(onDisk);
       if (JSON.stringify(present) !== JSON.stringify(entry.xattrs)) writeXattrs(onDisk, entry.xattrs, present);
     }
-    if (!sameTime(now.mtime, entry.mtime)) setMtime(onDisk, entry.mtime);
-  }
-
-  #stamp(entry: Entry, alone: boolean): Status | undefined {
-    const now = status(this.#locate(entry.path));
-    if (!now || alone) return now;
-    // With others running, only what has not changed since before the restore is known to be what we think.
-    const known = this.earlier.known.get(entry.path);
-    return this.#kept.has(entry.path) && isUnchanged(known, now) ? now : undefined;
+    // In place, no time goes back: what was built from a file since must not come to look newer than it.
+    if (!this.mode.inPlace || (isNew && entry.type === "file")) setMtime(onDisk, this.#timeOf(entry.mtime));
   }
 }
 
-function sameTime(a: Metadata["mtime"], b: Metadata["mtime"]): boolean {
-  return a[0] === b[0] && a[1] === b[1];
+/** The present, with a nanosecond between files, so that they keep their order: a product that was stale stays so. */
+function newTimes(plan: Plan): (saved: Metadata["mtime"]) => Metadata["mtime"] {
+  const rankOf = plan.ranking();
+  const now = Date.now();
+  return (saved) => {
+    const nanoseconds = (now % 1000) * 1e6 + rankOf(saved);
+    return [Math.floor(now / 1000) + Math.floor(nanoseconds / 1e9), nanoseconds % 1e9];
+  };
+}
+
+function writeAt(fd: number, bytes: Uint8Array, position: number): void {
+  for (let done = 0; done < bytes.length; ) done += fs.writeSync(fd, bytes, done, bytes.length - done, position + done);
+}
+
+/** Moves a staged file's bytes into another's inode. The size is set first, so that what is appended meanwhile follows them. */
+function overwrite(onDisk: string, staged: string): void {
+  const source = fs.openSync(bytesOf(staged), "r");
+  try {
+    fs.unlinkSync(bytesOf(staged));
+    const fd = fs.openSync(bytesOf(onDisk), O_WRONLY | O_CREAT | O_NOFOLLOW, 0o600);
+    try {
+      fs.ftruncateSync(fd, fs.fstatSync(source).size);
+      const block = Buffer.allocUnsafe(256 * 1024);
+      for (let [position, count] = [0, 1]; count > 0; position += count) {
+        count = fs.readSync(source, block, 0, block.length, position);
+        writeAt(fd, block.subarray(0, count), position);
+      }
+    } finally {
+      fs.closeSync(fd);
+    }
+  } finally {
+    fs.closeSync(source);
+  }
 }

@@ -1,37 +1,17 @@
 import { mkdirSync } from "node:fs";
 import type { Hono } from "hono";
-import { streamOf } from "../../../src/protocol/bytes.ts";
-import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
-import {
-  type AgentStatus,
-  type OpenRequest,
-  type PortTarget,
-  type SaveRequest,
-  type Selection,
-  SYNC_PATH,
-} from "../../../src/protocol/sync.ts";
+import { type AgentStatus, type OpenRequest, type PortTarget, SYNC_PATH } from "../../../src/protocol/sync.ts";
 import type { Supervisor } from "../commands/supervisor.ts";
 import type { Environment } from "../environment.ts";
 import { type Gate, refusal } from "../gate.ts";
-import { codeOf } from "../linux/libc.ts";
 import { SHARES_PROCESS_IDS } from "../linux/processes.ts";
 import { Sampler } from "../metrics.ts";
-import { Pace } from "../pace.ts";
 import { findListener } from "../ports/find.ts";
 import { trafficIdleMs } from "../traffic.ts";
 import { trustProxy } from "../trust.ts";
-import { largestDirectories, scan } from "./scan.ts";
+import { Standstill } from "./standstill.ts";
+import { serveTransfers } from "./transfers.ts";
 import { Trees } from "./trees.ts";
-
-async function restoring<T>(work: Promise<T>): Promise<T> {
-  try {
-    return await work;
-  } catch (error) {
-    if (error instanceof SandloftError) throw error;
-    const remedy = codeOf(error) === "ENOSPC" ? ' Choose a larger "size".' : "";
-    throw new SandloftError("RESTORE_FAILED", `The saved files could not be written: ${messageOf(error)}.${remedy}`);
-  }
-}
 
 interface Controlled {
   gate: Gate;
@@ -41,10 +21,17 @@ interface Controlled {
 
 /** The object is the only caller, so its requests are taken as they come. What it stored is not. */
 export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, supervisor }: Controlled): void {
-  const trees = new Trees();
+  const standstill = new Standstill(supervisor, gate.imageCommand);
+  const trees = new Trees(standstill);
   const sampler = new Sampler();
-  const bodyOf = (request: Request): AsyncIterable<Uint8Array> => request.body ?? new Blob([]).stream();
 
+  serveTransfers(app, trees, {
+    get opened() {
+      return gate.opened;
+    },
+    // A service that is between two runs will write again, with no call to say so.
+    condition: () => gate.report(Object.keys(supervisor.states).length > 0),
+  });
   app.post(SYNC_PATH.status, () => {
     const variable = (name: string): string | null => process.env[`CLOUDFLARE_${name}`] ?? null;
     const status: AgentStatus = {
@@ -54,13 +41,9 @@ export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, 
       cpuSeconds: sampler.cpuSeconds,
       socketIdleMs: trafficIdleMs(),
       sharesProcessIds: SHARES_PROCESS_IDS,
+      progress: trees.progress,
     };
     return Response.json(status);
-  });
-  app.post(SYNC_PATH.plan, async ({ req }) => Response.json(await restoring(trees.plan(bodyOf(req.raw)))));
-  app.post(SYNC_PATH.restore, async ({ req }) => {
-    await restoring(trees.restore(bodyOf(req.raw), !gate.opened));
-    return Response.json({});
   });
   app.post(SYNC_PATH.open, async ({ req }) => {
     const { env, roots, first, egress, services = [] } = await req.json<OpenRequest>();
@@ -79,35 +62,18 @@ export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, 
   });
   app.post(SYNC_PATH.metrics, () => Response.json(sampler.samples));
   app.post(SYNC_PATH.services, () => Response.json(supervisor.states));
-  app.post(SYNC_PATH.save, async ({ req }) => {
-    const request = await req.json<SaveRequest>();
-    const parent = gate.opened ? trees.parentOf(request) : undefined;
-    if (!parent) return refusal("not-restored");
-    const abandoned = new AbortController();
-    const frames = trees.save(
-      parent,
-      request,
-      // A service that is between two runs will write again, with no call to say so.
-      () => gate.report(Object.keys(supervisor.states).length > 0),
-      AbortSignal.any([abandoned.signal, req.raw.signal]),
-    );
-    return new Response(streamOf(frames, () => abandoned.abort()));
-  });
   app.post(SYNC_PATH.freeze, async () => {
     await gate.freeze();
     return Response.json({});
   });
-  app.post(SYNC_PATH.thaw, () => {
+  app.post(SYNC_PATH.thaw, async () => {
     gate.thaw();
+    await standstill.end();
     return Response.json({});
   });
   app.post(SYNC_PATH.leaving, () => gate.whenLeaving.then(() => Response.json({})));
   app.post(SYNC_PATH.listening, async ({ req }) => {
     const { port, waitMs } = await req.json<PortTarget>();
     return (await findListener(port, waitMs, req.raw.signal)) ? Response.json({}) : refusal("not-listening");
-  });
-  app.post(SYNC_PATH.largest, async ({ req }) => {
-    const selection = await req.json<Selection>();
-    return Response.json(largestDirectories(await scan(selection, new Pace()), selection.roots));
   });
 }

@@ -1,179 +1,151 @@
-import { closeSync, constants, openSync, readlinkSync, readSync } from "node:fs";
-import type { Chunk } from "../../../src/protocol/codec.ts";
-import { LIMITS } from "../../../src/protocol/limits.ts";
-import { CONTENT_BYTES, digestOf, type Entry, type Extent, type Metadata } from "../../../src/protocol/manifest.ts";
-import type { Selection } from "../../../src/protocol/sync.ts";
-import { codeOf, lastError, libc } from "../linux/libc.ts";
-import { bytesOf, readXattrs, type Status, status } from "../linux/paths.ts";
-import { Pace } from "../pace.ts";
-import { Packer, reusableExtents } from "./packer.ts";
-import { type Found, Lister, type Locate, locator, mappedInodes, scan } from "./scan.ts";
-import { encodeManifest } from "./segments.ts";
-import { chunkSizesOf, isUnchanged, type Known, stampOf, type Tree } from "./tree.ts";
+import { sameAccess, sameContent } from "../../../src/protocol/manifest.ts";
+import { extentsOf } from "../../../src/protocol/manifest-reader.ts";
+import type { SaveRequest } from "../../../src/protocol/sync.ts";
+import { Pause, type Reach } from "../linux/pause.ts";
+import type { Pace } from "../pace.ts";
+import { Contents } from "./contents.ts";
+import { Draft } from "./draft.ts";
+import type { Journal } from "./journal.ts";
+import { CLOCK_TICK_MS, type Known } from "./known.ts";
+import { Packer, retiredChunks, type Send } from "./packer.ts";
+import { Round, type Survey } from "./round.ts";
+import { treeOf } from "./segments.ts";
+import type { Tree } from "./tree.ts";
 
-const SEEK_DATA = 3;
-const ZEROS = Buffer.alloc(CONTENT_BYTES);
-/** The path is gone, or is now something else. The next save will see what. */
-const VANISHED = ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", "EINVAL", "ENXIO", "ESPIPE"];
-const PROGRESS_MS = 5000;
+/** How many rounds may find a change before writers are paused. The first finds what the save is for. */
+const PATIENCE = { asked: 3, periodic: 6 };
+const MOST_ROUNDS = 10;
+/** A round this long is worth repeating for as long as each takes half the time of the last: the pause will be shorter. */
+const LONG_ROUND_MS = 20;
+const PAUSE_WITHIN_MS = 10_000;
+/** Each try that fails to keep the disk still is followed by one that stops more. */
+const REACHES: Reach[] = ["running", "lately", "lately", "all"];
 
-/** A chunk that the parent may lack, or nothing as a sign of life. */
-type Step = Chunk | undefined;
-
-function metadataOf({ mode, uid, gid, mtime, type }: Status, onDisk: string): Metadata {
-  return { mode, uid, gid, mtime, xattrs: type === "symlink" ? undefined : readXattrs(onDisk) };
+export interface Saved {
+  /** Its digest is the parent's if nothing changed. */
+  tree: Tree;
+  filesRead: number;
+  rereadBytes: number;
+  pausedMs: number;
+  missed: number;
 }
 
-/** How many whole blocks from `position` on the file system knows to be a hole. */
-function holeAt(fd: number, position: number, size: number): number {
-  const data = Number(libc.lseek(fd, position, SEEK_DATA));
-  const end = data >= 0 ? Math.min(data, size) : lastError() === "ENXIO" ? size : position;
-  return Math.floor((end - position) / CONTENT_BYTES) * CONTENT_BYTES;
+function neverStill(): Error {
+  return new Error(
+    `The files could not be copied within a pause of ${PAUSE_WITHIN_MS / 1000} s. Stop what is writing to them, or leave them out with "exclude".`,
+  );
 }
 
-function addHole(extents: Extent[], length: number): void {
-  const last = extents.at(-1);
-  if (typeof last === "number") extents[extents.length - 1] = last + length;
-  else extents.push(length);
-}
-
-/** One pass from the disk to a new version. It changes nothing that it is given. */
+/** Makes a version of the disk as it was at one instant, and sends the chunks that the parent lacks. */
 export class Save {
-  filesRead = 0;
-  /** Set when `steps` ends. Its digest is the parent's if nothing changed. */
-  result!: Tree;
-  readonly #pace: Pace;
-  readonly #locate: Locate;
-  readonly #mapped = mappedInodes();
-  readonly #block = Buffer.allocUnsafe(CONTENT_BYTES);
-  #reportedAt = performance.now();
+  readonly #survey: Survey;
+  readonly #retired: Set<string>;
+  /** What only a full scan led to. */
+  readonly #doubted = new Map<string, Known | null>();
+  #pausedMs = 0;
 
   constructor(
     private readonly parent: Tree,
-    private readonly selection: Selection,
-    signal?: AbortSignal,
+    journal: Journal,
+    private readonly pace: Pace,
+    private readonly send: Send,
   ) {
-    this.#pace = new Pace(signal);
-    this.#locate = locator(selection);
+    this.#retired = retiredChunks(parent);
+    const contents = new Contents(new Packer(parent, this.#retired, send), pace);
+    const draft = new Draft(parent, journal.scope, pace, journal);
+    this.#survey = { draft, journal, contents, readWhileStill: new WeakSet(), filesRead: 0, rereadBytes: 0 };
   }
 
-  async *steps(): AsyncGenerator<Step> {
-    const { parent, selection } = this;
-    const lister = new Lister(parent.listings);
-    const { listings } = lister;
-    const found = (await scan(selection, this.#pace, lister)).filter(({ status }) => status.type !== "other");
-    if (found.length > LIMITS.versionEntries) {
-      throw new Error(`There are over ${LIMITS.versionEntries} files and directories. Leave some out with "exclude".`);
-    }
-    const sameSelection =
-      JSON.stringify([parent.version?.roots, parent.version?.exclude]) ===
-      JSON.stringify([selection.roots, selection.exclude]);
-    this.result = { ...parent, listings };
-    if (sameSelection && found.length === parent.known.size && found.every((each) => this.#isCurrent(each))) return;
-
-    const known = yield* this.#readAll(found);
-    const entries = Array.from(known.values(), ({ entry }) => entry);
-    const sameEntries = known.size === parent.known.size && entries.every((e) => parent.known.get(e.path)?.entry === e);
-    this.result = { ...parent, known, listings };
-    if (sameSelection && sameEntries) return;
-
-    const runs = yield* encodeManifest(entries, parent.runs);
-    const chunkSizes = chunkSizesOf(known.values(), parent.chunkSizes);
-    const manifest = [...runs.values()].flatMap((run) => run.chunks);
-    const version = { roots: selection.roots, exclude: selection.exclude, manifest, data: [...chunkSizes.keys()] };
-    this.result = { digest: digestOf(version), version, known, runs, chunkSizes, listings };
-  }
-
-  #isCurrent({ path, status }: Found): boolean {
-    return isUnchanged(this.parent.known.get(path), status) && !this.#mapped.has(status.inode);
-  }
-
-  async *#readAll(found: Found[]): AsyncGenerator<Step, Tree["known"]> {
-    const { byHash, retired } = reusableExtents(this.parent);
-    const packer = new Packer(byHash);
-    const known: Tree["known"] = new Map();
-    const firstNames = new Map<string, string>();
-    const reread: string[] = [];
-    const gone: string[] = [];
-    const isRetired = (extent: Extent): boolean => typeof extent !== "number" && retired.has(extent[1]);
-
-    for (const each of found) {
-      const { path, status } = each;
-      if (gone.length > 0 && gone.some((directory) => path.startsWith(directory))) continue;
-      const before = this.parent.known.get(path);
-      const identity = status.type === "file" && status.links > 1 ? `${status.device}:${status.inode}` : undefined;
-      const target = identity && firstNames.get(identity);
-      const stale =
-        before?.entry.type === "hardlink" ||
-        (retired.size > 0 && before?.entry.type === "file" && before.entry.extents.some(isRetired));
-      let now: Known | undefined;
-      if (target) now = { entry: { path, type: "hardlink", target }, stamp: known.get(target)?.stamp };
-      else if (!stale && this.#isCurrent(each)) now = before;
-      else now = yield* this.#read(each, packer);
-
-      if (!now && status.type === "dir") gone.push(`${path}/`);
-      if (!now) continue;
-      known.set(path, now);
-      if (identity && !target) firstNames.set(identity, path);
-      if (before && now !== before) reread.push(path);
-    }
-    packer.seal();
-    for (let chunk = packer.take(); chunk; chunk = packer.take()) yield await chunk;
-
-    // What was read again and proved the same keeps its old entry, and so its place in the old manifest.
-    for (const path of reread) {
-      const [before, now] = [this.parent.known.get(path) as Known, known.get(path) as Known];
-      if (JSON.stringify(before.entry) === JSON.stringify(now.entry)) now.entry = before.entry;
-    }
-    return known;
-  }
-
-  async *#read({ path, status: scanned }: Found, packer: Packer): AsyncGenerator<Step, Known | undefined> {
-    const onDisk = this.#locate(path);
+  async run({ periodic }: Pick<SaveRequest, "periodic">): Promise<Saved> {
+    const { draft, journal, contents } = this.#survey;
     try {
-      // The stamp is from before the read, so a write during the read makes the next save read again.
-      const readAt = Date.now();
-      const current = status(onDisk);
-      if (current?.type !== scanned.type) return undefined;
-      const metadata = metadataOf(current, onDisk);
-      let entry: Entry = { path, type: "dir", ...metadata };
-      if (current.type === "symlink") {
-        entry = { path, type: "symlink", ...metadata, target: readlinkSync(bytesOf(onDisk), "latin1") };
-      } else if (current.type === "file") {
-        entry = { path, type: "file", ...metadata, extents: yield* this.#readExtents(onDisk, current.size, packer) };
-      }
-      return { entry, stamp: this.#mapped.has(current.inode) ? undefined : stampOf(current, readAt) };
-    } catch (error) {
-      if (VANISHED.includes(codeOf(error) ?? "")) return undefined;
-      throw error;
-    }
-  }
-
-  async *#readExtents(onDisk: string, size: number, packer: Packer): AsyncGenerator<Step, Extent[]> {
-    const extents: Extent[] = [];
-    const fd = openSync(bytesOf(onDisk), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-    this.filesRead++;
-    try {
-      for (let position = 0; position < size; ) {
-        const hole = size > CONTENT_BYTES ? holeAt(fd, position, size) : 0;
-        const count = hole || readSync(fd, this.#block, 0, Math.min(CONTENT_BYTES, size - position), position);
-        if (count === 0) break;
-        position += count;
-        if (hole || (count === CONTENT_BYTES && this.#block.equals(ZEROS))) addHole(extents, count);
-        else extents.push(packer.add(this.#block.subarray(0, count)));
-        while (packer.busy) yield await packer.take();
-        if (this.#pace.due) yield* this.#rest();
-      }
-      return extents;
+      await this.#findInstant(periodic ? "periodic" : "asked");
+      await contents.finish(draft.changes.values().flatMap((known) => (known ? [extentsOf(known.entry)] : [])));
     } finally {
-      closeSync(fd);
+      contents.close();
+    }
+    const tree = await treeOf(draft, journal.scope.selection, this.pace, this.send);
+    const { filesRead, rereadBytes } = this.#survey;
+    return { tree, filesRead, rereadBytes, pausedMs: this.#pausedMs, missed: this.#countMissed() };
+  }
+
+  async #findInstant(kind: keyof typeof PATIENCE): Promise<void> {
+    let [startedAt, lastMs] = [performance.now(), Number.POSITIVE_INFINITY];
+    let round = await this.#firstRound();
+    let pause: Pause | undefined;
+    for (let [count, disturbed] = [1, 1]; !round.foundNothing; count++) {
+      const tookMs = performance.now() - startedAt;
+      const shrinking = tookMs > LONG_ROUND_MS && tookMs < lastMs / 2;
+      if (count > 1) pause ??= new Pause();
+      if (pause && (count >= MOST_ROUNDS || (disturbed >= PATIENCE[kind] && !shrinking))) {
+        return this.#whilePaused(pause, round);
+      }
+      // Once the clock has ticked, a stamp can show that a file stayed as it was.
+      if (count > 1 && (round.moved === 0 || kind === "periodic")) await Bun.sleep(CLOCK_TICK_MS + 1);
+      if (this.pace.due) await this.pace.rest();
+      [startedAt, lastMs] = [performance.now(), tookMs];
+      round = await this.#nextRound(round);
+      if (round.moved > 0) disturbed++;
     }
   }
 
-  async *#rest(): AsyncGenerator<Step> {
-    await this.#pace.rest();
-    if (performance.now() - this.#reportedAt < PROGRESS_MS) return;
-    this.#reportedAt = performance.now();
-    yield undefined;
+  async #firstRound(): Promise<Round> {
+    const { draft, journal } = this.#survey;
+    const round = await new Round(this.#survey).run();
+    const doubts = [...journal.doubts].filter((path) => !draft.changes.has(path));
+    journal.doubts.clear();
+    if (doubts.length > 0) await round.recheck(doubts, false);
+    for (const path of doubts) if (draft.changes.has(path)) this.#doubted.set(path, draft.changes.get(path) ?? null);
+    // A tree that is left alone stays the version that it is, whatever could be reclaimed.
+    if (round.moved > 0 && this.#retired.size > 0) await round.recheck(this.#filesInRetiredChunks(), true);
+    return round;
+  }
+
+  async #nextRound(earlier: Round, pause?: Pause): Promise<Round> {
+    const round = await new Round(this.#survey, pause?.still, earlier).run();
+    // The journal has not missed what happened after it was last asked.
+    for (const [path, now] of this.#doubted)
+      if (round.wasTold(path) || (!now && round.moved > 0)) this.#doubted.delete(path);
+    return round;
+  }
+
+  #filesInRetiredChunks(): string[] {
+    const isRetired = (chunk: string): boolean => this.#retired.has(chunk);
+    return this.parent.runs
+      .flatMap((run) => (run.uses.keys().some(isRetired) ? run.entries : []))
+      .filter((entry) => extentsOf(entry).some((extent) => typeof extent !== "number" && isRetired(extent[1])))
+      .map(({ path }) => path)
+      .filter((path) => !this.#survey.draft.changes.has(path));
+  }
+
+  /** The agent gives way to no call meanwhile, which pauses its own writes too. */
+  #whilePaused(pause: Pause, last: Round): Promise<void> {
+    return this.pace.withoutRest(PAUSE_WITHIN_MS, neverStill, async () => {
+      try {
+        for (let [tries, round] = [0, last]; !round.foundNothing; tries++) {
+          if (this.pace.due) await this.pace.rest();
+          pause.stop(round.writers, REACHES[tries] ?? "all");
+          // Where there is no journal, only stamps can show that nothing moved.
+          if (this.#survey.journal.blind.size > 0 || (tries > 0 && round.moved === 0)) Bun.sleepSync(CLOCK_TICK_MS + 1);
+          round = await this.#nextRound(round, pause);
+          if (!round.foundNothing) round = await this.#nextRound(round, pause);
+        }
+      } finally {
+        this.#pausedMs = pause.end();
+      }
+    });
+  }
+
+  #countMissed(): number {
+    const { draft } = this.#survey;
+    let missed = 0;
+    for (const [path, now] of this.#doubted) {
+      if (draft.changes.get(path) !== now) continue;
+      const before = this.parent.get(path);
+      const [a, b] = [before && this.parent.resolve(before).entry, now?.entry];
+      const same = a && b && "mode" in a && "mode" in b && sameContent(a, b) && sameAccess(a, b);
+      if (!same) missed++;
+    }
+    return missed;
   }
 }

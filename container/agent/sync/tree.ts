@@ -1,74 +1,121 @@
-import type { Entry, Extent, Version } from "../../../src/protocol/manifest.ts";
-import type { Status } from "../linux/paths.ts";
+import { type Chunk, decodeChunk } from "../../../src/protocol/codec.ts";
+import { comparePaths, damaged, digestOf, type Version } from "../../../src/protocol/manifest.ts";
+import { entriesOf, type Line, ManifestReader, type Passage } from "../../../src/protocol/manifest-reader.ts";
+import { isWithin } from "../../../src/protocol/paths.ts";
+import type { Pace } from "../pace.ts";
+import type { Known } from "./known.ts";
+import { bisect, Run } from "./run.ts";
 
-export type StoredExtent = Exclude<Extent, number>;
+type Selected = Pick<Version, "roots" | "exclude">;
 
-export interface Known {
-  entry: Entry;
-  /** How the path looked when `entry` was true of it. Absent where a later change might not show. */
-  stamp: Status | undefined;
-}
+/** A version as the agent remembers it. It never changes, and lives in memory only, so a restarted agent cannot claim it. */
+export class Tree {
+  static readonly EMPTY = new Tree(undefined, []);
 
-/** What each directory held, and how it looked then. */
-export type Listings = Map<string, { children: string[]; stamp: Status | undefined }>;
+  readonly version: Version | undefined;
+  readonly digest: string | null;
+  /** For each data chunk: how much of it is in use, and how much it holds as far as this agent has seen. */
+  readonly chunks = new Map<string, { alive: number; size: number }>();
 
-/** Consecutive entries, and the manifest chunks that they became. */
-export interface Run {
-  entries: Entry[];
-  chunks: string[];
-}
-
-/** A version as the agent remembers it. It lives in memory only, so a restarted agent cannot claim it. */
-export interface Tree {
-  digest: string | null;
-  version: Version | undefined;
-  known: Map<string, Known>;
-  /** By the path of their first entry. */
-  runs: Map<string, Run>;
-  /** How much each data chunk holds, dead or alive, as far as this agent has seen. */
-  chunkSizes: Map<string, number>;
-  /** Of the latest save. */
-  listings?: Listings;
-}
-
-export function emptyTree(): Tree {
-  return { digest: null, version: undefined, known: new Map(), runs: new Map(), chunkSizes: new Map() };
-}
-
-/** Every write, chmod, link or rename moves the ctime, even one that keeps the size and puts the mtime back. */
-export function isUnchanged<T extends Pick<Known, "stamp">>(known: T | undefined, now: Status): known is T {
-  const then = known?.stamp;
-  return (
-    then !== undefined &&
-    then.ctime[1] === now.ctime[1] &&
-    then.ctime[0] === now.ctime[0] &&
-    then.inode === now.inode &&
-    then.size === now.size &&
-    then.mtime[1] === now.mtime[1] &&
-    then.type === now.type
-  );
-}
-
-/** File times come from a clock that ticks at worst every 10 ms. Two writes in one tick look like one. */
-export const CLOCK_TICK_MS = 12;
-
-/** `status`, if any write after `readAt` is certain to change it. */
-export function stampOf(status: Status, readAt: number): Status | undefined {
-  return status.ctime[0] * 1000 + status.ctime[1] / 1e6 < readAt - CLOCK_TICK_MS ? status : undefined;
-}
-
-export function* storedExtents(known: Iterable<Known>): Generator<StoredExtent> {
-  for (const { entry } of known) {
-    if (entry.type !== "file") continue;
-    for (const extent of entry.extents) if (typeof extent !== "number") yield extent;
+  constructor(
+    selected: Selected | undefined,
+    readonly runs: Run[],
+    earlier?: Tree,
+  ) {
+    for (const run of runs) {
+      for (const [hash, [alive, end]] of run.uses) {
+        const chunk = this.chunks.get(hash) ?? { alive: 0, size: earlier?.chunks.get(hash)?.size ?? 0 };
+        chunk.alive += alive;
+        chunk.size = Math.max(chunk.size, end);
+        this.chunks.set(hash, chunk);
+      }
+    }
+    const manifest = runs.flatMap((run) => run.chunks.map(({ hash }) => hash));
+    const data = [...this.chunks.keys()];
+    this.version = selected && { roots: selected.roots, exclude: selected.exclude, manifest, data };
+    this.digest = this.version ? digestOf(this.version) : null;
   }
-}
 
-/** The data chunks that `known` needs, in the order of first use. */
-export function chunkSizesOf(known: Iterable<Known>, earlier: Tree["chunkSizes"]): Tree["chunkSizes"] {
-  const sizes = new Map<string, number>();
-  for (const [, chunk, offset, length] of storedExtents(known)) {
-    sizes.set(chunk, Math.max(sizes.get(chunk) ?? earlier.get(chunk) ?? 0, offset + length));
+  /** Checks a stored version, whose manifest chunks are in `sent` or in `held`. A run that `held` has is shared. */
+  static async read(version: Omit<Version, "data">, sent: Map<string, Chunk>, held: Tree, pace: Pace): Promise<Tree> {
+    const { manifest, roots } = version;
+    const reader = new ManifestReader(roots);
+    const heldRuns = new Map(held.runs.flatMap((run) => run.chunks.map(({ hash }) => [hash, run])));
+    const sameRoots = Bun.deepEquals(roots, held.version?.roots);
+    const runs: Run[] = [];
+    let open: { chunks: Chunk[]; passages: Passage[]; lines: Line[] } | Run | undefined;
+    const close = (): void => {
+      if (open) runs.push(open instanceof Run ? open : Run.of(open.chunks, open.passages, [...entriesOf(open.lines)]));
+    };
+    for (const hash of manifest) {
+      const run = heldRuns.get(hash);
+      const [passage] = run?.passages ?? [];
+      if (run?.chunks.length === 1 && passage && sameRoots) {
+        reader.append(passage);
+        close();
+        open = run;
+        continue;
+      }
+      const chunk = sent.get(hash) ?? run?.chunks.find((each) => each.hash === hash);
+      if (!chunk) throw damaged(`manifest chunk ${hash} did not arrive`);
+      const read = reader.read(decodeChunk(chunk));
+      reader.append(read.passage);
+      // A file's extents may go on in the next chunk, which then belongs to the same run.
+      const before: typeof open = read.passage.continues === undefined ? undefined : open;
+      if (!before) close();
+      open = {
+        chunks: [...(before?.chunks ?? []), chunk],
+        passages: [...(before?.passages ?? []), read.passage],
+        lines: [...(before instanceof Run ? before.entries : (before?.lines ?? [])), ...read.lines],
+      };
+      if (pace.due) await pace.rest();
+    }
+    close();
+    return new Tree(version, runs, held);
   }
-  return sizes;
+
+  /** The same version, made of `other`'s runs wherever the two have the same, so that a plan can pass over those. */
+  sharingRunsWith(other: Tree): Tree {
+    const nameOf = (run: Run): string => run.chunks.map(({ hash }) => hash).join();
+    const others = new Map(other.runs.map((run) => [nameOf(run), run]));
+    return new Tree(
+      this.version,
+      this.runs.map((run) => others.get(nameOf(run)) ?? run),
+      other,
+    );
+  }
+
+  /** The run that has `path`, or would have it. */
+  runAt(path: string): Run | undefined {
+    return this.runs[this.#indexAt(path)] ?? this.runs.at(-1);
+  }
+
+  get(path: string): Known | undefined {
+    return this.runs[this.#indexAt(path)]?.get(path);
+  }
+
+  /** Everything under a directory, at any depth. */
+  *under(directory: string): Generator<Known> {
+    const start = `${directory}/`;
+    for (let index = this.#indexAt(start); index < this.runs.length; index++) {
+      for (const known of (this.runs[index] as Run).from(start)) {
+        if (!isWithin(known.path, directory)) return;
+        yield known;
+      }
+    }
+  }
+
+  *filesBy(...test: Parameters<Run["filesBy"]>): Generator<Known> {
+    for (const run of this.runs) yield* run.filesBy(...test);
+  }
+
+  /** A hard link as the file that it names. */
+  resolve(known: Known): Known {
+    const file = known.entry.type === "hardlink" ? this.get(known.entry.target)?.entry : undefined;
+    return file ? { ...known, entry: { ...file, path: known.path } } : known;
+  }
+
+  #indexAt(path: string): number {
+    return bisect(this.runs.length, (index) => comparePaths((this.runs[index] as Run).last, path) >= 0);
+  }
 }

@@ -1,95 +1,270 @@
-import { type Chunk, decodeChunk } from "../../../src/protocol/codec.ts";
-import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
-import { chunkFrame, type Frame, messageFrame, readFrames } from "../../../src/protocol/frames.ts";
+import type { Chunk } from "../../../src/protocol/codec.ts";
+import { SandloftError } from "../../../src/protocol/errors.ts";
 import { Lock } from "../../../src/protocol/lock.ts";
-import { damaged, type Entry } from "../../../src/protocol/manifest.ts";
-import { ManifestReader } from "../../../src/protocol/manifest-reader.ts";
-import type { RestorePlan, RestoreRequest, SaveMessage, SaveRequest } from "../../../src/protocol/sync.ts";
+import { digestOf, fromByteString } from "../../../src/protocol/manifest.ts";
+import {
+  type EndedProcess,
+  type LeftOut,
+  MOST_NAMED,
+  NAME_LENGTH,
+  type RestorePlan,
+  type RestoreRequest,
+  type RestoreResult,
+  type RewriteRequest,
+  type SaveDone,
+  type SaveRequest,
+  type Selection,
+  type UndoRequest,
+} from "../../../src/protocol/sync.ts";
+import { Pace } from "../pace.ts";
+import { Draft } from "./draft.ts";
+import { HeldTree } from "./held-tree.ts";
+import { Holders } from "./holders.ts";
+import type { Journal, JournalLimits } from "./journal.ts";
+import type { Send } from "./packer.ts";
+import { Plan } from "./plan.ts";
 import { Restore } from "./restore.ts";
-import { Save } from "./save.ts";
-import { emptyTree, type Tree } from "./tree.ts";
+import { endWriters, type Standstill } from "./standstill.ts";
+import { Tree } from "./tree.ts";
 
-type Done = Extract<SaveMessage, { type: "done" }>;
-
-async function* chunksOf(frames: AsyncGenerator<Frame>): AsyncGenerator<Chunk> {
-  for await (const frame of frames) if (frame.kind === "chunk") yield frame;
+/** The receiving end of a save. */
+export interface Outlet {
+  send: Send;
+  onProgress(): void;
+  /** Aborts when nobody is listening any more. */
+  signal: AbortSignal;
 }
 
-/** The versions that this agent holds: the sandbox's own, and one for each volume. */
+export type SaveOutcome = Omit<SaveDone, "type" | "quiet" | "leaving">;
+type Manifest = Map<string, Chunk>;
+
+/** Something may start a writer again as often as it is ended. */
+const MOST_ENDINGS = 3;
+/** After this many slices of work, what they left behind is worth a collection of its own. */
+const COLLECT_AFTER_SLICES = 25;
+
+function leftOutOf(paths: Set<string>): LeftOut {
+  const shorten = (path: string): string =>
+    path.length <= NAME_LENGTH ? path : `${path.slice(0, NAME_LENGTH / 2)}…${path.slice(1 - NAME_LENGTH / 2)}`;
+  return { count: paths.size, paths: [...paths.values().take(MOST_NAMED)].map(fromByteString).map(shorten) };
+}
+
+function selectionOf({ version, keeping, mount, skip }: RestoreRequest): Selection {
+  const { roots, exclude } = keeping ?? version;
+  return { roots, exclude, mount, skip };
+}
+
+/** The processes that would go on with a stale idea of a file that the plan replaces, each with one such file. */
+function writersInTheWay(plan: Plan): Map<number, string> {
+  const { byPath } = new Holders(plan.scope, plan.draft);
+  const writers = new Map<number, string>();
+  for (const { path } of plan.removals) {
+    for (const { pid, overwrites } of byPath.get(path) ?? []) if (overwrites) writers.set(pid, path);
+  }
+  return writers;
+}
+
+function appendedFiles(plan: Plan): Set<string> {
+  const { byPath } = new Holders(plan.scope, plan.draft);
+  const staysAFile = (path: string): boolean =>
+    plan.creations.has(path) && plan.target.get(path)?.entry.type === "file";
+  // Writing in place would change the file under its other names too.
+  const isAlone = (path: string): boolean => plan.scope.statusOf(path)?.links === 1;
+  const appended = [...byPath].filter(([, holds]) => holds.every(({ overwrites }) => !overwrites));
+  return new Set(appended.map(([path]) => path).filter((path) => staysAFile(path) && isAlone(path)));
+}
+
+/** Saves and restores the trees of this container: the sandbox's own, and one for each volume. */
 export class Trees {
-  /** `offered` went to the object, which may or may not have committed it. The next request says which. */
-  readonly #all = new Map<string | undefined, { held: Tree; offered?: Tree }>();
+  /** Slices of work done so far. */
+  progress = 0;
+  readonly #all = new Map<string | undefined, HeldTree>();
+  /** One at a time: an object that was reset may ask again while its first request still writes. */
   readonly #restores = new Lock();
+  #prepared: { request: UndoRequest; plan: Plan } | undefined;
+  #collection: NodeJS.Timeout | undefined;
 
-  /** The tree that the object calls its head, or nothing if this agent never held it. */
-  parentOf({ mount, parent }: Pick<SaveRequest, "mount" | "parent">): Tree | undefined {
-    const { held, offered } = this.#all.get(mount) ?? { held: emptyTree() };
-    const tree = offered?.digest === parent ? offered : held;
-    if (tree.digest !== parent) return undefined;
-    this.#all.set(mount, { held: tree });
-    return tree;
+  constructor(
+    private readonly standstill: Standstill,
+    private readonly limits?: Partial<JournalLimits>,
+  ) {}
+
+  /** Whether this agent holds the tree that the object calls its head. Ask before `save` or `undo`. */
+  continueFrom({ mount, parent }: SaveRequest): boolean {
+    return this.#at(mount).continueFrom(parent);
   }
 
-  /** The frames of a save. `report` is asked before the disk is read, so that nothing can fall between the two. */
-  async *save(
-    parent: Tree,
-    request: SaveRequest,
-    report: () => Pick<Done, "quiet" | "leaving">,
-    signal?: AbortSignal,
-  ): AsyncGenerator<Uint8Array> {
-    const message = (body: SaveMessage): Uint8Array => messageFrame(body);
+  save(request: SaveRequest, outlet: Outlet): Promise<SaveOutcome> {
+    return this.#operate(request, outlet, (held, journal, pace) =>
+      this.#save(held, journal, request, pace, outlet, async () => false),
+    );
+  }
+
+  /** Stops what is in the way of a restore, saves, and works out what the restore will do. */
+  async undo(request: UndoRequest, manifest: Manifest, outlet: Outlet): Promise<SaveOutcome> {
     try {
-      const condition = report();
-      const save = new Save(parent, request, signal);
-      const sent = new Set([...(parent.version?.manifest ?? []), ...(parent.version?.data ?? [])]);
-      for await (const chunk of save.steps()) {
-        if (!chunk) yield message({ type: "progress" });
-        else if (!sent.has(chunk.hash)) yield chunkFrame(chunk.hash, chunk.stored);
-      }
-      // A save that the object gave up on must not replace what a later one offered.
-      signal?.throwIfAborted();
-      const { digest, version } = save.result;
-      this.#all.set(request.mount, { held: parent, offered: save.result });
-      const chunks = version && digest !== parent.digest ? { manifest: version.manifest, data: version.data } : null;
-      yield message({ type: "done", chunks, filesRead: save.filesRead, ...condition });
+      return await this.#operate(request, outlet, async (held, journal, pace) => {
+        const ended: EndedProcess[] = [];
+        let endings = request.stop ? MOST_ENDINGS : 0;
+        let plan!: Plan;
+        // Reading the target first means that a damaged one stops nothing.
+        let target = await Tree.read(request.target, manifest, held.latest, pace);
+        if (request.stop) await this.standstill.begin();
+        // What a process writes as it ends belongs in the undo too, so the save is made again.
+        const outcome = await this.#save(held, journal, request, pace, outlet, async (saved) => {
+          target = target.sharingRunsWith(saved);
+          plan = await Plan.make(new Draft(saved, journal.scope, pace), target, journal.scope, pace);
+          const writers = endings-- > 0 ? writersInTheWay(plan) : undefined;
+          if (writers?.size) ended.push(...(await endWriters(writers)));
+          return Boolean(writers?.size);
+        });
+        this.#prepared = { request, plan };
+        return { ...outcome, plan: { needed: plan.needed, ended: ended.slice(0, MOST_NAMED) } };
+      });
     } catch (error) {
-      yield message({ type: "failed", message: messageOf(error).slice(0, 8192) });
+      // A later restore that took this one's place still needs things stopped.
+      if (!(error instanceof SandloftError && error.code === "OPERATION_INTERRUPTED")) await this.standstill.end();
+      throw error;
     }
   }
 
-  async plan(body: AsyncIterable<Uint8Array>): Promise<RestorePlan> {
-    const { restore } = await this.#read(readFrames(body));
-    return { needed: restore.neededChunks };
-  }
-
-  /** One at a time: an object that was reset may ask again while its first request still runs. */
-  restore(body: AsyncIterable<Uint8Array>, alone: boolean): Promise<void> {
-    return this.#restores.run(async () => {
-      const frames = readFrames(body);
-      const { request, restore } = await this.#read(frames);
-      // From here until the end the disk is no version at all, and must not be saved as one.
-      const { held, offered } = this.#all.get(request.mount) ?? { held: emptyTree() };
-      this.#all.set(request.mount, { held: { ...(offered ?? held), digest: "half restored" } });
-      const chunks = chunksOf(frames);
-      const tree = await restore.apply(chunks, alone);
-      for await (const _ of chunks);
-      this.#all.set(request.mount, { held: tree });
-    });
-  }
-
-  async #read(frames: AsyncGenerator<Frame>): Promise<{ request: RestoreRequest; restore: Restore }> {
-    const first: Frame | undefined = (await frames.next()).value;
-    if (first?.kind !== "message") throw new SandloftError("VALIDATION_FAILED", "A restore begins with a message.");
-    const request = first.message as RestoreRequest;
-    const reader = new ManifestReader(request.version.roots);
-    const entries: Entry[] = [];
-    for (const hash of request.version.manifest) {
-      const frame: Frame | undefined = (await frames.next()).value;
-      if (frame?.kind !== "chunk" || frame.hash !== hash) throw damaged(`manifest chunk ${hash} did not arrive`);
-      for (const entry of reader.read(decodeChunk(frame))) entries.push(entry);
+  /** Finishes what `undo` prepared. */
+  async rewrite({ target }: RewriteRequest, chunks: AsyncIterable<Chunk>): Promise<RestoreResult> {
+    const prepared = this.#prepared;
+    if (!prepared || digestOf({ ...prepared.request.target, data: [] }) !== target) {
+      throw new SandloftError("RESTORE_FAILED", "The agent was not prepared for this restore. Restore again.");
     }
-    entries.push(...reader.end());
-    const { held, offered } = this.#all.get(request.mount) ?? { held: emptyTree() };
-    return { request, restore: await Restore.plan(request, entries, offered ?? held) };
+    const { request, plan } = prepared;
+    let result: RestoreResult;
+    try {
+      result = await this.#restores.run(() =>
+        this.#operate(request, undefined, async (held, journal, pace) => {
+          if (request.stop) await this.standstill.begin();
+          return this.#write(held, journal, plan, chunks, pace, false);
+        }),
+      );
+    } catch (error) {
+      await this.standstill.end();
+      throw error;
+    }
+    return { ...result, ...(await this.standstill.end()) };
+  }
+
+  plan(request: RestoreRequest, manifest: Manifest): Promise<RestorePlan> {
+    return this.#restores.run(() =>
+      this.#operate(selectionOf(request), undefined, async (held, journal, pace) => {
+        const target = await Tree.read(request.version, manifest, held.latest, pace);
+        return { needed: (await Plan.make(await held.survey(journal, pace), target, journal.scope, pace)).needed };
+      }),
+    );
+  }
+
+  /** `alone` says that no process has run yet. */
+  restore(
+    request: RestoreRequest,
+    manifest: Manifest,
+    chunks: AsyncIterable<Chunk>,
+    alone: boolean,
+  ): Promise<RestoreResult> {
+    return this.#restores.run(() =>
+      this.#operate(selectionOf(request), undefined, async (held, journal, pace) => {
+        const target = await Tree.read(request.version, manifest, held.latest, pace);
+        if (request.keepDisk) {
+          journal.distrust();
+          await held.restore(async () => target);
+          return {};
+        }
+        const plan = await Plan.make(await held.survey(journal, pace), target, journal.scope, pace);
+        const result = await this.#write(held, journal, plan, chunks, pace, alone);
+        // A volume is detached by restoring nothing to its place. Another may be attached there later.
+        if (request.mount !== undefined && target.runs.length === 0) held.close();
+        return result;
+      }),
+    );
+  }
+
+  /** Gives back the journals' descriptors and timers. */
+  close(): void {
+    for (const held of this.#all.values()) held.close();
+  }
+
+  #at(mount: string | undefined): HeldTree {
+    const held = this.#all.get(mount) ?? new HeldTree(this.limits);
+    this.#all.set(mount, held);
+    return held;
+  }
+
+  async #operate<T>(
+    selection: Selection,
+    outlet: Outlet | undefined,
+    work: (held: HeldTree, journal: Journal, pace: Pace) => Promise<T>,
+  ): Promise<T> {
+    const { roots, exclude, mount, skip } = selection;
+    const held = this.#at(mount);
+    const before = this.progress;
+    const onProgress = (): void => {
+      this.progress++;
+      this.standstill.renew();
+      outlet?.onProgress();
+    };
+    if (mount === this.#prepared?.request.mount) this.#prepared = undefined;
+    try {
+      return await held.operate({ roots, exclude, mount, skip }, (journal, signal) =>
+        work(held, journal, new Pace(outlet ? AbortSignal.any([signal, outlet.signal]) : signal, onProgress)),
+      );
+    } finally {
+      if (this.progress - before > COLLECT_AFTER_SLICES) this.#collectSoon();
+    }
+  }
+
+  /** The engine would keep the heap of a large save or restore for as long as the agent is idle. */
+  #collectSoon(): void {
+    clearTimeout(this.#collection);
+    this.#collection = setTimeout(() => Bun.gc(true), 500).unref();
+  }
+
+  /** Saves, and again for as long as `again` says so. The outcome covers them all. */
+  async #save(
+    held: HeldTree,
+    journal: Journal,
+    request: SaveRequest,
+    pace: Pace,
+    outlet: Outlet,
+    again: (saved: Tree) => Promise<boolean>,
+  ): Promise<SaveOutcome> {
+    const parent = held.latest;
+    const send: Send = async (chunk) => {
+      if (!parent.chunks.has(chunk.hash) && !parent.version?.manifest.includes(chunk.hash)) await outlet.send(chunk);
+      await pace.rest();
+    };
+    const total = { filesRead: 0, rereadBytes: 0, pausedMs: 0, missed: 0 };
+    let tree: Tree;
+    do {
+      const saved = await held.save(journal, request, pace, send);
+      for (const key of ["filesRead", "rereadBytes", "pausedMs", "missed"] as const) total[key] += saved[key];
+      tree = saved.tree;
+    } while (await again(tree));
+    const { version, digest } = tree;
+    const chunks = version && digest !== parent.digest ? { manifest: version.manifest, data: version.data } : null;
+    return { ...total, chunks, leftOut: leftOutOf(journal.leftOut) };
+  }
+
+  async #write(
+    held: HeldTree,
+    journal: Journal,
+    plan: Plan,
+    chunks: AsyncIterable<Chunk>,
+    pace: Pace,
+    alone: boolean,
+  ): Promise<RestoreResult> {
+    const inPlace = !alone && held.latest.runs.length > 0;
+    const restore = new Restore(
+      plan,
+      journal,
+      { alone, inPlace, appended: inPlace ? appendedFiles(plan) : new Set() },
+      pace,
+    );
+    await held.restore(() => restore.apply(chunks));
+    return { leftOut: leftOutOf(restore.leftOut) };
   }
 }

@@ -1,0 +1,48 @@
+import { messageOf } from "../../../src/protocol/errors.ts";
+import type { Environment } from "../environment.ts";
+import { type Mark, newMark, newScope } from "../linux/marks.ts";
+import { endAll, type Selector, signalAll } from "../linux/signals.ts";
+import { exitCodeOf, spawnMarked } from "../linux/spawn.ts";
+import { holdMark } from "./job.ts";
+import { KILL_GRACE_MS } from "./process.ts";
+
+/** The image's CMD, which runs once the files are back. */
+export class ImageCommand {
+  /** Of the run that is meant to be going on. */
+  #mark: Mark | undefined;
+
+  constructor(
+    private readonly argv: string[],
+    private readonly environment: Environment,
+    private readonly onFailure: (exitCode: number) => void,
+  ) {}
+
+  start(): void {
+    if (this.argv.length === 0) return;
+    const mark = newMark(newScope());
+    this.#mark = mark;
+    try {
+      const child = spawnMarked(this.argv, mark, {
+        env: this.environment.variables,
+        stdio: ["ignore", "inherit", "inherit"],
+      });
+      holdMark(mark, child.exited);
+      void exitCodeOf(child).then((exitCode) => {
+        if (exitCode !== 0 && this.#mark === mark) this.onFailure(exitCode);
+      });
+    } catch (error) {
+      console.error(`The image's CMD could not start: ${messageOf(error)}`);
+      this.onFailure(127);
+    }
+  }
+
+  /** Ends it, with any daemon that it left behind. Says whether there was anything to end. */
+  async stop(): Promise<boolean> {
+    const stopping = this.#mark;
+    const owns: Selector = ({ mark }) => mark === stopping;
+    if (stopping === undefined || signalAll(owns, 0) === 0) return false;
+    this.#mark = undefined;
+    await endAll(owns, KILL_GRACE_MS);
+    return true;
+  }
+}

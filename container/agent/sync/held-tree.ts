@@ -1,0 +1,134 @@
+import { SandloftError } from "../../../src/protocol/errors.ts";
+import type { SaveRequest, Selection } from "../../../src/protocol/sync.ts";
+import { Pace } from "../pace.ts";
+import { Draft } from "./draft.ts";
+import { Holders } from "./holders.ts";
+import { Journal, type JournalLimits } from "./journal.ts";
+import { type Known, stampOf, unread } from "./known.ts";
+import type { Send } from "./packer.ts";
+import { Save, type Saved } from "./save.ts";
+import { type Found, Scope } from "./scope.ts";
+import { Tree } from "./tree.ts";
+
+/** The background scan waits at least this long, and long enough to take a thousandth of one CPU. */
+const SCAN = { everyMs: 10 * 60_000, restPerWork: 1000 };
+
+function trustingStamps({ path, status }: Found, before: Known | undefined): Known {
+  return before?.sure && before.stamp === stampOf(status) ? before : unread(path, status);
+}
+
+/**
+ * One tree as this agent holds it: the sandbox's own, or a volume's. The disk equals the latest tree except where
+ * the journal says otherwise, and whatever breaks off midway tells the journal to trust nothing.
+ */
+export class HeldTree {
+  #held = Tree.EMPTY;
+  /** It went to the object, which may or may not have committed it. The next request says which. */
+  #offered: Tree | undefined;
+  /** The disk is no version at all, and must not be saved as one. */
+  #halfRestored = false;
+  #journal: { journal: Journal; key: string } | undefined;
+  #operation: AbortController | undefined;
+  #nextScan: NodeJS.Timeout | undefined;
+
+  constructor(private readonly limits?: Partial<JournalLimits>) {}
+
+  get latest(): Tree {
+    return this.#offered ?? this.#held;
+  }
+
+  /** Goes on from the tree that the object calls its head. False if this agent never held it. */
+  continueFrom(parent: string | null): boolean {
+    const tree = this.#offered?.digest === parent ? this.#offered : this.#held;
+    if (this.#halfRestored || tree.digest !== parent) return false;
+    if (tree !== this.latest) this.#journal?.journal.distrust();
+    [this.#held, this.#offered] = [tree, undefined];
+    return true;
+  }
+
+  /**
+   * Runs one operation, and gives up any other: that is one whose caller has gone, or it would not have asked again.
+   * The other may be waiting for a reader that will never come, so it is not waited for.
+   */
+  async operate<T>(selection: Selection, work: (journal: Journal, signal: AbortSignal) => Promise<T>): Promise<T> {
+    if (this.#operation) {
+      this.#operation.abort(new SandloftError("OPERATION_INTERRUPTED", "A later save or restore took its place."));
+      this.close();
+    }
+    const operation = new AbortController();
+    this.#operation = operation;
+    const journal = this.#journalFor(new Scope(selection));
+    try {
+      return await work(journal, operation.signal);
+    } catch (error) {
+      journal.distrust();
+      throw error;
+    } finally {
+      if (this.#operation === operation) this.#operation = undefined;
+    }
+  }
+
+  async save(journal: Journal, request: SaveRequest, pace: Pace, send: Send): Promise<Saved> {
+    if (request.fullScan) await this.#scan(journal, pace);
+    const saved = await new Save(this.latest, journal, pace, send).run(request);
+    // A save that was given up must not replace what a later one offered, so this is its last chance to fail.
+    await pace.rest();
+    this.#offered = saved.tree;
+    return saved;
+  }
+
+  /** The disk as it is, with no file read. The journal is left knowing as much as it did. */
+  async survey(journal: Journal, pace: Pace): Promise<Draft> {
+    const draft = new Draft(this.latest, journal.scope, pace, journal);
+    const { paths, everything } = journal.take();
+    const suspects = [...journal.held, ...new Holders(journal.scope, draft).mappable, ...journal.blind];
+    const named = [...journal.scope.roots, ...paths.keys(), ...suspects, ...journal.doubts];
+    await draft.update(named, everything, (found, before) =>
+      trustingStamps(found, paths.get(found.path) ? undefined : before),
+    );
+    for (const path of draft.changes.keys()) journal.note(path, true);
+    return draft;
+  }
+
+  async restore(write: () => Promise<Tree>): Promise<void> {
+    this.#halfRestored = true;
+    [this.#held, this.#offered] = [await write(), undefined];
+    this.#halfRestored = false;
+  }
+
+  close(): void {
+    clearTimeout(this.#nextScan);
+    this.#journal?.journal.close();
+    this.#journal = undefined;
+  }
+
+  #journalFor(scope: Scope): Journal {
+    const { key } = scope;
+    if (this.#journal?.key !== key) {
+      this.close();
+      this.#journal = { journal: new Journal(scope, this.limits), key };
+      this.#scanLater(this.#journal.journal, SCAN.everyMs);
+    }
+    return this.#journal.journal;
+  }
+
+  /** Compares every file with the tree. It only raises doubts, which the next save settles, so it needs no lock. */
+  async #scan(journal: Journal, pace: Pace): Promise<void> {
+    if (journal.distrusted) return;
+    const { scope } = journal;
+    const draft = new Draft(this.latest, scope, pace);
+    await draft.update([], true, (found, before) =>
+      trustingStamps(found, scope.mounts.mediumOf(found.status.device) === "memory" ? undefined : before),
+    );
+    for (const path of draft.changes.keys()) journal.doubts.add(path);
+  }
+
+  #scanLater(journal: Journal, ms: number): void {
+    this.#nextScan = setTimeout(async () => {
+      const startedAt = performance.now();
+      await this.#scan(journal, new Pace()).catch(() => journal.distrust());
+      const restMs = (performance.now() - startedAt) * SCAN.restPerWork;
+      if (this.#journal?.journal === journal) this.#scanLater(journal, Math.max(SCAN.everyMs, restMs));
+    }, ms).unref();
+  }
+}

@@ -1,0 +1,189 @@
+import { readlinkSync } from "node:fs";
+import { open } from "node:fs/promises";
+import type { Entry, Extent } from "../../../src/protocol/manifest.ts";
+import { codeOf } from "../linux/libc.ts";
+import { awaitDirectory, bytesOf, readXattrs } from "../linux/paths.ts";
+import type { Contents } from "./contents.ts";
+import type { Draft, Inspect, Reason } from "./draft.ts";
+import { Holders } from "./holders.ts";
+import type { Changes, Journal } from "./journal.ts";
+import { isSettled, type Known, sightingOf, stampOf } from "./known.ts";
+import type { Found } from "./scope.ts";
+
+/** The path is gone, or is now something else. The next round will see what. */
+const VANISHED = ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", "EINVAL", "ENXIO", "ESPIPE"];
+/** After this many files in one round, flushing their whole file system is quicker. */
+const SINGLE_FLUSHES = 16;
+
+/** What the rounds of one save share. */
+export interface Survey {
+  draft: Draft;
+  journal: Journal;
+  contents: Contents;
+  /** Files that were read while all who could write to them through memory were paused. */
+  readWhileStill: WeakSet<Known>;
+  filesRead: number;
+  rereadBytes: number;
+}
+
+/**
+ * One look at all that may have changed, which brings the draft up to date. A round that finds nothing to do proves
+ * that the draft was exactly the disk at the moment when it began.
+ */
+export class Round {
+  /** How many paths had changed. */
+  moved = 0;
+  /** How many showed no change, but had to be read again because a change might not have shown. */
+  unsure = 0;
+  /** The processes that have any of those open for writing. */
+  readonly writers = new Set<number>();
+  readonly holders: Holders;
+  readonly #startedAt = Date.now();
+  readonly #changes: Changes;
+  readonly #silent: Set<string>;
+  /** A file with several names is read once. */
+  readonly #linked = new Map<number, Known>();
+  readonly #flushedDevices = new Set<number>();
+  readonly #directories: string[] = [];
+  #flushes = 0;
+
+  constructor(
+    private readonly survey: Survey,
+    /** Given during a pause. */
+    private readonly still?: ReadonlySet<number>,
+    earlier?: Round,
+  ) {
+    const { draft, journal } = survey;
+    // In this order: a mapping that ends before the processes are looked at has left an event, or was held before.
+    this.#changes = journal.take();
+    this.holders = new Holders(journal.scope, draft, new Set(still), earlier?.holders);
+    const { mappable } = this.holders;
+    this.#silent = new Set([...journal.held, ...mappable, ...journal.blind]);
+    journal.held = mappable;
+  }
+
+  get foundNothing(): boolean {
+    return this.moved + this.unsure === 0;
+  }
+
+  /** Whether the journal named this path. */
+  wasTold(path: string): boolean {
+    return this.#changes.paths.has(path);
+  }
+
+  async run(): Promise<this> {
+    const { scope, leftOut } = this.survey.journal;
+    const { paths, everything } = this.#changes;
+    await this.#update([...scope.roots, ...paths.keys(), ...this.#silent, ...leftOut], everything);
+    return this;
+  }
+
+  /** Looks at further paths, about which the journal has nothing to say. With `force` they are read in any case. */
+  async recheck(paths: string[], force: boolean): Promise<void> {
+    for (const path of paths) this.#changes.paths.set(path, force);
+    await this.#update(paths, false);
+  }
+
+  async #update(paths: string[], everything: boolean): Promise<void> {
+    const { draft } = this.survey;
+    const { removals } = draft;
+    await draft.update(paths, everything, this.#inspect);
+    this.moved += draft.removals - removals;
+    for (const directory of this.#directories.splice(0)) {
+      try {
+        awaitDirectory(directory);
+      } catch (error) {
+        if (!VANISHED.includes(codeOf(error) ?? "")) throw error;
+      }
+    }
+  }
+
+  readonly #inspect: Inspect = (found, before, reason) => {
+    const verdict = this.#judge(found, before, reason);
+    if (verdict === "same") return before;
+    this[verdict]++;
+    return this.#read(found, before);
+  };
+
+  #judge(found: Found, before: Known | undefined, reason: Reason): "same" | "moved" | "unsure" {
+    const { path, status } = found;
+    const written = this.#changes.paths.get(path);
+    if (before?.stamp !== stampOf(status) || written) return "moved";
+    // In memory, the closing of a file may be the only trace of a write through a mapping.
+    const traceless = status.type === "file" && this.survey.journal.scope.mounts.mediumOf(status.device) === "memory";
+    if (written !== undefined) return before.sure && !traceless ? "same" : "moved";
+    const walked = reason === "walked";
+    if (reason === "linked") return "unsure";
+    if (traceless && walked && this.#changes.everything) return "unsure";
+    if (!walked && !this.#silent.has(path)) return "same";
+    if (before.sure && !(traceless && this.#silent.has(path))) return "same";
+    return this.survey.readWhileStill.has(before) && !walked && this.#isStill(found) ? "same" : "unsure";
+  }
+
+  #isStill(found: Found): boolean {
+    const holds = this.holders.of(found);
+    return holds.length > 0 && holds.every(({ pid, access }) => access === "write" || this.holders.still.has(pid));
+  }
+
+  async #read(found: Found, before: Known | undefined): Promise<Known | undefined> {
+    const { path, status } = found;
+    const { journal, contents, readWhileStill } = this.survey;
+    const onDisk = journal.scope.locate(path);
+    const holds = this.holders.of(found);
+    for (const { pid } of holds) this.writers.add(pid);
+    if (before?.entry.type === "file" && !before.linked) contents.discard(before.entry.extents);
+    try {
+      const sighting = sightingOf(status, isSettled(status, this.#startedAt));
+      let twin = sighting.linked ? this.#linked.get(sighting.stamp) : undefined;
+      if (twin) twin = { ...twin, path, entry: { ...twin.entry, path } };
+      else if (sighting.sure && holds.some(({ access }) => access === "mapped"))
+        sighting.sure = await this.#flush(found);
+      const known = twin ?? { path, entry: await this.#entryOf(found, onDisk, before), ...sighting };
+      if (known.linked) this.#linked.set(known.stamp, known);
+      if (this.#isStill(found) && !journal.blind.has(path)) readWhileStill.add(known);
+      return known;
+    } catch (error) {
+      if (!VANISHED.includes(codeOf(error) ?? "")) throw error;
+      journal.note(path);
+      return undefined;
+    }
+  }
+
+  async #entryOf({ path, status }: Found, onDisk: string, before: Known | undefined): Promise<Entry> {
+    const { mode, uid, gid, mtime, type, size } = status;
+    if (type === "symlink")
+      return { path, type, mode, uid, gid, mtime, target: readlinkSync(bytesOf(onDisk), "latin1") };
+    const xattrs = readXattrs(onDisk);
+    if (type === "dir") {
+      if (before) this.#directories.push(onDisk);
+      return { path, type, mode, uid, gid, mtime, xattrs };
+    }
+    this.survey.filesRead++;
+    const extents: Extent[] | undefined = await this.survey.contents.read(onDisk, size, this.still !== undefined);
+    if (!extents) this.survey.journal.note(path, true);
+    else if (before && this.survey.draft.base.get(path)) this.survey.rereadBytes += size;
+    return { path, type: "file", mode, uid, gid, mtime, xattrs, extents: extents ?? [] };
+  }
+
+  /**
+   * A write through a mapping moves the ctime only if its page was clean. Flushing cleans every page, so from then on
+   * the stamp can be trusted, and a mapped file that is left alone is neither read again nor a reason to pause.
+   */
+  async #flush({ path, status }: Found): Promise<boolean> {
+    const { scope } = this.survey.journal;
+    if (this.still || scope.mounts.mediumOf(status.device) !== "disk") return false;
+    if (this.#flushedDevices.has(status.device)) return true;
+    const file = await open(bytesOf(scope.locate(path)), "r");
+    try {
+      if (++this.#flushes <= SINGLE_FLUSHES) await file.datasync();
+      else if (
+        (await Bun.spawn(["/bin/sync", "--file-system", "/dev/stdin"], { cwd: "/", stdin: file.fd }).exited) !== 0
+      )
+        return false;
+      else this.#flushedDevices.add(status.device);
+      return true;
+    } finally {
+      await file.close();
+    }
+  }
+}

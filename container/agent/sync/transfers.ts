@@ -1,0 +1,121 @@
+// The routes that carry files: frames in and out, around `Trees`.
+import type { Hono } from "hono";
+import { streamOf } from "../../../src/protocol/bytes.ts";
+import type { Chunk } from "../../../src/protocol/codec.ts";
+import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
+import { chunkFrame, messageFrame, readFrames } from "../../../src/protocol/frames.ts";
+import {
+  type RestoreRequest,
+  type RewriteRequest,
+  type SaveDone,
+  type SaveMessage,
+  type SaveRequest,
+  type Selection,
+  SYNC_PATH,
+  type UndoRequest,
+} from "../../../src/protocol/sync.ts";
+import { refusal } from "../gate.ts";
+import { codeOf } from "../linux/libc.ts";
+import { Pace } from "../pace.ts";
+import { largestDirectories, scan } from "./scan.ts";
+import type { Outlet, SaveOutcome, Trees } from "./trees.ts";
+
+const SIGN_OF_LIFE_MS = 5000;
+
+/** What the routes need to know of the rest of the agent. */
+export interface Surroundings {
+  readonly opened: boolean;
+  condition(): Pick<SaveDone, "quiet" | "leaving">;
+}
+
+/** A request's message, and the chunks after it. */
+async function readRequest<T>({ body }: Request): Promise<{ message: T; chunks: AsyncGenerator<Chunk> }> {
+  const frames = readFrames(body ?? new Blob([]).stream());
+  const { value: first } = await frames.next();
+  if (first?.kind !== "message") throw new SandloftError("VALIDATION_FAILED", "A restore begins with a message.");
+  async function* chunks(): AsyncGenerator<Chunk> {
+    for await (const frame of frames) if (frame.kind === "chunk") yield frame;
+  }
+  return { message: first.message as T, chunks: chunks() };
+}
+
+async function take(chunks: AsyncGenerator<Chunk>, most = Number.POSITIVE_INFINITY): Promise<Map<string, Chunk>> {
+  const taken = new Map<string, Chunk>();
+  for (let count = 0; count < most; count++) {
+    const { value } = await chunks.next();
+    if (!value) break;
+    taken.set(value.hash, value);
+  }
+  return taken;
+}
+
+async function restoring(work: Promise<object>): Promise<Response> {
+  try {
+    return Response.json(await work);
+  } catch (error) {
+    if (error instanceof SandloftError) throw error;
+    const remedy = codeOf(error) === "ENOSPC" ? ' Choose a larger "size".' : "";
+    throw new SandloftError("RESTORE_FAILED", `The saved files could not be written: ${messageOf(error)}.${remedy}`);
+  }
+}
+
+/** The frames of a save, made no faster than they are read. */
+function saving(request: Request, around: Surroundings, work: (outlet: Outlet) => Promise<SaveOutcome>): Response {
+  const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>();
+  const writer = writable.getWriter();
+  const abandoned = new AbortController();
+  const say = (message: SaveMessage): Promise<void> => writer.write(messageFrame(message)).catch(() => {});
+  let saidAt = performance.now();
+  const outlet: Outlet = {
+    signal: AbortSignal.any([abandoned.signal, request.signal]),
+    send: ({ hash, stored }) => writer.write(chunkFrame(hash, stored)),
+    onProgress() {
+      if (performance.now() - saidAt < SIGN_OF_LIFE_MS) return;
+      saidAt = performance.now();
+      void say({ type: "progress" });
+    },
+  };
+  // Asked before the disk is read, so that nothing can fall between the two.
+  const condition = around.condition();
+  void work(outlet)
+    .then(
+      (outcome) => say({ type: "done", ...outcome, ...condition }),
+      (error) => say({ type: "failed", message: messageOf(error).slice(0, 8192) }),
+    )
+    .then(() => writer.close().catch(() => {}));
+  return new Response(streamOf(readable, () => abandoned.abort()));
+}
+
+export function serveTransfers(app: Hono<{ Bindings: object }>, trees: Trees, around: Surroundings): void {
+  app.post(SYNC_PATH.save, async ({ req }) => {
+    const request = await req.json<SaveRequest>();
+    if (!around.opened || !trees.continueFrom(request)) return refusal("not-restored");
+    return saving(req.raw, around, (outlet) => trees.save(request, outlet));
+  });
+  app.post(SYNC_PATH.undo, async ({ req }) => {
+    const { message, chunks } = await readRequest<UndoRequest>(req.raw);
+    const manifest = await take(chunks);
+    if (!around.opened || !trees.continueFrom(message)) return refusal("not-restored");
+    return saving(req.raw, around, (outlet) => trees.undo(message, manifest, outlet));
+  });
+  app.post(SYNC_PATH.rewrite, async ({ req }) => {
+    const { message, chunks } = await readRequest<RewriteRequest>(req.raw);
+    return restoring(trees.rewrite(message, chunks));
+  });
+  app.post(SYNC_PATH.plan, async ({ req }) => {
+    const { message, chunks } = await readRequest<RestoreRequest>(req.raw);
+    return restoring(trees.plan(message, await take(chunks)));
+  });
+  app.post(SYNC_PATH.restore, async ({ req }) => {
+    const { message, chunks } = await readRequest<RestoreRequest>(req.raw);
+    const manifest = await take(chunks, message.version.manifest.length);
+    const response = await restoring(trees.restore(message, manifest, chunks, !around.opened));
+    // A reply would cut the upload short.
+    for await (const _ of chunks);
+    return response;
+  });
+  app.post(SYNC_PATH.largest, async ({ req }) => {
+    const selection = await req.json<Selection>();
+    return Response.json(largestDirectories(await scan(selection, new Pace()), selection.roots));
+  });
+}

@@ -1,0 +1,196 @@
+// The object's half of every save and restore. src/protocol/sync.ts describes the wire.
+import * as z from "zod";
+import type { Clock } from "../contracts/clock.ts";
+import { failedWith, ignoring, SandloftError } from "../protocol/errors.ts";
+import { messageFrame } from "../protocol/frames.ts";
+import type { Checkpoint } from "../protocol/history.ts";
+import { MiB } from "../protocol/limits.ts";
+import { digestOf, type Version } from "../protocol/manifest.ts";
+import {
+  type EndedProcess,
+  type RestoreRequest,
+  type RestoreResult,
+  type RewriteRequest,
+  restorePlan,
+  restoreResult,
+  type SaveRequest,
+  type Selection,
+  SYNC_PATH,
+  type UndoRequest,
+} from "../protocol/sync.ts";
+import { makeRoom } from "./quota.ts";
+import type { Store } from "./store.ts";
+import { dataOf, type Incoming, misbehaved, type Received, send } from "./transfer.ts";
+import { EMPTY_VOLUME, localVault, type Vault } from "./vault.ts";
+import { ask, post, type Wire, watching } from "./wire.ts";
+
+export interface SaveOptions extends Omit<SaveRequest, "parent">, Pick<Incoming, "quota" | "mayPassQuota"> {}
+
+function framesIn({ body }: Response): ReadableStream<Uint8Array> {
+  if (!body) throw misbehaved("save is empty");
+  return body;
+}
+
+/** Saves the container's files as a vault's next version. A failure leaves the head as it was. */
+export function save(wire: Wire, clock: Clock, vault: Vault, options: SaveOptions): Promise<Received> {
+  const { quota, mayPassQuota, ...request } = options;
+  const { roots, exclude } = request;
+  return watching(wire, clock, async () => {
+    const parent = (await vault.head())?.digest ?? null;
+    const response = await wire.post(SYNC_PATH.save, { ...request, parent } satisfies SaveRequest);
+    try {
+      return await vault.receive(framesIn(response), { roots, exclude, parent, quota, mayPassQuota });
+    } catch (error) {
+      if (!failedWith(error, "QUOTA_EXCEEDED")) throw error;
+      const largest = await ask(wire, SYNC_PATH.largest, request, z.string().max(16_384));
+      const remedy = 'Delete files or checkpoints, leave directories out with "exclude", or raise "storageQuota".';
+      throw new SandloftError("QUOTA_EXCEEDED", `${error.message} The largest directories: ${largest}. ${remedy}`);
+    }
+  });
+}
+
+/** A periodic save waits this many times as long as the last one paused writers: under 5% of the time, with a margin. */
+const WAIT_PER_PAUSE = 25;
+/** On average, periodic saves read files that keep changing no faster than this. */
+const REREAD_BYTES_PER_MS = (10 * MiB) / 1000;
+/** The agent supplies the figures, so it could otherwise put saves off for ever. */
+const LONGEST_WAIT_MS = 5 * 60_000;
+
+/** How long after a save the next periodic one should come, given that the settings ask for one every `everyMs`. */
+export function nextSaveIn(
+  everyMs: number,
+  { pausedMs = 0, rereadBytes = 0 }: Pick<Received, "pausedMs" | "rereadBytes">,
+): number {
+  const earned = Math.max(pausedMs * WAIT_PER_PAUSE, rereadBytes / REREAD_BYTES_PER_MS);
+  return Math.max(everyMs, Math.min(Math.ceil(earned), LONGEST_WAIT_MS));
+}
+
+export interface LoadOptions extends Pick<RestoreRequest, "mount" | "skip" | "keeping"> {
+  /**
+   * - `everything`: the disk is new, so all the data is sent.
+   * - `differences`: the agent is asked what it lacks first.
+   * - `keepDisk`: the disk is newer than the vault, so the agent only learns the head.
+   */
+  mode: "everything" | "differences" | "keepDisk";
+}
+
+/** Makes the container's files equal a vault's head, whose number it gives. With no head it does nothing, and gives 0. */
+export function load(
+  wire: Wire,
+  clock: Clock,
+  vault: Vault,
+  { mode, ...place }: LoadOptions,
+): Promise<RestoreResult & { version: number }> {
+  return watching(wire, clock, async () => {
+    const version = (await vault.head())?.number ?? 0;
+    if (version === 0) return { version };
+    const request = { ...place, keepDisk: mode === "keepDisk" };
+    const restoreWith = async (only?: string[]): Promise<RestoreResult & { version: number }> => ({
+      ...(await ask(wire, SYNC_PATH.restore, await vault.send(version, request, only), restoreResult)),
+      version,
+    });
+    if (mode !== "differences") return restoreWith(request.keepDisk ? [] : undefined);
+    const { needed } = await ask(wire, SYNC_PATH.plan, await vault.send(version, request, []), restorePlan);
+    // A running process may change a file after the plan was made. With every chunk, any plan can be carried out.
+    return (await restoreWith(needed).catch(ignoring("RESOURCE_BUSY"))) ?? restoreWith();
+  });
+}
+
+/** Removes the files of a volume that has been detached. */
+export async function unload(wire: Wire, clock: Clock, mount: string): Promise<void> {
+  const request: RestoreRequest = { mount, skip: [], version: EMPTY_VOLUME };
+  const frames = new Blob([messageFrame(request)]).stream();
+  await watching(wire, clock, () => ask(wire, SYNC_PATH.restore, frames, restoreResult));
+}
+
+/**
+ * Makes a version the head, and gives the checkpoint that undoes that. It is all that the restore of a sleeping
+ * sandbox needs.
+ */
+export function moveHead(store: Store, version: Version, quota: number): Checkpoint {
+  const { head } = store.versions;
+  if (!head) throw new SandloftError("RESTORE_FAILED", "Nothing has been saved, so there is nothing to go back from.");
+  const undo = store.checkpoints.add(head.number, "undo");
+  store.versions.append(version);
+  makeRoom(store, quota);
+  return undo;
+}
+
+export interface RestoreOptions extends Omit<Selection, "mount"> {
+  /** The version to go back to. */
+  version: number;
+  quota: number;
+  restartServices: boolean;
+  /**
+   * Called in the same turn as the head moves, so that what it writes is kept or lost with that. A failure before it
+   * has changed no file. After it the disk may be half rewritten, and the container must be given up.
+   */
+  onHeadMoved(undo: Checkpoint, saved: Received): void;
+}
+
+export interface Restored extends RestoreResult {
+  undo: Checkpoint;
+  ended: EndedProcess[];
+}
+
+/** Restores a running sandbox: stops, saves the undo, moves the head, rewrites, and starts again. */
+export async function restoreInPlace(wire: Wire, store: Store, options: RestoreOptions): Promise<Restored> {
+  const { roots, exclude, skip, quota, onHeadMoved } = options;
+  const { clock } = store;
+  const vault = localVault(store, wire);
+  const target = store.versions.get(options.version);
+  const pin = store.pin(target);
+  try {
+    const prepared = await watching(wire, clock, () => saveUndo(wire, store, target, options));
+    const saved = prepared ?? (await save(wire, clock, vault, { roots, exclude, skip, quota, mayPassQuota: true }));
+    const undo = moveHead(store, target, quota);
+    onHeadMoved(undo, saved);
+    if (!prepared?.plan) {
+      const { leftOut } = await load(wire, clock, vault, { mode: "differences", skip, keeping: { roots, exclude } });
+      return { undo, ended: [], leftOut };
+    }
+    const { needed, ended } = prepared.plan;
+    const first: RewriteRequest = { target: digestOf(target) };
+    const frames = send(store, target, { first, chunks: dataOf(target, needed) }, wire.onProgress);
+    const result = await watching(wire, clock, () => ask(wire, SYNC_PATH.rewrite, frames, restoreResult));
+    return { ...result, undo, ended };
+  } finally {
+    pin.release();
+  }
+}
+
+/** Nothing if the agent is too old to know the route. It has then stopped nothing, and cannot. */
+async function saveUndo(
+  wire: Wire,
+  store: Store,
+  target: Version,
+  options: RestoreOptions,
+): Promise<Received | undefined> {
+  const { roots, exclude, skip, quota, restartServices: stop } = options;
+  const { head } = store.versions;
+  const parent = head?.digest ?? null;
+  const held = new Set(head && store.versions.get(head.number).manifest);
+  const { data: _, ...outline } = target;
+  const first: UndoRequest = { roots, exclude, skip, parent, target: outline, stop };
+  const frames = send(
+    store,
+    target,
+    { first, chunks: target.manifest.filter((hash) => !held.has(hash)) },
+    wire.onProgress,
+  );
+  const response = await post(wire, SYNC_PATH.undo, frames).catch(ignoring("ROUTE_NOT_FOUND"));
+  if (!response) return undefined;
+  try {
+    return await localVault(store, wire).receive(framesIn(response), {
+      roots,
+      exclude,
+      parent,
+      quota,
+      mayPassQuota: true,
+    });
+  } catch (error) {
+    // If this fails too, the agent starts things again by itself.
+    await ask(wire, SYNC_PATH.thaw, {}, z.unknown()).catch(() => {});
+    throw error;
+  }
+}

@@ -1,0 +1,106 @@
+import { SandloftError } from "../protocol/errors.ts";
+import { MiB } from "../protocol/limits.ts";
+import type { Version } from "../protocol/manifest.ts";
+import { prefixOf } from "./chunks.ts";
+import type { Store } from "./store.ts";
+
+/** A Durable Object holds 10 GB, with SQLite's own pages. Not even a save under way, or an undo, goes past this. */
+const CAPACITY = 9.5e9;
+/** A save may send a little that its version does not need in the end, and one that frees room must store something first. */
+const SLACK_BYTES = 32 * MiB;
+
+function overQuota(quota: number): SandloftError {
+  return new SandloftError("QUOTA_EXCEEDED", `The save would pass the storage quota of ${quota} bytes.`);
+}
+
+/** Adds up what versions take together. It reads the size of every chunk, so it is for a store that is full. */
+class Tally {
+  bytes = 0;
+  readonly #uncounted: Map<number, number>;
+
+  constructor(private readonly store: Store) {
+    this.#uncounted = store.chunks.sizes();
+  }
+
+  add({ manifest, data }: Version): this {
+    for (const hash of [...manifest, ...data]) {
+      const prefix = prefixOf(hash);
+      this.bytes += hash.length / 2 + (this.#uncounted.get(prefix) ?? 0);
+      this.#uncounted.delete(prefix);
+    }
+    return this;
+  }
+
+  addStored(numbers: Iterable<number>): this {
+    for (const number of new Set(numbers)) this.add(this.store.versions.get(number));
+    return this;
+  }
+}
+
+function namedVersions(store: Store): number[] {
+  return store.checkpoints.list().flatMap(({ kind, version }) => (kind === "manual" ? version : []));
+}
+
+/**
+ * Brings a store back within its quota, as far as it can. Recent versions give way first, and then automatic
+ * checkpoints, oldest first. If the latest of those is an undo, it stays in any case.
+ */
+export function makeRoom(store: Store, quota: number): void {
+  if (store.storedBytes > quota) store.collect(Number.POSITIVE_INFINITY);
+  const { head } = store.versions;
+  if (store.storedBytes <= quota || !head) return;
+  const counted = new Set([head.number, ...namedVersions(store)]);
+  const tally = new Tally(store).addStored(counted);
+  const automatic = store.checkpoints.list().filter(({ kind }) => kind !== "manual");
+  for (const [age, { id, kind, version }] of automatic.reverse().entries()) {
+    // Deleting a name for a version that stays would free nothing.
+    if (counted.has(version)) continue;
+    if (tally.bytes <= quota) tally.addStored([version]);
+    if (tally.bytes <= quota || (age === 0 && kind === "undo")) counted.add(version);
+    else store.checkpoints.delete(id);
+  }
+  store.collect(Number.POSITIVE_INFINITY);
+}
+
+/**
+ * Decides whether one save may be stored. While it arrives it lies beside the head that it replaces, so the store may
+ * pass the quota for that long. Nothing gives way for a save until it is known to fit.
+ */
+export class Allowance {
+  #addedBytes = 0;
+  #swept = false;
+
+  constructor(
+    private readonly store: Store,
+    private readonly quota: number,
+    /** It is the undo of a restore. */
+    private readonly mayPassQuota: boolean,
+  ) {}
+
+  /** Throws unless a new chunk of this size may be written. */
+  admitChunk(size: number): void {
+    const { store, quota } = this;
+    this.#addedBytes += size;
+    if (!this.mayPassQuota && this.#addedBytes > quota + SLACK_BYTES) throw overQuota(quota);
+    // Otherwise the chunks of one refused save after another would pile up.
+    if (!this.#swept && store.storedBytes + size > quota) {
+      this.#swept = true;
+      store.collect();
+    }
+    if (store.storedBytes + size > CAPACITY) makeRoom(store, CAPACITY - size - SLACK_BYTES);
+    if (store.storedBytes + size > CAPACITY) throw overQuota(quota);
+  }
+
+  /** Throws unless the version fits beside the named checkpoints, or is smaller than the head: deleting must always help. */
+  admitVersion(version: Version): void {
+    const { store, quota } = this;
+    const rowBytes = 32 * (version.manifest.length + version.data.length);
+    if (this.mayPassQuota || store.storedBytes + rowBytes <= quota) return;
+    const named = namedVersions(store);
+    const beside = (tree: Version): number => new Tally(store).addStored(named).add(tree).bytes;
+    const alone = (tree: Version): number => new Tally(store).add(tree).bytes;
+    if (beside(version) <= quota) return;
+    const head = store.versions.head && store.versions.get(store.versions.head.number);
+    if (!head || alone(version) >= alone(head)) throw overQuota(quota);
+  }
+}
