@@ -1,9 +1,10 @@
+import type { Bodies } from "../contracts/bodies.ts";
 import type { Copy, Snapshot } from "../contracts/peers.ts";
-import type { Vault } from "../contracts/vault.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import { iso } from "../protocol/time.ts";
 import type { Store } from "../store/store.ts";
-import { sendAsSave } from "../store/transfer.ts";
+import { receive, sendAsSave } from "../store/transfer.ts";
+import { askPeer } from "./peer-calls.ts";
 
 /** Nothing for a store that has no version yet. */
 export function filesOf(store: Store, number: number | undefined): Copy["files"] {
@@ -13,10 +14,16 @@ export function filesOf(store: Store, number: number | undefined): Copy["files"]
 }
 
 /** Makes a copy's files the first version of an empty store. */
-export async function takeIn(vault: Vault, { files }: Copy, quota: number): Promise<void> {
+export async function takeIn(
+  store: Store,
+  { files }: Copy,
+  { quota, bodies, signal }: { quota: number; bodies: Bodies; signal?: AbortSignal },
+): Promise<void> {
   if (!files) return;
   const { frames, ...selection } = files;
-  await vault.receive(frames, { ...selection, parent: null, quota });
+  await askPeer(store.clock, signal, (over) =>
+    receive(store, bodies.piecesOf(frames, over), { ...selection, parent: null, quota }),
+  );
 }
 
 /** Lets go of a copy that will not be taken in, so that its source can collect the chunks. */

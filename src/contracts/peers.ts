@@ -3,9 +3,9 @@ import type { SandboxInfo } from "../protocol/control.ts";
 import type { Version } from "../protocol/manifest.ts";
 import type { Settings, SettingsPatch } from "../protocol/settings.ts";
 import type { Incoming, Received } from "../store/transfer.ts";
+import type { Vault } from "../store/vault.ts";
 import type { VersionInfo } from "../store/versions.ts";
 import type { FaceSlot, LastingTokens } from "./host.ts";
-import type { Vault } from "./vault.ts";
 
 /** A platform snapshot of a whole disk. */
 export interface Snapshot {

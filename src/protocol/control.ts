@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { lostChanges, nothing, numeric, storageName, timestamp } from "./fields.ts";
+import { leftOutPaths, lostChanges, nothing, numeric, storageName, timestamp } from "./fields.ts";
 import { newSandboxId } from "./ids.ts";
 import type { Operation, SandboxOperation } from "./operation.ts";
 import { settings, settingsPatch } from "./settings.ts";
@@ -29,7 +29,10 @@ export const info = z.object({
   sleepAt: timestamp.nullable(),
   destroyAt: timestamp.nullable(),
   version: z.int().describe("The latest saved version; 0 before the first."),
-  savedAt: timestamp.nullable(),
+  savedAt: timestamp.nullable().describe("When that version was taken."),
+  nextSaveAt: timestamp
+    .optional()
+    .describe('Present while files may have changed. A costly save puts it past "saveEvery".'),
   storedBytes: z.int(),
   unsavedSince: timestamp.optional().describe("Present while saves fail."),
   saveError: z.string().optional(),
@@ -44,6 +47,8 @@ export const saveResult = z.object({
   storedBytes: z.int(),
   uploadedBytes: z.int(),
   filesRead: z.int().describe("How many files had to be read."),
+  pausedMs: z.number().optional().describe("For how long programs that were writing had to be paused."),
+  leftOut: leftOutPaths,
   lostChanges,
 });
 export type SaveResult = z.infer<typeof saveResult>;
@@ -65,6 +70,8 @@ const sandboxEvent = z.object({
     "snapshot-missing",
     "shared-process-ids",
     "volume-missing",
+    "left-out",
+    "journal-missed",
   ]),
   message: z.string(),
 });

@@ -69,5 +69,10 @@ export const lostChanges = z
   .optional()
   .describe("Changes that were not saved may have been lost. It stays until a save or a checkpoint has reported it.");
 
+export const leftOutPaths = z
+  .object({ count: z.int(), paths: z.array(z.string()).describe("The first 100.") })
+  .optional()
+  .describe("What could not be saved or written, such as a path of over 4,095 bytes. All the rest was.");
+
 const paths = z.array(z.string());
 export const diff = z.object({ added: paths, changed: paths, removed: paths, truncated: z.boolean() });

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { info, saveResult } from "./control.ts";
-import { checkpointRef, diff, lostChanges, nothing, storageName, timestamp } from "./fields.ts";
+import { checkpointRef, diff, leftOutPaths, lostChanges, nothing, storageName, timestamp } from "./fields.ts";
 import { newSandboxId } from "./ids.ts";
-import type { SandboxOperation } from "./operation.ts";
+import type { Output, SandboxOperation } from "./operation.ts";
 import { settingsPatch } from "./settings.ts";
 
 const checkpoint = z.object({
@@ -13,11 +13,20 @@ const checkpoint = z.object({
   createdAt: timestamp,
 });
 export type Checkpoint = z.infer<typeof checkpoint>;
+export type RestoreOutcome = Output<typeof historyOperations.restoreCheckpoint>;
 export type Diff = z.infer<typeof diff>;
 export type WithLoss<T> = T & { lostChanges?: boolean };
 
 const verification = z.object({ ok: z.boolean(), versions: z.int(), chunks: z.int(), problems: z.array(z.string()) });
 export type Verification = z.infer<typeof verification>;
+
+const stopped = z.union([
+  z.object({ kind: z.literal("service"), name: z.string() }).describe("It has started again."),
+  z.object({ kind: z.literal("cmd") }).describe("The image's CMD, which has started again."),
+  z
+    .object({ kind: z.literal("process"), pid: z.int(), command: z.string(), path: z.string() })
+    .describe("It was ended with all under it, since it had `path` open for writing."),
+]);
 
 const byCheckpoint = z.strictObject({ checkpoint: checkpointRef });
 
@@ -55,11 +64,15 @@ export const historyOperations = {
     method: "POST",
     path: "/checkpoints/:checkpoint/restore",
     scope: "write",
-    summary: "Put the persisted directories back as they were. Processes keep running.",
-    input: byCheckpoint,
+    summary: "Put the persisted directories back as they were. Services stop first, and start again after.",
+    input: byCheckpoint.extend({
+      restartServices: z.boolean().optional().describe("True unless set. False stops no service, and ends no process."),
+    }),
     output: z.object({
       restored: checkpoint,
       undo: checkpoint.describe("The state just before the restore."),
+      stopped: z.array(stopped),
+      leftOut: leftOutPaths,
       lostChanges,
     }),
   },

@@ -56,7 +56,7 @@ const history: Table<typeof historyOperations> = {
     history.checkpoint(automatic ? "exec" : "manual", name, call),
   listCheckpoints: (_input, _call, { records }) => ({ checkpoints: records.store.checkpoints.list() }),
   deleteCheckpoint: ({ checkpoint }, _call, { history }) => history.deleteCheckpoint(checkpoint),
-  restoreCheckpoint: ({ checkpoint }, call, { history }) => history.restore(checkpoint, call),
+  restoreCheckpoint: (input, call, { history }) => history.restore(input, call),
   diff: ({ from, to }, call, { history }) => history.diff(from, to, call),
   fork: (input, call, { forks }) => forks.fork(input, call),
   verify: (_input, _call, { records }) => verify(records.store),

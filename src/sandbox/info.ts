@@ -10,7 +10,7 @@ import type { RecordView } from "./state/records.ts";
 
 export function describeSandbox(records: RecordView, activity: Activity, machine: Machine): SandboxInfo {
   const { current, settings, store } = records;
-  const { failing, system } = current.saves;
+  const { failing, system, dueAt } = current.saves;
   const { head } = store.versions;
   const state = shownState(current.run);
   return {
@@ -20,6 +20,7 @@ export function describeSandbox(records: RecordView, activity: Activity, machine
     ...describeTimes(current, settings, activity.lastActiveAt),
     version: head?.number ?? 0,
     savedAt: isoOrNull(head?.createdAt),
+    nextSaveAt: dueAt === undefined ? undefined : iso(dueAt),
     storedBytes: store.storedBytes,
     unsavedSince: failing && iso(failing.since),
     saveError: failing?.error,

@@ -4,7 +4,7 @@ import type { CommandEvent, ExecResult, ProcessInfo } from "../protocol/commands
 import type { Preview, SandboxInfo, SaveResult } from "../protocol/control.ts";
 import { ignoring, SandloftError } from "../protocol/errors.ts";
 import type { FileEntry, WatchEvent } from "../protocol/files.ts";
-import type { Checkpoint, Diff } from "../protocol/history.ts";
+import type { Checkpoint, Diff, RestoreOutcome, WithLoss } from "../protocol/history.ts";
 import { GiB } from "../protocol/limits.ts";
 import type { Input, Output } from "../protocol/operation.ts";
 import { type Operations, operations } from "../protocol/operations.ts";
@@ -177,12 +177,13 @@ export class SandboxHandle {
   }
 
   /** Without `to`, the difference up to now. */
-  diff(from: string, to?: string): Promise<Diff> {
+  diff(from: string, to?: string): Promise<WithLoss<Diff>> {
     return this.api.call("diff", { from, to });
   }
 
-  restore(checkpoint: string): Promise<{ restored: Checkpoint; undo: Checkpoint }> {
-    return this.api.call("restoreCheckpoint", { checkpoint });
+  /** Services stop first and start again after, unless `restartServices` is false. */
+  restore(checkpoint: string, options: Options<"restoreCheckpoint", "checkpoint"> = {}): Promise<RestoreOutcome> {
+    return this.api.call("restoreCheckpoint", { ...options, checkpoint });
   }
 
   async fork(options: Options<"fork"> = {}): Promise<OwnedSandbox> {

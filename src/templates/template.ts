@@ -1,5 +1,4 @@
 import { describeSystem, filesOf, takeIn } from "../catalog/copy.ts";
-import { localVault } from "../catalog/local-vault.ts";
 import { NamedStore } from "../catalog/named-store.ts";
 import { askPeer } from "../catalog/peer-calls.ts";
 import type { Copy, TemplatePeer } from "../contracts/peers.ts";
@@ -25,9 +24,7 @@ export class Template implements TemplatePeer {
     const { clock, peers, bodies } = this.platform;
     await this.#kept.create(async () => {
       const copy = await askPeer(clock, undefined, () => peers.sandbox(sandbox).copy(checkpoint));
-      await askPeer(clock, undefined, (signal) =>
-        takeIn(localVault(this.#kept.store, bodies, signal), copy, LIMITS.storedBytes),
-      );
+      await takeIn(this.#kept.store, copy, { quota: LIMITS.storedBytes, bodies });
       return {
         createdAt: clock.now(),
         sandbox,

@@ -1,14 +1,13 @@
-import { localVault } from "../catalog/local-vault.ts";
 import { NamedStore } from "../catalog/named-store.ts";
 import { askPeer } from "../catalog/peer-calls.ts";
 import type { VolumePeer, VolumeWriter } from "../contracts/peers.ts";
 import type { Platform } from "../contracts/platform.ts";
-import type { Vault } from "../contracts/vault.ts";
 import type { VolumeInfo } from "../protocol/catalog.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import type { Incoming, Received } from "../store/transfer.ts";
+import type { Vault } from "../store/vault.ts";
+import { EMPTY_VOLUME, localVault } from "../store/vault.ts";
 import type { VersionInfo } from "../store/versions.ts";
-import { EMPTY_VOLUME } from "./empty.ts";
 
 /** A directory that outlives sandboxes. Its lease lasts for as long as the holder says that it has the volume attached. */
 export class Volume implements VolumePeer {
@@ -68,7 +67,7 @@ export class Volume implements VolumePeer {
 
   #vault(): Vault {
     this.#kept.requireLabel();
-    return localVault(this.#kept.store, this.platform.bodies);
+    return localVault(this.#kept.store, { pieces: this.platform.bodies.piecesOf });
   }
 
   async #writer(): Promise<VolumeWriter | undefined> {

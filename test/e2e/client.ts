@@ -87,6 +87,12 @@ export class Box {
   }
 
   reset = () => expect(this.tap("reset")).rejects.toThrow("reset the object");
+  /** Changes the state of saves in the stored record. */
+  async editSaves(change) {
+    const { saves } = await this.tap("record");
+    await expect(this.tap("record", { saves: { ...saves, ...change(saves) } })).rejects.toThrow("reset the object");
+  }
+
   reached = () => until(() => this.tap("held"));
 
   /** The IDs of its running containers. */

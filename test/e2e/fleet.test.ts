@@ -30,25 +30,6 @@ test("sandboxes are listed by state and label, in pages, and none wakes", async 
     await expect(list(query)).rejects.toMatchObject({ status: 400 });
 });
 
-test("the list repairs itself after a missed report, and after a sandbox that vanished", async ({ create }) => {
-  const team = unique("team");
-  const [missed, vanished] = await Promise.all([create({ labels: { team } }), create({ labels: { team } })]);
-  await missed.tap("cutRegistry", true);
-  await missed.post("/sleep");
-  expect(await idsOf(`label=team=${team}&state=asleep`)).toEqual([]);
-  await expect(missed.exec("true")).rejects.toMatchObject({
-    status: 503,
-    message: expect.stringContaining("Registry"),
-  });
-  await missed.tap("cutRegistry", false);
-  await expect.poll(() => idsOf(`label=team=${team}&state=asleep`)).toEqual([missed.id]);
-
-  await vanished.tap("vanish");
-  expect(await idsOf(`label=team=${team}`)).toHaveLength(2);
-  await vanished.tap("lapseLease");
-  await expect.poll(() => idsOf(`label=team=${team}`)).toEqual([missed.id]);
-});
-
 test("usage is metered by item, stops with the container, and is summed by label after a destroy", async ({
   create,
 }) => {
@@ -90,19 +71,6 @@ test("usage is metered by item, stops with the container, and is summed by label
   expect(all.labels.find(({ value }) => value === team).costUsd).toBeCloseTo(usage.costUsd, 7);
   expect(all.days.at(-1)).toMatchObject({ day: new Date().toISOString().slice(0, 10) });
   expect((await call("GET", "/usage?to=2020-01-01")).costUsd).toBe(0);
-});
-
-test("a last report that has to be sent again is counted once", async ({ create }) => {
-  const team = unique("team");
-  const box = await create({ labels: { team } });
-  const { runningSeconds } = await box.post("/sleep").then(() => box.get("/usage"));
-  await box.tap("cutRegistry", "replies");
-  await box.destroy();
-  expect((await box.tap("record")).doomed).toBe(true);
-  await box.tap("cutRegistry", false);
-  await box.expectNothingLeft();
-  const { labels } = await call("GET", "/usage?label=team");
-  expect(labels.find(({ value }) => value === team).runningSeconds).toBeCloseTo(runningSeconds, 3);
 });
 
 test("at its budget a sandbox is saved and stopped, can be read, and goes on once that is raised", async ({

@@ -75,7 +75,7 @@ describe.concurrent("by alarm", () => {
   test("changes are saved while it runs, and a quiet sandbox then writes no row", async ({ create }) => {
     const box = await create({ saveEvery: 1 });
     await box.sh("(sleep 2; echo late >file) >/dev/null &");
-    await until(async () => (await box.get()).version >= 2 && (await box.tap("record")).saveAt === undefined);
+    await until(async () => (await box.get()).version >= 2 && (await box.get()).nextSaveAt === undefined);
     const rows = await box.tap("rowsWritten");
     await sleep(2500);
     expect(await box.tap("rowsWritten")).toBe(rows);
@@ -197,7 +197,7 @@ test("while saves fail the container stays and info says why; after an hour a sn
   });
   await box.sh("pgrep sleep");
 
-  await box.tap("record", { unsaved: { since: Date.now() - 3_600_001, error: "full" } });
+  await box.editSaves(() => ({ failing: { since: Date.now() - 3_600_001, error: "full" } }));
   expect(await box.post("/sleep")).toMatchObject({ state: "asleep", unsavedSince: expect.any(String) });
   await box.patch({ storageQuota: 2 ** 30 });
   await box.post("/save");

@@ -157,7 +157,7 @@ test("keepSystem keeps installed packages, the store stays the truth, and a miss
   expect(await box.sh("tool; ls -I cmd.log")).toBe("installed\nkept\n");
 
   await box.post("/sleep");
-  await box.tap("record", { system: { ...(await box.tap("record")).system, id: crypto.randomUUID() } });
+  await box.editSaves(({ system }) => ({ system: { ...system, id: crypto.randomUUID() } }));
   expect(await box.exec("ls -I cmd.log; tool")).toMatchObject({ stdout: "kept\n", exitCode: 127 });
   expect(await box.eventTypes()).toContain("snapshot-missing");
   expect((await box.get()).system).toBe(null);

@@ -19,7 +19,10 @@ test.each([
     5000,
   ],
   ["an expiry into sleep", { state: "running" }, { expiresAt, onExpire: "sleep" }, 5000, DAYS_30],
-  ["a runner whose saves fail", { state: "running", unsaved: {}, saveAt: 700_000 }, {}, 700_000, DAYS_30],
-])("the deadlines of %s", (_name, record, settings, sleepAt, destroyAt) => {
-  expect(deadlinesOf(record, { ...DEFAULT_SETTINGS, ...settings }, 0)).toMatchObject({ sleepAt, destroyAt });
+  ["a runner whose saves fail", { state: "running", saves: { failing: {}, dueAt: 700_000 } }, {}, 700_000, DAYS_30],
+])("the deadlines of %s", (_name, { state, saves = {} }, settings, sleepAt, destroyAt) => {
+  expect(deadlinesOf({ run: { state }, saves }, { ...DEFAULT_SETTINGS, ...settings }, 0)).toMatchObject({
+    sleepAt,
+    destroyAt,
+  });
 });

@@ -37,7 +37,7 @@ test("a rule's host and path match however they are written", () => {
 
 test("a secret opens with any listed key, is sealed anew under the first, and fails loudly with none", () => {
   const given = { secrets: { A: { value: "12345678", hosts: ["a.test"] } } };
-  const [old, both, fresh] = ["old", "new, old", "new"].map((key) => ({ SANDLOFT_SECRETS_KEY: key }));
+  const [old, both, fresh] = [["old"], ["new", "old"], ["new"]];
   const stored = sealSecrets(given, "open", old);
   expect(JSON.stringify(stored)).not.toContain("12345678");
   expect(sealSecrets(given, stored, old)).toEqual(stored);
@@ -49,7 +49,7 @@ test("a secret opens with any listed key, is sealed anew under the first, and fa
 
 test("a secret with a header goes into that one alone", () => {
   const headers = new Headers({ "x-key": placeholderOf("A"), origin: placeholderOf("A") });
-  inject(headers, new URL("https://a.test"), { A: { value: "12345678", hosts: ["a.test"], header: "X-Key" } }, {});
+  inject(headers, new URL("https://a.test"), { A: { value: "12345678", hosts: ["a.test"], header: "X-Key" } }, []);
   expect(Object.fromEntries(headers)).toEqual({ "x-key": "12345678", origin: placeholderOf("A") });
 });
 

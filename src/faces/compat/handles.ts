@@ -85,7 +85,8 @@ export function inSession(method: keyof typeof OPTIONS_AT, args: unknown[], sess
 }
 
 export function sessionHandle<Owner extends HandleOwner>(sandbox: Owner, id: string): SessionOf<Owner> {
-  const call = (method: string, args: unknown[]): unknown => Reflect.apply(Reflect.get(sandbox, method), sandbox, args);
+  const call = (method: string, args: unknown[]): unknown =>
+    Reflect.apply(Reflect.get(sandbox as object, method), sandbox, args);
   const scoped = Object.keys(OPTIONS_AT) as (keyof typeof OPTIONS_AT)[];
   const session = {
     id,

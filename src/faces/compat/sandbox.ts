@@ -9,12 +9,11 @@ import type { WaitInput, WaitResult } from "../../protocol/commands.ts";
 import type { SandboxEvent, SandboxInfo, SaveResult } from "../../protocol/control.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { env as envSchema } from "../../protocol/fields.ts";
-import type { Checkpoint, Diff, Verification, WithLoss } from "../../protocol/history.ts";
+import type { Checkpoint, Diff, RestoreOutcome, Verification, WithLoss } from "../../protocol/history.ts";
 import { Lock } from "../../protocol/lock.ts";
 import type { EgressEntry } from "../../protocol/network.ts";
-import type { Output, Scope as TokenScope } from "../../protocol/operation.ts";
+import type { Scope as TokenScope } from "../../protocol/operation.ts";
 import { validate } from "../../protocol/operation.ts";
-import type { Operations } from "../../protocol/operations.ts";
 import type { ServiceInfo, ServiceSpec } from "../../protocol/services.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
 import type { Metrics, SandboxUsage } from "../../protocol/usage.ts";
@@ -493,8 +492,8 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   }
 
   /** `undo` is a checkpoint of the state just before. */
-  restoreCheckpoint(checkpoint: string): Promise<Output<Operations["restoreCheckpoint"]>> {
-    return this.#api.call("restoreCheckpoint", { checkpoint });
+  restoreCheckpoint(checkpoint: string, options: { restartServices?: boolean } = {}): Promise<RestoreOutcome> {
+    return this.#api.call("restoreCheckpoint", { ...options, checkpoint });
   }
 
   /** Without `to`, the difference up to now. */

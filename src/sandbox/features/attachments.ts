@@ -97,7 +97,8 @@ export class Attachments {
       await this.claim(held, added, () => {
         record();
         if (!running) return;
-        rewritten = runtime.rewrite(held, async () => {
+        rewritten = runtime.rewrite(held, async (begin) => {
+          begin();
           for (const volume of removed) await disk.unmount(held, volume);
           for (const volume of added) await disk.mount(held, volume, "everything");
         });
@@ -114,7 +115,7 @@ export class Attachments {
       const volume = records.settings.volumes.find((each) => each.name === name);
       if (!volume) throw new SandloftError("VOLUME_NOT_FOUND", `Volume '${name}' is not attached to this sandbox.`);
       if (volume.readOnly && records.current.run.state === "running") {
-        return { version: await disk.mount(held, volume, "differences") };
+        return { version: (await disk.mount(held, volume, "differences")).version };
       }
       return { version: (await askPeer(clock, held.signal, () => peers.volume(name).head())).number };
     });

@@ -1,5 +1,4 @@
 import { discard, takeIn } from "../../catalog/copy.ts";
-import { localVault } from "../../catalog/local-vault.ts";
 import { askPeer } from "../../catalog/peer-calls.ts";
 import type { FaceSlot, Host } from "../../contracts/host.ts";
 import type { Creation } from "../../contracts/peers.ts";
@@ -146,10 +145,7 @@ export class Configuration {
       this.#check({ volumes }, settings);
       await attachments.claim(held, volumes, () => this.owned.create({ ...creation, settings }));
       if (copy) {
-        const { bodies, clock } = this.platform;
-        await askPeer(clock, held.signal, (signal) =>
-          takeIn(localVault(records.store, bodies, signal), copy, storageQuota),
-        );
+        await takeIn(records.store, copy, { quota: storageQuota, bodies: this.platform.bodies, signal: held.signal });
         for (const { path } of volumes) attachments.requireEmptyInStore(path);
         runtime.finishCreation(held);
       }

@@ -61,7 +61,7 @@ export class Forwarder {
     for (let attempt = 1; ; attempt++) {
       while (!runtime.isReady) await runtime.ready(call);
       const { container } = runtime;
-      const watch = pulse.watch(call.signal, timeoutMs);
+      const watch = pulse.watch(call.signal, { timeoutMs });
       const { signal, waitFor } = watch;
       let sent = false;
       try {

@@ -1,7 +1,10 @@
 import type { Clock } from "../../contracts/clock.ts";
 import type { SaveResult } from "../../protocol/control.ts";
 import { failedWith, hungUp } from "../../protocol/errors.ts";
-import type { Checkpoint, Diff, WithLoss } from "../../protocol/history.ts";
+import type { Checkpoint, Diff, historyOperations, RestoreOutcome, WithLoss } from "../../protocol/history.ts";
+import type { Input } from "../../protocol/operation.ts";
+import type { Restored } from "../../store/conversations.ts";
+import { moveHead } from "../../store/conversations.ts";
 import { diff } from "../../store/diff.ts";
 import { SavedTree } from "../../store/saved-tree.ts";
 import type { Disk } from "../lifecycle/disk.ts";
@@ -11,6 +14,7 @@ import { containerLost } from "../lifecycle/saves.ts";
 import type { Held } from "../lifecycle/turns.ts";
 import type { Activity } from "../state/activity.ts";
 import type { Events } from "../state/events.ts";
+import { OWN_STORE } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Call } from "./call.ts";
 
@@ -19,8 +23,21 @@ interface Needs {
   events: Events;
   activity: Activity;
   runtime: Runtime;
-  saves: Pick<Saves, "state" | "collectBy" | "lossRefused" | "lossReported">;
+  saves: Pick<
+    Saves,
+    "state" | "collectBy" | "lossRefused" | "lossReported" | "saveVolumes" | "noteSaved" | "noteLeftOut"
+  >;
   disk: Pick<Disk, "restore">;
+}
+
+type Restore = typeof historyOperations.restoreCheckpoint;
+
+function stoppedBy(result: Restored | undefined): RestoreOutcome["stopped"] {
+  return [
+    ...(result?.restarted ?? []).map((name) => ({ kind: "service", name }) as const),
+    ...(result?.restartedCommand ? [{ kind: "cmd" } as const] : []),
+    ...(result?.ended ?? []).map((process) => ({ kind: "process", ...process }) as const),
+  ];
 }
 
 /** Saves that callers ask for, and what is built on them: checkpoints, restores and diffs. */
@@ -61,25 +78,52 @@ export class History {
     this.needs.saves.collectBy(this.clock.now() + 1000);
   }
 
-  async restore(reference: string, call: Call): Promise<WithLoss<{ restored: Checkpoint; undo: Checkpoint }>> {
-    const { records, events, activity, runtime, saves, disk } = this.needs;
-    records.store.checkpoints.find(reference);
+  async restore({ checkpoint, restartServices = true }: Input<Restore>, call: Call): Promise<RestoreOutcome> {
+    const { records, activity, runtime } = this.needs;
+    records.store.checkpoints.find(checkpoint);
     return activity.during(() =>
-      this.#unrescued(call, runtime.undisturbed.bind(runtime), async (held) => {
-        await runtime.save(held);
-        const { store } = records;
-        const restored = store.checkpoints.find(reference);
-        const version = store.versions.get(restored.version);
-        const undo = this.#name("undo");
-        // The head moves first. Whatever then befalls the container, the next one begins at the checkpoint.
-        store.versions.append(version);
-        saves.collectBy();
-        events.add("restored", `Checkpoint ${restored.name ?? restored.id}. Restore ${undo.id} to undo it.`);
-        if (records.current.run.state === "running")
-          await runtime.rewrite(held, () => disk.restore(held, "differences"));
-        return { restored, undo, lostChanges: this.lostChanges };
-      }),
+      this.#unrescued(call, runtime.undisturbed.bind(runtime), (held) =>
+        this.#restore(held, checkpoint, restartServices),
+      ),
     );
+  }
+
+  /** The head moves before any file does. Whatever then befalls the container, the next one begins at the checkpoint. */
+  async #restore(held: Held, reference: string, restartServices: boolean): Promise<RestoreOutcome> {
+    const { records, events, runtime, saves, disk } = this.needs;
+    const running = records.current.run.state === "running";
+    // A restore leaves volumes alone, but one that fails halfway costs the container. It goes on without this if it must.
+    if (running) await saves.saveVolumes(held, {}).catch(() => held.signal.throwIfAborted());
+    const restored = records.store.checkpoints.find(reference);
+    let undo: Checkpoint | undefined;
+    const headMoved = (before: Checkpoint): void => {
+      undo = before;
+      saves.collectBy();
+      events.add("restored", `Checkpoint ${restored.name ?? restored.id}. Restore ${before.id} to undo it.`);
+    };
+    let result: Restored | undefined;
+    if (running) {
+      result = await runtime.rewrite(held, (begin) =>
+        disk.restore(held, {
+          version: restored.version,
+          restartServices,
+          onHeadMoved(before, saved) {
+            begin();
+            saves.noteSaved(OWN_STORE, { ...saved, changed: false });
+            headMoved(before);
+          },
+        }),
+      );
+      saves.noteLeftOut("restored", result ?? {});
+    } else
+      headMoved(moveHead(records.store, records.store.versions.get(restored.version), records.settings.storageQuota));
+    return {
+      restored,
+      undo: undo as Checkpoint,
+      stopped: stoppedBy(result),
+      leftOut: result?.leftOut,
+      lostChanges: this.lostChanges,
+    };
   }
 
   async diff(from: string, to: string | undefined, call: Call): Promise<WithLoss<Diff>> {

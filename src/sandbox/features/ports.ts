@@ -38,7 +38,7 @@ export class Ports {
   async waitFor(port: number, waitMs: number): Promise<void> {
     const { agent, pulse, saves } = this.reach;
     checkPort(port);
-    const { signal, waitFor } = pulse.watch(undefined, waitMs);
+    const { signal, waitFor } = pulse.watch(undefined, { timeoutMs: waitMs });
     try {
       await saves.whileUsing(() => waitFor(agent.tell(SYNC_PATH.listening, { port, waitMs }, signal)));
     } catch (error) {

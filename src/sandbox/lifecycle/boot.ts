@@ -119,12 +119,16 @@ export class Boot {
   }
 
   async #load(held: Held): Promise<void> {
-    const { records, settings, events, disk } = this.needs;
-    await disk.restore(held, await this.#modeFor(held, OWN_STORE, async () => records.store.versions.head));
+    const { records, settings, events, disk, saves } = this.needs;
+    saves.noteLeftOut(
+      "restored",
+      await disk.load(held, await this.#modeFor(held, OWN_STORE, async () => records.store.versions.head)),
+    );
     for (const volume of records.settings.volumes) {
       const { name, path } = volume;
       try {
-        await disk.mount(held, volume, await this.#modeFor(held, name, () => this.platform.peers.volume(name).head()));
+        const mode = await this.#modeFor(held, name, () => this.platform.peers.volume(name).head());
+        saves.noteLeftOut("restored", await disk.mount(held, volume, mode));
       } catch (error) {
         if (!failedWith(error, "VOLUME_NOT_FOUND")) throw error;
         // A snapshot may hold the files that the volume had.

@@ -185,7 +185,7 @@ export class Duties {
     const { saves, lifecycle } = this.needs;
     // A caller's save may have come first in the queue.
     const saved = await lifecycle.exclusively(async (held) =>
-      this.#isDue(saves.state.dueAt) ? lifecycle.save(held) : undefined,
+      this.#isDue(saves.state.dueAt) ? lifecycle.save(held, { periodic: true }) : undefined,
     );
     if (saved?.leaving) await lifecycle.sleep(PLATFORM_STOP);
   }

@@ -1,7 +1,7 @@
 import type { Host } from "../../contracts/host.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { randomName } from "../../protocol/bytes.ts";
-import { hungUp, messageOf, SandloftError, unavailable } from "../../protocol/errors.ts";
+import { hungUp, interrupted, messageOf, SandloftError, unavailable } from "../../protocol/errors.ts";
 import { unlessAborted } from "../../protocol/waiting.ts";
 import type { Meter } from "../accounting/meter.ts";
 import type { Reporter } from "../accounting/reporter.ts";
@@ -14,6 +14,7 @@ import { notFound } from "../state/records.ts";
 import type { StoredSettings } from "../state/settings.ts";
 import { Refused } from "./agent.ts";
 import type { Boot } from "./boot.ts";
+import type { SaveManner } from "./disk.ts";
 import type { Hooks } from "./hooks.ts";
 import type { Pulse } from "./pulse.ts";
 import type { Run } from "./run.ts";
@@ -139,8 +140,8 @@ export class Lifecycle implements Runtime {
     if (run.container !== before && this.#isUp && this.#awaitsOnStart) await this.#prepare();
   }
 
-  save(held: Held): Promise<Saved> {
-    return this.needs.shutdown.save(held);
+  save(held: Held, manner?: SaveManner): Promise<Saved> {
+    return this.needs.shutdown.save(held, manner);
   }
 
   sleep(request: StopRequest): Promise<void> {
@@ -204,16 +205,22 @@ export class Lifecycle implements Runtime {
     return run.container !== container;
   }
 
-  async rewrite<T>(held: Held, work: () => Promise<T>): Promise<T | undefined> {
+  async rewrite<T>(held: Held, work: (begin: () => void) => Promise<T>): Promise<T | undefined> {
     const { run, saves, shutdown } = this.needs;
-    run.enter(held, { state: "rewriting", start: run.start });
+    let over = false;
+    const begin = (): void => {
+      // Work that was given up on may still be running, and must not change a state that is no longer its own.
+      if (over) throw interrupted("The restore was given up");
+      run.enter(held, { state: "rewriting", start: run.start });
+    };
     try {
-      const result = await work();
+      const result = await work(begin);
       run.enter(held, { state: "running", start: run.start });
       saves.noteUse();
       return result;
     } catch (error) {
-      held.signal.throwIfAborted();
+      over = true;
+      if (run.state !== "rewriting") return shutdown.saveFailed(held, error);
       const cause = `Its files could not be changed in place (${messageOf(error)}), so the container was replaced.`;
       await shutdown.lose(held, cause);
       return undefined;

@@ -31,8 +31,8 @@ export interface Hurry {
 
 export interface Transfer {
   signal: AbortSignal;
-  /** A sign of life, with the bytes of data that have moved since the last, and the agent's count of its steps. */
-  progress(done?: { bytes?: number; steps?: number }): void;
+  /** The bytes that have just moved, or how many steps the agent says that it has made in all. */
+  progress(done: { bytes?: number; steps?: number }): void;
 }
 
 export class Patience {
@@ -98,9 +98,9 @@ export class Patience {
         this.#reviews.add(review);
         review();
         const progress: Transfer["progress"] = (done) => {
-          heardAt = clock.now();
-          bytes += done?.bytes ?? 0;
-          steps = Math.max(steps, done?.steps ?? 0);
+          if (done.bytes || (done.steps ?? 0) > steps) heardAt = clock.now();
+          bytes += done.bytes ?? 0;
+          steps = Math.max(steps, done.steps ?? 0);
         };
         return work({ signal: controller.signal, progress });
       });

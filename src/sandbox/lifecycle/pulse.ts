@@ -29,7 +29,14 @@ export interface Watch {
   waitFor<T>(answer: Promise<T>): Promise<T>;
 }
 
-interface Waiter {
+interface WatchOptions {
+  /** The agent should have answered by then, so any silence after it ends the call. */
+  timeoutMs?: number;
+  /** Hears each answer to a probe that comes during a wait. */
+  onStatus?(status: AgentStatus): void;
+}
+
+interface Waiter extends Pick<WatchOptions, "onStatus"> {
   since: number;
   overdueAt: number;
   controller: AbortController;
@@ -61,14 +68,13 @@ export class Pulse {
     return this.#silence?.container === this.needs.run.container ? this.#silence?.since : undefined;
   }
 
-  /** With `timeoutMs`, the agent should have answered by then, so any silence after it ends the call. */
-  watch(outer: AbortSignal | undefined, timeoutMs = Number.POSITIVE_INFINITY): Watch {
+  watch(outer: AbortSignal | undefined, { timeoutMs = Number.POSITIVE_INFINITY, onStatus }: WatchOptions = {}): Watch {
     const { clock } = this.platform;
     const controller = new AbortController();
     const signal = outer ? AbortSignal.any([outer, controller.signal]) : controller.signal;
     const overdueAt = clock.now() + timeoutMs;
     const waitFor = <T>(answer: Promise<T>): Promise<T> => {
-      const waiter = { since: clock.now(), overdueAt, controller };
+      const waiter = { since: clock.now(), overdueAt, controller, onStatus };
       this.#waiters.add(waiter);
       if (!this.#ticking) this.#tick().catch(console.error);
       return unlessAborted(answer, signal).finally(() => this.#waiters.delete(waiter));
@@ -129,8 +135,10 @@ export class Pulse {
     );
     this.probedAt = clock.now();
     if (container !== this.needs.run.container) return probe;
-    if (typeof probe === "object") this.#silence = undefined;
-    else if (machine.running) this.#noteSilence(container, askedAt);
+    if (typeof probe === "object") {
+      this.#silence = undefined;
+      for (const { onStatus } of this.#waiters) onStatus?.(probe);
+    } else if (machine.running) this.#noteSilence(container, askedAt);
     return probe;
   }
 

@@ -1,3 +1,4 @@
+import type { SaveManner } from "./disk.ts";
 import type { Saved } from "./saves.ts";
 import type { Held } from "./turns.ts";
 
@@ -19,12 +20,12 @@ export interface Runtime {
   /** The same, with new calls waiting until it is over. */
   undisturbed<T>(work: (held: Held) => Promise<T>): Promise<T>;
   /** Saves if there is a container. */
-  save(held: Held): Promise<Saved>;
+  save(held: Held, manner?: SaveManner): Promise<Saved>;
   /**
-   * Brings a running container's disk in line with stores that have already moved. If that fails or is cut short, the
-   * container goes and the next one begins from the stores. Call it with no `await` since they moved.
+   * Changes a running container's files in place. `work` calls `begin` with no `await` since the stores moved. A failure
+   * before that is thrown, as that of a save. After it the container goes, and the next one begins from the stores.
    */
-  rewrite<T>(held: Held, work: () => Promise<T>): Promise<T | undefined>;
+  rewrite<T>(held: Held, work: (begin: () => void) => Promise<T>): Promise<T | undefined>;
   /** Serves a sandbox whose files have been copied in. */
   finishCreation(held: Held): void;
   /** After a call to `container` has failed: mends what can be mended, and says whether that container is gone. */

@@ -4,14 +4,17 @@ import { toMs } from "../../protocol/duration.ts";
 import { messageOf, SandloftError } from "../../protocol/errors.ts";
 import { hasEffect } from "../../protocol/setting-effects.ts";
 import type { Attachment, Settings, SettingsPatch } from "../../protocol/settings.ts";
+import type { LeftOut } from "../../protocol/sync.ts";
+import { MOST_NAMED } from "../../protocol/sync.ts";
 import { earliest } from "../../protocol/time.ts";
+import { nextSaveIn } from "../../store/conversations.ts";
 import type { Received } from "../../store/transfer.ts";
 import type { Activity, OnCaller } from "../state/activity.ts";
 import type { Events } from "../state/events.ts";
 import type { SaveState } from "../state/record.ts";
 import { OWN_STORE, startOf } from "../state/record.ts";
 import type { RecordView, Writer } from "../state/records.ts";
-import type { Disk } from "./disk.ts";
+import type { Disk, SaveManner } from "./disk.ts";
 import type { Held } from "./turns.ts";
 
 /** Collection deletes rows, which are billed, so it waits to take several saves' garbage at once. */
@@ -29,6 +32,13 @@ export function writableVolumes({ volumes }: Settings): Attachment[] {
   return volumes.filter(({ readOnly }) => !readOnly);
 }
 
+function mergeLeftOut(all: Received[]): LeftOut | undefined {
+  const count = all.reduce((sum, { leftOut }) => sum + (leftOut?.count ?? 0), 0);
+  return count > 0
+    ? { count, paths: all.flatMap(({ leftOut }) => leftOut?.paths ?? []).slice(0, MOST_NAMED) }
+    : undefined;
+}
+
 interface Needs {
   records: RecordView;
   events: Events;
@@ -41,6 +51,7 @@ export class Saves {
   /** Goes up with every use of the container, so that a save can tell whether one came while it ran. */
   #uses = 0;
   #calls = 0;
+  readonly #leftOut = new Map<string, string>();
 
   constructor(
     private readonly needs: Needs,
@@ -90,39 +101,69 @@ export class Saves {
   }
 
   /** Saves the persisted directories and every volume that the sandbox writes. One that fails stops no other. */
-  async save(held: Held): Promise<Saved> {
-    const { events, disk } = this.needs;
+  async save(held: Held, manner: SaveManner): Promise<Saved> {
     const [usesBefore, wasUsing] = [this.#uses, this.#calls > 0];
-    const own = disk.save(held).then((received) => {
-      if (received.changed) {
-        events.add("saved", `Version ${this.head.version}, with ${received.uploadedBytes} new bytes.`);
-        this.collectBy(this.clock.now() + COLLECT_AFTER_MS);
-      }
-      this.supersedeRescue(OWN_STORE);
-      return received;
-    });
+    const own = this.needs.disk.save(held, manner).then((received) => this.noteSaved(OWN_STORE, received));
     await own.catch(() => held.signal.throwIfAborted());
-    const volumes = this.saveVolumes(held);
+    const volumes = this.saveVolumes(held, manner);
     await volumes.catch(() => {});
     const all = [await own, ...(await volumes)];
+    const sum = (key: "uploadedBytes" | "filesRead" | "pausedMs" | "rereadBytes"): number =>
+      all.reduce((total, each) => total + (each[key] ?? 0), 0);
+    const pausedMs = sum("pausedMs");
     const settled = all.every(({ quiet }) => quiet) && !wasUsing && this.#uses === usesBefore;
-    this.#change({ dueAt: settled ? undefined : this.#nextAt, failing: undefined, rescue: undefined });
-    const sum = (key: "uploadedBytes" | "filesRead"): number => all.reduce((total, each) => total + each[key], 0);
-    const leaving = all.some((each) => each.leaving);
-    return { ...this.head, uploadedBytes: sum("uploadedBytes"), filesRead: sum("filesRead"), leaving };
+    const waitMs = nextSaveIn(toMs(this.needs.records.settings.saveEvery), {
+      pausedMs,
+      rereadBytes: sum("rereadBytes"),
+    });
+    this.#change({ dueAt: settled ? undefined : this.clock.now() + waitMs, failing: undefined, rescue: undefined });
+    return {
+      ...this.head,
+      uploadedBytes: sum("uploadedBytes"),
+      filesRead: sum("filesRead"),
+      pausedMs,
+      leftOut: mergeLeftOut(all),
+      leaving: all.some((each) => each.leaving),
+    };
   }
 
-  async saveVolumes(held: Held): Promise<Received[]> {
+  async saveVolumes(held: Held, manner: SaveManner): Promise<Received[]> {
     const saves: Promise<Received>[] = [];
     for (const volume of writableVolumes(this.needs.records.settings)) {
-      const saving = this.needs.disk.saveVolume(held, volume);
-      saves.push(saving);
-      await saving.then(
-        () => this.supersedeRescue(volume.name),
-        () => {},
-      );
+      saves.push(this.needs.disk.saveVolume(held, volume, manner).then((saved) => this.noteSaved(volume.name, saved)));
+      await Promise.allSettled(saves);
     }
     return Promise.all(saves);
+  }
+
+  /** One store has taken a save. */
+  noteSaved(store: string, received: Received): Received {
+    const { events } = this.needs;
+    if (received.missed) {
+      events.add(
+        "journal-missed",
+        `A full scan found ${received.missed} changes that the journal had not. They are saved now.`,
+      );
+    }
+    if (received.changed && store === OWN_STORE) {
+      events.add("saved", `Version ${this.head.version}, with ${received.uploadedBytes} new bytes.`);
+      this.collectBy();
+    }
+    // Every save leaves out the same paths until someone mends them, and one event is enough.
+    const leftOut = JSON.stringify(received.leftOut);
+    if (leftOut !== this.#leftOut.get(store)) this.noteLeftOut("saved", received);
+    this.#leftOut.set(store, leftOut);
+    this.supersedeRescue(store);
+    return received;
+  }
+
+  noteLeftOut(verb: "saved" | "restored", { leftOut }: { leftOut?: LeftOut }): void {
+    if (!leftOut?.count) return;
+    const { count, paths } = leftOut;
+    this.needs.events.add(
+      "left-out",
+      `${count} ${count === 1 ? "path" : "paths"} could not be ${verb}: ${paths.join(", ")}`,
+    );
   }
 
   /** Notes a failed save of a container that is still there, and gives the error for the caller. */

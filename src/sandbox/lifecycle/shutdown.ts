@@ -1,12 +1,12 @@
 import type { StopParams } from "../../contracts/host.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
-import { SandloftError } from "../../protocol/errors.ts";
+import { failedWith, SandloftError } from "../../protocol/errors.ts";
 import { SYNC_PATH } from "../../protocol/sync.ts";
 import type { Events } from "../state/events.ts";
 import type { Stopper } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
 import { misbehaved } from "./agent.ts";
-import type { Disk } from "./disk.ts";
+import type { Disk, SaveManner } from "./disk.ts";
 import type { Hurry, Patience } from "./patience.ts";
 import type { Pulse } from "./pulse.ts";
 import type { Run } from "./run.ts";
@@ -64,17 +64,18 @@ export class Shutdown {
   }
 
   /** Saves if there is a container, and records its loss if it turns out to be gone. */
-  async save(held: Held): Promise<Saved> {
-    const { records, saves, pulse } = this.needs;
+  async save(held: Held, manner: SaveManner = {}): Promise<Saved> {
+    const { records, saves } = this.needs;
     if (records.current.run.state === "asleep") return saves.head;
-    try {
-      return await saves.save(held);
-    } catch (error) {
-      held.signal.throwIfAborted();
-      if (!(await pulse.isLost(error))) throw saves.failed(error);
-      await this.lose(held, "The container was gone when it was to be saved.");
-      throw containerLost();
-    }
+    return saves.save(held, manner).catch((error) => this.saveFailed(held, error));
+  }
+
+  /** Records why a save failed, which may be that the container is gone, and throws the error for the caller. */
+  async saveFailed(held: Held, error: unknown): Promise<never> {
+    held.signal.throwIfAborted();
+    if (!(await this.needs.pulse.isLost(error))) throw this.needs.saves.failed(error);
+    await this.lose(held, "The container was gone when it was to be saved.");
+    throw containerLost();
   }
 
   /** Saves and stops. If the save fails the container stays, unless a snapshot keeps its files or time has run out. */
@@ -85,7 +86,7 @@ export class Shutdown {
       // Most of the work is done while calls are still served, and a save that cannot work ends no process.
       if (saves.state.dueAt !== undefined && by !== "silence") await this.save(held);
     } catch (error) {
-      if (run.state !== "running" || !this.#mustStop(by)) throw error;
+      if (run.state !== "running" || !this.#mustStop(by, error)) throw error;
     }
     if (!wanted()) return;
     run.enter(held, { state: "saving", start: run.start, reason, by });
@@ -126,7 +127,7 @@ export class Shutdown {
     const { saves, pulse } = this.needs;
     try {
       await this.#freeze(held);
-      await saves.saveVolumes(held);
+      await saves.saveVolumes(held, { fullScan: true });
     } catch (cause) {
       held.signal.throwIfAborted();
       if (saves.failingForMs(true) !== undefined || (await pulse.isLost(cause))) return VOLUME_CHANGES_LOST;
@@ -153,12 +154,12 @@ export class Shutdown {
         // A container that is gone is for the save to find. One that is there may still be running its writers.
         if (!held.signal.aborted && !(await pulse.isLost(error))) throw saves.failed(error);
       });
-      await this.save(held);
+      await this.save(held, { fullScan: true });
       if (records.settings.keepSystem) await snapshots.takeSystem(held);
       return true;
     } catch (error) {
       if (run.state !== "saving") throw error;
-      const mustStop = this.#mustStop(by);
+      const mustStop = this.#mustStop(by, error);
       if (mustStop && (await snapshots.takeRescue(held))) return true;
       if (mustStop && this.#waitedInVain(by)) {
         await this.lose(held, "It could not be saved, and the platform took no snapshot.");
@@ -177,11 +178,11 @@ export class Shutdown {
   }
 
   /** Call it when a save has stood in the way of a stop. */
-  #mustStop(by: Stopper): boolean {
-    const { saves, pulse, patience } = this.needs;
+  #mustStop(by: Stopper, failure: unknown): boolean {
+    const { saves, pulse } = this.needs;
     if (MANNERS[by].unattended) saves.noteStopFailed();
     // Waiting helps where a person can mend the cause, such as a full quota. It does not help with a stuck agent.
-    const stuck = patience.outOfTime !== undefined || pulse.silentSince !== undefined;
+    const stuck = failedWith(failure, "AGENT_MISBEHAVED") || pulse.silentSince !== undefined;
     return stuck || MANNERS[by].rescueAtOnce || this.#waitedInVain(by);
   }
 

@@ -1,24 +1,10 @@
 import { core } from "../../../src/cloudflare/object.ts";
-import { Registry, Sandbox } from "../../../src/index.ts";
+import { Sandbox } from "../../../src/index.ts";
 
 /** The real class, with ways to look inside it and to inject faults. */
 export class Tapped extends Sandbox {
   #hold;
-  #cut = false;
   #trips = [];
-
-  constructor(ctx, env) {
-    const getByName = (name) => {
-      const registry = env.Registry.getByName(name);
-      const report = async (...args) => {
-        if (this.#cut === "replies") await registry.report(...args);
-        throw new Error("Cut.");
-      };
-      return this.#cut ? { report } : registry;
-    };
-    super(ctx, { ...env, Registry: { getByName } });
-    this.env = env;
-  }
 
   reset() {
     this.ctx.abort("The test reset the object.");
@@ -43,13 +29,17 @@ export class Tapped extends Sandbox {
     return this.query("SELECT total_changes() AS n")[0].n;
   }
 
-  record(changes) {
-    if (changes) this[core].parts.records.update(changes);
-    return this[core].parts.records.stored;
+  /** The stored record. With `sections`, it replaces those and resets the object, which then reads them. */
+  async record(sections) {
+    const stored = this[core].records.stored;
+    if (!sections) return stored;
+    this.query("UPDATE sandloft_meta SET value = ? WHERE key = 'sandbox'", JSON.stringify({ ...stored, ...sections }));
+    await this.ctx.storage.sync();
+    this.reset();
   }
 
   addEvents(count) {
-    for (let i = 1; i <= count; i++) this[core].parts.events.add("restored", String(i));
+    for (let i = 1; i <= count; i++) this[core].views.events.add("restored", String(i));
   }
 
   /** The next `count` calls of a method of the platform's container fail. */
@@ -63,7 +53,6 @@ export class Tapped extends Sandbox {
 
   /** Stalls the next transfer on `path` that passes `bytes`, or every request there if `bytes` is 0. */
   hold(path, bytes = 0) {
-    const { agent } = this[core].parts;
     const hold = { reached: false, ...Promise.withResolvers() };
     const stall = () => {
       hold.reached = true;
@@ -84,27 +73,36 @@ export class Tapped extends Sandbox {
       return readable;
     };
     this.#hold = hold;
-    agent.fetch = async (to, request) => {
-      const real = (changes) => Object.getPrototypeOf(agent).fetch.call(agent, to, { ...request, ...changes });
+    this.#intercept(async (to, request, real) => {
       if (to !== path) return real();
       if (bytes === 0) return stall().then(() => real());
       if (request.body instanceof ReadableStream) return real({ body: stalling(request.body) });
       const response = await real();
       return new Response(stalling(response.body), response);
-    };
+    });
   }
 
   /** Puts the container `ms` away in each direction, and notes each request that goes there. */
   moveAway(ms) {
+    this.#intercept(async (to, _request, real) => {
+      this.#trips.push(to);
+      await scheduler.wait(ms);
+      const response = await real();
+      await scheduler.wait(ms);
+      return response;
+    });
+  }
+
+  /** Stands between the object and its container. */
+  #intercept(between) {
     const { container } = this.ctx;
     container.getTcpPort = (port) => ({
-      fetch: async (url, init) => {
-        this.#trips.push(new URL(url.url ?? url).pathname);
-        await scheduler.wait(ms);
-        const response = await Object.getPrototypeOf(container).getTcpPort.call(container, port).fetch(url, init);
-        await scheduler.wait(ms);
-        return response;
-      },
+      fetch: (url, request) =>
+        between(new URL(url).pathname, request, (changes) =>
+          Object.getPrototypeOf(container)
+            .getTcpPort.call(container, port)
+            .fetch(url, { ...request, ...changes }),
+        ),
     });
   }
 
@@ -112,36 +110,13 @@ export class Tapped extends Sandbox {
     return this.#trips.splice(0);
   }
 
-  /** With "replies", reports still arrive. */
-  cutRegistry(cut) {
-    this.#cut = cut;
-  }
-
-  /** Goes without a word to the Registry. */
-  async vanish() {
-    this.#cut = true;
-    await this[core].parts.records.wipe();
-    await this.ctx.container.destroy();
-  }
-
-  lapseLease() {
-    return this.env.Registry.getByName("registry").lapse(this.ctx.id.toString());
-  }
-
   held() {
     return this.#hold?.reached ?? false;
   }
 
   release() {
-    delete this[core].parts.agent.fetch;
+    delete this.ctx.container.getTcpPort;
     this.#hold?.resolve();
-  }
-}
-
-export class TappedRegistry extends Registry {
-  lapse(objectId) {
-    this.ctx.storage.sql.exec("UPDATE sandboxes SET due_at = 0 WHERE object_id = ?", objectId);
-    return this.ctx.storage.setAlarm(Date.now());
   }
 }
 
