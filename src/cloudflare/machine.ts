@@ -16,7 +16,8 @@ const KINDS: [FailureKind, RegExp][] = [
   ["unsent", /not listening|not running|connection refused/i],
   ["broken-connection", /closed unexpectedly|connection lost/i],
   ["no-capacity", /no container instance|too many containers per second|temporarily unavailable/i],
-  ["snapshot-gone", /(snapshot|workerd-container-snap).*(not found|not exist|expired)|no such (snapshot|image.*snap)/i],
+  ["snapshot-gone", /snapshot.*(not found|not exist|expired)|no such snapshot/i],
+  ["start-refused", /container failed to start/i],
 ];
 
 type ProxyFactory = (options: { props: EgressProps }) => Fetcher;

@@ -3,7 +3,7 @@
 import type { Fleet } from "../contracts/fleet.ts";
 import type { Peers } from "../contracts/peers.ts";
 import type { ErrorBody } from "../protocol/errors.ts";
-import { errorBody, SandloftError } from "../protocol/errors.ts";
+import { errorBody, messageOf, SandloftError } from "../protocol/errors.ts";
 import { objectName, stubOf } from "./address.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { bindingsOf } from "./namespace.ts";
@@ -25,16 +25,24 @@ export async function answerPeer(peer: object, { method, args }: PeerCall): Prom
   }
 }
 
+/** Turns the platform's failures to reach an object into ours. */
+export async function reaching<T>(work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof SandloftError) throw error;
+    const message = `The object was reset during this call (${messageOf(error)}). Check what the call did before you repeat it.`;
+    throw new SandloftError("OPERATION_INTERRUPTED", message);
+  }
+}
+
 /** An object's methods, with its errors rebuilt. */
 function reach<Peer extends object>(stub: unknown, role: PeerCall["role"]): Peer {
   const method =
     (name: string) =>
     async (...args: unknown[]): Promise<unknown> => {
-      const reply = await (stub as { sandloftPeer(call: PeerCall): Promise<PeerReply> }).sandloftPeer({
-        role,
-        method: name,
-        args,
-      });
+      const object = stub as { sandloftPeer(call: PeerCall): Promise<PeerReply> };
+      const reply = await reaching(() => object.sandloftPeer({ role, method: name, args }));
       if ("error" in reply) throw SandloftError.from(reply.error);
       return reply.value;
     };

@@ -34,6 +34,8 @@ export type FailureKind =
   | "no-capacity"
   /** The snapshot does not exist, and never will again. */
   | "snapshot-gone"
+  /** It did not start, and no reason is given. Under `wrangler dev`, that is all there is of a missing snapshot. */
+  | "start-refused"
   | "unknown";
 
 export interface HandlerChoice {

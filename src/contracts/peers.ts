@@ -90,8 +90,8 @@ export interface VolumePeer extends Omit<Vault, "receive"> {
 }
 
 /**
- * The other objects of a deployment. Calls carry plain data and byte streams. A `SandloftError` is the peer's own
- * answer. Any other failure is of the way there or back, and the call may have taken effect.
+ * The other objects of a deployment. Calls carry plain data and byte streams. Every failure is a `SandloftError`.
+ * OPERATION_INTERRUPTED is also that of the way there or back, after which the call may have taken effect.
  */
 export interface Peers {
   sandbox(id: string, locationHint?: Settings["locationHint"]): SandboxPeer;

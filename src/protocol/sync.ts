@@ -70,6 +70,8 @@ export const agentStatus = z.object({
   sharesProcessIds: z.boolean().optional(),
   /** The token hash of the latest agent that was opened on this disk, or null if none was. Likewise. */
   disk: z.string().max(64).nullable().optional(),
+  /** Names this run of the agent's process. Likewise. */
+  run: z.string().max(64).optional(),
   /** Grows while a save or a restore does work, and at no other time. */
   progress: z.number().min(0).optional(),
 });
@@ -78,6 +80,8 @@ export type AgentStatus = z.infer<typeof agentStatus>;
 export interface OpenRequest {
   /** It follows a restore. Otherwise it only brings changed settings, and an agent that restarted refuses it. */
   first: boolean;
+  /** With `first`: the run of the agent that was given the files. One that has restarted since refuses to open. */
+  run?: string;
   env: Env;
   /** The directories that must exist. */
   roots: string[];

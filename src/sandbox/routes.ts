@@ -2,7 +2,7 @@
 
 import { Hono } from "hono";
 import { info } from "../protocol/control.ts";
-import type { Operation, SandboxOperation } from "../protocol/operation.ts";
+import type { Operation } from "../protocol/operation.ts";
 import type { Operations } from "../protocol/operations.ts";
 import { operations } from "../protocol/operations.ts";
 import { answerErrors, mapTable, responseOf, serve } from "../protocol/serve.ts";
@@ -28,13 +28,11 @@ export async function perform(sandbox: Wired, name: keyof Operations, input: obj
 }
 
 function route(
-  _: Operation,
+  operation: Operation,
   name: keyof Operations,
 ): (input: object, request: Request, bindings: Bindings) => Promise<Response> {
-  const operation: SandboxOperation = operations[name];
   return async (input, request, { sandbox, caller, claims }) => {
     const call = { ...callOfRequest(operation, request), visitor: isVisitor(claims) };
-    if (claims) requireScope(claims, name, operation, caller.face !== undefined);
     if (caller.face && sandbox.records.current.run.state === "asleep") {
       await sandbox.lifecycle.ready(call).catch((error) => Promise.reject(call.visitor ? forVisitor(error) : error));
     }
@@ -57,4 +55,11 @@ sandboxRoutes.use(({ env }, next) => {
   if (!records.live) throw notFound(records.id);
   return next();
 });
+for (const [name, operation] of Object.entries(operations)) {
+  // Before the input is read, so that a token is told the same whatever it sends.
+  sandboxRoutes.on(operation.method, operation.path || "/", ({ env: { claims, caller } }, next) => {
+    if (claims) requireScope(claims, name, operation, caller.face !== undefined);
+    return next();
+  });
+}
 serve(sandboxRoutes, operations, mapTable(operations, route));

@@ -72,10 +72,11 @@ export class Box {
     return (await this.post("/ports", { port })).url;
   }
 
-  /** A listing of all that a save promises to keep, by tools that share no code with Sandloft. */
-  fingerprint(root = "/workspace") {
-    const list =
+  /** A listing of all that a save promises to keep, by tools that share no code with Sandloft. A restore in place gives new times. */
+  fingerprint({ root = "/workspace", times = true } = {}) {
+    const all =
       "find . -type d -printf '%p d %m %U:%G %T@\\n' -o -type f,l -printf '%p %y %m %U:%G %T@ %n %s %l\\n' | LC_ALL=C sort";
+    const list = times ? all : all.replaceAll(" %T@", "");
     return this.sh(`cd ${root}; ${list}; find . -type f -print0 | LC_ALL=C sort -z | xargs -0r cksum`);
   }
 

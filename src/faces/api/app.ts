@@ -1,6 +1,7 @@
 import { Hono } from "hono";
 import { toCatalog } from "../../cloudflare/address.ts";
 import { configOf } from "../../cloudflare/config.ts";
+import { reaching } from "../../cloudflare/peers.ts";
 import { secretProblem } from "../../fleet/webhooks.ts";
 import { createOperation } from "../../protocol/control.ts";
 import { SandloftError } from "../../protocol/errors.ts";
@@ -10,7 +11,7 @@ import type { Output } from "../../protocol/operation.ts";
 import { parseInput, readJsonBody, validate } from "../../protocol/operation.ts";
 import { answerErrors } from "../../protocol/serve.ts";
 import { callerOf } from "../gateway/auth.ts";
-import { createSandbox, type Env, reaching, requireRegistry, toSandbox } from "../gateway/gateway.ts";
+import { create, type Env, requireRegistry, toSandbox } from "../gateway/gateway.ts";
 import { allowListedOrigins } from "../gateway/origins.ts";
 import { DOCS_STYLE, docsPage } from "./docs.ts";
 import { openApiDocument } from "./openapi.ts";
@@ -51,10 +52,7 @@ api.post("/v1/sandboxes", async (context) => {
   const { env, req } = context;
   const body = parseInput(createOperation, req.url, {}, await readJsonBody(req.raw));
   const { id, from, ...settings } = body;
-  return context.json(
-    await createSandbox(env, id, { settings, from }, { key: req.header("idempotency-key"), body }),
-    201,
-  );
+  return context.json(await create(env, id, { settings, from }, { key: req.header("idempotency-key"), body }), 201);
 });
 
 api.get("/v1/config", (context) => {

@@ -5,7 +5,7 @@ import { readJson, validate } from "../../protocol/operation.ts";
 import { isWithin } from "../../protocol/paths.ts";
 import { DEFAULT_SETTINGS, type SettingsPatch, settingsPatch } from "../../protocol/settings.ts";
 import { requireKey } from "../gateway/auth.ts";
-import { createSandbox, type Env, peerOf, requireRegistry, sandboxApi } from "../gateway/gateway.ts";
+import { create, type Env, peerOf, requireRegistry, sandboxApi } from "../gateway/gateway.ts";
 import { controlFailure, E2bError, failureResponse, unsupported } from "./errors.ts";
 import type { E2bFacts } from "./facet.ts";
 import { E2B, slotOf } from "./facet.ts";
@@ -117,7 +117,7 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
     volumeMounts: volumeMounts ?? undefined,
   });
   const repeat = { key: req.header("idempotency-key"), body: asked };
-  const { id } = await createSandbox(env, undefined, { settings, from, face }, repeat);
+  const { id } = await create(env, undefined, { settings, from, face }, repeat);
   return context.json(await begin(env, id, asked.timeout), 201);
 });
 

@@ -4,16 +4,14 @@ import * as z from "zod";
 import { numeric } from "../../protocol/fields.ts";
 import { idProblem } from "../../protocol/ids.ts";
 import { validate } from "../../protocol/operation.ts";
-import { type Env, peerOf, reaching } from "../gateway/gateway.ts";
+import { type Env, peerOf } from "../gateway/gateway.ts";
 import { E2bError, unsupported } from "./errors.ts";
 import type { E2bSandbox } from "./facet.ts";
 import { E2B } from "./facet.ts";
 
 /** A sandbox that was not made through this face does not exist for it. */
 export async function lookUp(env: Env, id: string): Promise<E2bSandbox | undefined> {
-  return idProblem(id)
-    ? undefined
-    : ((await reaching(() => peerOf(env, id).describeFor(E2B))) as E2bSandbox | undefined);
+  return idProblem(id) ? undefined : ((await peerOf(env, id).describeFor(E2B)) as E2bSandbox | undefined);
 }
 
 export async function findSandbox(env: Env, id: string): Promise<E2bSandbox> {

@@ -3,16 +3,13 @@
 import { CALLER, internalRequest, stubOf } from "../../cloudflare/address.ts";
 import { configOf } from "../../cloudflare/config.ts";
 import type { SandboxNamespace } from "../../cloudflare/namespace.ts";
-import { peersIn, registryOf } from "../../cloudflare/peers.ts";
+import { peersIn, reaching, registryOf } from "../../cloudflare/peers.ts";
 import type { Creation, SandboxPeer } from "../../contracts/peers.ts";
-import { encodeText, randomName } from "../../protocol/bytes.ts";
-import { hashOf } from "../../protocol/codec.ts";
+import { createSandbox } from "../../fleet/creation.ts";
+import { encodeText } from "../../protocol/bytes.ts";
 import type { SandboxInfo } from "../../protocol/control.ts";
-import { messageOf, SandloftError } from "../../protocol/errors.ts";
-import { LIMITS } from "../../protocol/limits.ts";
-import { fitOf } from "../../protocol/setting-effects.ts";
+import { SandloftError } from "../../protocol/errors.ts";
 import type { Caller } from "../../protocol/tokens.ts";
-import { keyReused } from "../../sandbox/peer.ts";
 import { SandboxApi } from "../../sdk/sandbox.ts";
 
 export interface Env {
@@ -21,17 +18,6 @@ export interface Env {
   SANDLOFT_API_KEY?: string;
   SANDLOFT_CORS_ORIGINS?: string;
   PREVIEW_HOSTNAME?: string;
-}
-
-/** Turns the platform's failures to reach an object into ours. */
-export async function reaching<T>(work: () => Promise<T>): Promise<T> {
-  try {
-    return await work();
-  } catch (error) {
-    if (error instanceof SandloftError) throw error;
-    const message = `The object was reset during this call (${messageOf(error)}). Check what the call did before you repeat it.`;
-    throw new SandloftError("OPERATION_INTERRUPTED", message);
-  }
 }
 
 export function toSandbox(
@@ -67,34 +53,13 @@ export function requireRegistry(env: Env): NonNullable<ReturnType<typeof registr
   throw new SandloftError("NOT_SUPPORTED", message);
 }
 
-/** The same for two bodies that differ only in the order of their fields. */
-function digestOfBody(body: unknown): string {
-  const sorted = (_key: string, value: unknown): unknown =>
-    typeof value === "object" && value !== null && !Array.isArray(value)
-      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : value;
-  return hashOf(encodeText(JSON.stringify(body, sorted)));
-}
-
-/**
- * Creates and starts a sandbox, or takes one from the warm pool. With the same `repeat.key` and the same `repeat.body`,
- * it leads to the same sandbox.
- */
-export function createSandbox(
+/** `createSandbox`, with the Worker's bindings. */
+export function create(
   env: Env,
   named: string | undefined,
   creation: Creation,
-  repeat: { key: string | undefined; body: unknown },
+  repeat: Parameters<typeof createSandbox>[3],
 ): Promise<SandboxInfo> {
-  const idempotency = repeat.key ? { key: hashOf(encodeText(repeat.key)), body: digestOfBody(repeat.body) } : undefined;
-  const { settings, from } = creation;
-  const fallback = named ?? idempotency?.key.slice(0, LIMITS.generatedId) ?? randomName(LIMITS.generatedId);
-  return reaching(async () => {
-    const plain = named === undefined && from === undefined && !settings.volumes?.length && !settings.locationHint;
-    const fit = plain && configOf(env).fleet.pool.size > 0 ? fitOf(settings) : undefined;
-    const assigned = fit || idempotency ? await registryOf(env)?.assign(fit, fallback, idempotency) : undefined;
-    if (assigned?.reused) throw keyReused();
-    const keyed = { ...creation, idempotencyKey: idempotency?.key, requestDigest: idempotency?.body };
-    return peerOf(env, assigned?.id ?? fallback, settings.locationHint).create(keyed, assigned?.warm);
-  });
+  const reach = { peers: peersIn(() => env.Sandbox), fleet: registryOf(env), config: configOf(env) };
+  return reaching(() => createSandbox(reach, named, creation, repeat));
 }

@@ -15,7 +15,7 @@ import { claimsOf } from "../../protocol/tokens.ts";
 import { VERSION } from "../../protocol/wire.ts";
 import { isVisitor } from "../../sandbox/state/tokens.ts";
 import { callerOf } from "../gateway/auth.ts";
-import { createSandbox, type Env, sandboxApi } from "../gateway/gateway.ts";
+import { create, type Env, sandboxApi } from "../gateway/gateway.ts";
 import { fileTools } from "./file-tools.ts";
 import { historyTools } from "./history-tools.ts";
 import { runTools } from "./run-tools.ts";
@@ -53,7 +53,7 @@ async function call(
     const result = await run().catch(async (error) => {
       if (!failedWith(error, "SANDBOX_NOT_FOUND") || caller.token) throw error;
       // With one key for them all, calls that come together make one sandbox.
-      await createSandbox(env, id, { settings: { labels: { via: "mcp" } } }, { key: `mcp ${id}`, body: id });
+      await create(env, id, { settings: { labels: { via: "mcp" } } }, { key: `mcp ${id}`, body: id });
       return run();
     });
     const asText = (text: string): { type: "text"; text: string } => ({ type: "text", text });

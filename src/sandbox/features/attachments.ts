@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { askPeer } from "../../catalog/peer-calls.ts";
 import type { Platform } from "../../contracts/platform.ts";
-import { ignoring, SandloftError } from "../../protocol/errors.ts";
+import { ignoring, interrupted, messageOf, SandloftError } from "../../protocol/errors.ts";
 import { toByteString } from "../../protocol/manifest.ts";
 import { isWithin } from "../../protocol/paths.ts";
 import type { Attachment } from "../../protocol/settings.ts";
@@ -133,7 +133,11 @@ export class Attachments {
     const { signal, waitFor } = this.needs.pulse.watch(held.signal);
     const error = (): Error => misbehaved(`did not list ${path}`);
     const isEmpty = async (): Promise<boolean> => {
-      const response = await this.needs.agent.fetch(`/dir?${new URLSearchParams({ path })}`, { method: "GET", signal });
+      const response = await this.needs.agent
+        .fetch(`/dir?${new URLSearchParams({ path })}`, { method: "GET", signal })
+        .catch((cause) => {
+          throw cause instanceof SandloftError ? cause : interrupted(`The connection broke (${messageOf(cause)})`);
+        });
       // A listing that is too long to read is not that of an empty directory.
       const reply = await parseReply(response, listing).catch(() => undefined);
       return response.status === 404 || reply?.entries.length === 0;

@@ -10,7 +10,6 @@ import type { Pulse, Watch } from "../lifecycle/pulse.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Saves } from "../lifecycle/saves.ts";
 import { containerLost } from "../lifecycle/saves.ts";
-import { shownState } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Call } from "./call.ts";
 import type { Relay } from "./relay.ts";
@@ -131,11 +130,10 @@ export class Forwarder {
   async #explain(container: string | undefined, error: unknown): Promise<SandloftError> {
     const { records, runtime } = this.reach;
     if (error instanceof SandloftError) return error;
-    const stopping = records.live && shownState(records.live.run) === "stopping";
-    const sleeping = stopping || (error instanceof Refused && error.reason === "stopping");
-    const gone = await runtime.recover(container, error);
+    const fate = await runtime.recover(container, error);
     if (!records.live) return interrupted("The sandbox was destroyed");
-    if (sleeping) return interrupted("The sandbox was put to sleep");
-    return gone ? containerLost() : interrupted(`The connection broke (${messageOf(error)})`);
+    if (fate === "lost") return containerLost();
+    const sleeping = fate === "slept" || (error instanceof Refused && error.reason === "stopping");
+    return interrupted(sleeping ? "The sandbox was put to sleep" : `The connection broke (${messageOf(error)})`);
   }
 }

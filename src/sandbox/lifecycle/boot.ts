@@ -21,6 +21,8 @@ import type { Setup } from "./setup.ts";
 import { diskNameOf, SNAPSHOT_LIFE_MS } from "./snapshots.ts";
 import type { Held } from "./turns.ts";
 
+const FAILURES_AS_PROOF = 3;
+
 type SnapshotKind = "rescue" | "system";
 
 interface Needs {
@@ -44,28 +46,20 @@ export class Boot {
   /** Gives the container's end. */
   async run(held: Held, options: StartOptions): Promise<{ ended: Promise<Ending> }> {
     const { saves, setup } = this.needs;
-    const { machine, clock } = this.platform;
     const unusable = new Map<SnapshotKind, string>();
     let launched: Launched | undefined;
     let used: SnapshotKind | undefined;
-    // A rescue is the only copy of its files, so it gets a second try.
-    for (const kind of ["rescue", "rescue", "system"] as const) {
+    for (const kind of ["rescue", "system"] as const) {
       const snapshot = saves.state[kind];
       if (!snapshot || launched) continue;
-      if (kind === "system" && snapshot.image !== this.needs.records.settings.image) {
-        unusable.set(kind, '"image" has changed since.');
+      const outdated = kind === "system" && snapshot.image !== this.needs.records.settings.image;
+      const outcome = outdated ? '"image" has changed since.' : await this.#launchFrom(held, options, snapshot);
+      if (typeof outcome === "string") {
+        unusable.set(kind, outcome);
         continue;
       }
-      try {
-        launched = await this.#launch(held, options, snapshot.id);
-        used = kind;
-        unusable.delete(kind);
-        saves.keepSnapshot({ [kind]: { ...snapshot, expiresAt: clock.now() + SNAPSHOT_LIFE_MS } });
-      } catch (error) {
-        if (held.signal.aborted || !this.#condemns(error, snapshot)) throw error;
-        await machine.stop();
-        unusable.set(kind, messageOf(error));
-      }
+      [launched, used] = [outcome, kind];
+      saves.keepSnapshot({ [kind]: { ...snapshot, expiresAt: this.platform.clock.now() + SNAPSHOT_LIFE_MS } });
     }
     launched ??= await this.#launch(held, options);
     const { rescue } = saves.state;
@@ -76,15 +70,30 @@ export class Boot {
     // Only now that a container has started is it known that the fault was the snapshot's.
     for (const [kind, cause] of unusable) this.#giveUp(kind, cause);
     await this.#load(held);
-    await setup.apply(held, true);
+    await setup.apply(held, launched.status);
     return launched;
   }
 
-  /** A snapshot is given up only on proof. Any other failure may be the platform's, and pass. */
-  #condemns(error: unknown, snapshot: Snapshot): boolean {
+  /**
+   * Gives the reason in place of a container only on proof that the snapshot cannot serve: the platform says that it is
+   * gone, its time is up, or it fails again and again while the plain image starts in between. Any other failure may pass.
+   */
+  async #launchFrom(held: Held, options: StartOptions, snapshot: Snapshot): Promise<Launched | string> {
     const { machine, clock } = this.platform;
-    if (error instanceof SandloftError) return failedWith(error, "AGENT_MISSING", "AGENT_MISBEHAVED");
-    return machine.kindOf(error) === "snapshot-gone" || snapshot.expiresAt <= clock.now();
+    for (let failures = 1; ; failures++) {
+      try {
+        return await this.#launch(held, options, snapshot.id);
+      } catch (error) {
+        held.signal.throwIfAborted();
+        await machine.stop();
+        const kind = error instanceof SandloftError ? error.code : machine.kindOf(error);
+        if (kind === "snapshot-gone" || snapshot.expiresAt <= clock.now()) return messageOf(error);
+        if (kind !== "start-refused" && kind !== "AGENT_MISSING" && kind !== "AGENT_MISBEHAVED") throw error;
+        if (failures === FAILURES_AS_PROOF) return messageOf(error);
+      }
+      await this.#launch(held, options);
+      await machine.stop();
+    }
   }
 
   #giveUp(kind: SnapshotKind, cause: string): void {

@@ -19,7 +19,7 @@ import type { Hooks } from "./hooks.ts";
 import type { Pulse } from "./pulse.ts";
 import type { Run } from "./run.ts";
 import { destroyedMeanwhile } from "./run.ts";
-import type { Runtime } from "./runtime.ts";
+import type { Fate, Runtime } from "./runtime.ts";
 import type { Saved, Saves } from "./saves.ts";
 import { writableVolumes } from "./saves.ts";
 import type { Setup } from "./setup.ts";
@@ -83,8 +83,14 @@ export class Lifecycle implements Runtime {
   async exclusively<T>(work: (held: Held) => Promise<T>): Promise<T> {
     try {
       return await this.#turns.take(async (held) => {
-        await this.#settle(held);
-        return work(held);
+        try {
+          await this.#settle(held);
+          return await work(held);
+        } catch (error) {
+          // Whatever a pre-empted turn then tripped over, the cause is the destroy.
+          held.signal.throwIfAborted();
+          throw error;
+        }
       });
     } finally {
       await this.needs.hooks.runQueued();
@@ -189,7 +195,7 @@ export class Lifecycle implements Runtime {
     await this.settled();
   }
 
-  async recover(container: string | undefined, failure: unknown): Promise<boolean> {
+  async recover(container: string | undefined, failure: unknown): Promise<Fate> {
     const { run, pulse, shutdown } = this.needs;
     const same = (): boolean => run.container === container && run.state === "running";
     if (failure instanceof Refused && failure.reason === "stopping") {
@@ -202,7 +208,7 @@ export class Lifecycle implements Runtime {
           await shutdown.lose(held, "The container restarted by itself.");
       });
     }
-    return run.container !== container;
+    return run.container === container ? "there" : shutdown.lastSlept === container ? "slept" : "lost";
   }
 
   async rewrite<T>(held: Held, work: (begin: () => void) => Promise<T>): Promise<T | undefined> {
@@ -329,7 +335,7 @@ export class Lifecycle implements Runtime {
     // A service that this starts may write at once.
     saves.noteUse();
     try {
-      await setup.apply(held, false);
+      await setup.apply(held);
     } catch (error) {
       held.signal.throwIfAborted();
       if (await pulse.isLost(error)) return shutdown.lose(held, "The container stopped answering.");

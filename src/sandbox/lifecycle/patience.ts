@@ -18,14 +18,13 @@ const ALLOWED: Record<Urgency, { baseMs: number; mostMs: number }> = {
 const MS_PER_BYTE = 0.004;
 /** For a file or a block that the agent says it has dealt with. */
 const MS_PER_STEP = 1;
+const MOST_LEEWAY = 8;
 const SILENT_MS = 90_000;
 /** What a transfer that was already under way still gets, once something begins to wait for it. */
 const GRACE_MS = 5000;
 
 export interface Hurry {
   urgency: Exclude<Urgency, "usual">;
-  /** More time, for a stop that has run out of it before. */
-  extraMs?: number;
   wanted?(): boolean;
 }
 
@@ -39,6 +38,8 @@ export class Patience {
   readonly #hurries = new Map<Hurry, number>();
   readonly #reviews = new Set<() => void>();
   #outOfTime: SandloftError | undefined;
+  /** Doubles with each hurried transfer in a row that is cut short, so that an honest, slow one gets through at last. */
+  #leeway = 1;
 
   constructor(
     private readonly records: RecordView,
@@ -70,17 +71,18 @@ export class Patience {
     let [heardAt, bytes, steps] = [beganAt, 0, 0];
     let [review, cancel] = [(): void => {}, (): void => {}];
 
-    const endAt = (urgency: Urgency, extraMs = 0): number => {
+    const endAt = (urgency: Urgency): number => {
       const { baseMs, mostMs } = ALLOWED[urgency];
-      return beganAt + Math.min((baseMs + steps * MS_PER_STEP) * slowness + bytes * MS_PER_BYTE + extraMs, mostMs);
+      const leeway = urgency === "usual" ? 1 : this.#leeway;
+      return beganAt + Math.min((baseMs * leeway + steps * MS_PER_STEP) * slowness + bytes * MS_PER_BYTE, mostMs);
     };
     try {
-      return await abortable(outer, (controller) => {
+      const result = await abortable(outer, (controller) => {
         review = () => {
           cancel();
           const hurriedAt = Math.min(
-            ...Array.from(this.#hurries, ([{ urgency, extraMs, wanted }, since]) =>
-              wanted?.() === false ? Number.POSITIVE_INFINITY : Math.max(endAt(urgency, extraMs), since + GRACE_MS),
+            ...Array.from(this.#hurries, ([{ urgency, wanted }, since]) =>
+              wanted?.() === false ? Number.POSITIVE_INFINITY : Math.max(endAt(urgency), since + GRACE_MS),
             ),
           );
           const leftMs = Math.min(hurriedAt, endAt("usual"), heardAt + SILENT_MS) - clock.now();
@@ -92,7 +94,8 @@ export class Patience {
             clock.now() >= heardAt + SILENT_MS
               ? misbehaved(`was silent for ${SILENT_MS / 1000} s`)
               : misbehaved(`did not finish moving files in ${Math.round((clock.now() - beganAt) / 1000)} s`);
-          if (this.#hurries.size > 0) this.#outOfTime = error;
+          if (this.#hurries.size > 0)
+            [this.#outOfTime, this.#leeway] = [error, Math.min(this.#leeway * 2, MOST_LEEWAY)];
           controller.abort(error);
         };
         this.#reviews.add(review);
@@ -104,6 +107,8 @@ export class Patience {
         };
         return work({ signal: controller.signal, progress });
       });
+      this.#leeway = 1;
+      return result;
     } finally {
       cancel();
       this.#reviews.delete(review);

@@ -2,6 +2,8 @@ import type { SaveManner } from "./disk.ts";
 import type { Saved } from "./saves.ts";
 import type { Held } from "./turns.ts";
 
+export type Fate = "there" | "slept" | "lost";
+
 /** What features have of the lifecycle. They ask for a container or for the lock, and never set a state. */
 export interface Runtime {
   /** A call can go to the container at once. */
@@ -28,6 +30,6 @@ export interface Runtime {
   rewrite<T>(held: Held, work: (begin: () => void) => Promise<T>): Promise<T | undefined>;
   /** Serves a sandbox whose files have been copied in. */
   finishCreation(held: Held): void;
-  /** After a call to `container` has failed: mends what can be mended, and says whether that container is gone. */
-  recover(container: string | undefined, failure: unknown): Promise<boolean>;
+  /** After a call to `container` has failed: mends what can be mended, and says what has become of it. */
+  recover(container: string | undefined, failure: unknown): Promise<Fate>;
 }

@@ -6,7 +6,7 @@ import { hashOf } from "../../protocol/codec.ts";
 import type { Env } from "../../protocol/fields.ts";
 import type { ServiceSpec } from "../../protocol/services.ts";
 import { settingsWith } from "../../protocol/setting-effects.ts";
-import type { OpenRequest } from "../../protocol/sync.ts";
+import type { AgentStatus, OpenRequest } from "../../protocol/sync.ts";
 import { SYNC_PATH } from "../../protocol/sync.ts";
 import { unlessAborted } from "../../protocol/waiting.ts";
 import type { Collection } from "../state/collection.ts";
@@ -61,8 +61,8 @@ export class Setup {
     return { policy: policy && { ...policy, allow: policy.allow ?? unlisted }, routing };
   }
 
-  /** The `first` time, this also lets calls in. */
-  async apply(held: Held, first: boolean): Promise<void> {
+  /** With `restored`, the status of the agent that has just been given the files, this also lets calls in. */
+  async apply(held: Held, restored?: AgentStatus): Promise<void> {
     const { records, services, run, disk } = this.needs;
     const { persist, volumes, network } = records.settings;
     const { proxied, internet } = run.start;
@@ -73,7 +73,8 @@ export class Setup {
       always ? [] : [[name, placeholderOf(name)]],
     );
     const request: OpenRequest = {
-      first,
+      first: restored !== undefined,
+      run: restored?.run,
       env: this.#env,
       roots: [...persist, ...volumes.map(({ path }) => path)],
       services: services.values(),

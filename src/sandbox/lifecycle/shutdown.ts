@@ -52,6 +52,9 @@ interface Needs {
 
 /** The ways from a container to none: a sleep, which saves it first, and a loss, which cannot. */
 export class Shutdown {
+  /** The latest container that this instance put to sleep. */
+  lastSlept: string | undefined;
+
   constructor(
     private readonly needs: Needs,
     private readonly platform: Pick<SandboxPlatform, "machine" | "clock">,
@@ -59,8 +62,7 @@ export class Shutdown {
 
   /** Has every transfer keep to a stop's pace while `work` runs. */
   hurried<T>({ by, wanted }: Omit<StopRequest, "reason">, work: () => Promise<T>): Promise<T> {
-    const { urgency, unattended } = MANNERS[by];
-    return this.needs.patience.hurried({ urgency, wanted, extraMs: this.needs.saves.failingForMs(unattended) }, work);
+    return this.needs.patience.hurried({ urgency: MANNERS[by].urgency, wanted }, work);
   }
 
   /** Saves if there is a container, and records its loss if it turns out to be gone. */
@@ -103,6 +105,7 @@ export class Shutdown {
       await pulse.readMeter();
       run.enter(held, { state: "stopping", start: run.start, reason: phase.reason });
     }
+    this.lastSlept = run.container;
     await this.platform.machine.stop();
     const rescued = saves.state.failing ? " It could not be saved, so a platform snapshot holds the files." : "";
     this.#ended(held, true, undefined);
@@ -152,7 +155,8 @@ export class Shutdown {
       if (by === "silence" && pulse.silentSince !== undefined) throw saves.failed(misbehaved("does not answer"));
       await this.#freeze(held).catch(async (error) => {
         // A container that is gone is for the save to find. One that is there may still be running its writers.
-        if (!held.signal.aborted && !(await pulse.isLost(error))) throw saves.failed(error);
+        held.signal.throwIfAborted();
+        if (!(await pulse.isLost(error))) throw saves.failed(error);
       });
       await this.save(held, { fullScan: true });
       if (records.settings.keepSystem) await snapshots.takeSystem(held);

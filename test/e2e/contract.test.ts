@@ -1,0 +1,7 @@
+import { expect } from "vitest";
+import { MACHINE_CONTRACT } from "../contract/machine.ts";
+import { test } from "./client.ts";
+
+test.for(Object.keys(MACHINE_CONTRACT))("a real container: %s", async (name, { named }) => {
+  expect(await named().tap("contract", name)).toBe("passed");
+});

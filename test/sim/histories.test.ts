@@ -1,0 +1,24 @@
+import { expect, test } from "bun:test";
+import { History } from "./history.ts";
+import { runHistories } from "./launcher.ts";
+import { MUTATIONS } from "./mutations.ts";
+
+const MINUTES = 10 * 60_000;
+
+test("a seed gives one history, and replays it exactly", async () => {
+  for (const seed of [1, 2, 3]) {
+    const [first, again] = [await new History(seed).run(50), await new History(seed).run(50)];
+    expect(again).toEqual(first);
+    expect(await new History(seed + 3).run(50)).not.toEqual(first);
+  }
+});
+
+test("1,000 histories of 50 steps keep every invariant", async () => {
+  expect(await runHistories({ first: 1, count: 1000 })).toEqual({ histories: 1000 });
+}, MINUTES);
+
+test.each(Object.entries(MUTATIONS))("it finds the fault that %s", async (mutation, [, , , symptom]) => {
+  const { violation, histories } = await runHistories({ first: 1, count: 1000, mutation, processes: 1 });
+  console.log(`Found after ${histories} histories: ${violation}`);
+  expect(violation).toMatch(symptom);
+}, MINUTES);

@@ -1,0 +1,47 @@
+// Faults that the core once had, as changes to its source. The simulation has to find each when it is put back.
+// As a preload, this makes the one that SANDLOFT_MUTATION names.
+import { readFileSync } from "node:fs";
+
+export const MUTATIONS = {
+  "a diff, a fork or a command forgets a loss": [
+    "src/sandbox/features/history.ts",
+    "return next({ ...result, lostChanges: this.lostChanges }, held);",
+    "const { lostChanges } = this; saves.lossReported(); return next({ ...result, lostChanges }, held);",
+  ],
+  "an old rescue snapshot overwrites a newer store": [
+    "src/sandbox/lifecycle/boot.ts",
+    'if (!rescue || !Object.hasOwn(rescue.heads, store)) return "everything";',
+    'return rescue ? "keepDisk" : "everything";',
+  ],
+  "progress frames hold the lock for ever": [
+    "src/sandbox/lifecycle/patience.ts",
+    'Math.min(hurriedAt, endAt("usual"), heardAt + SILENT_MS)',
+    "heardAt + SILENT_MS",
+  ],
+  "an expiry destroys a sandbox that was just extended": [
+    "src/sandbox/lifecycle/lifecycle.ts",
+    "(records.live && !wanted())",
+    "false",
+  ],
+  "a deleted volume's readers cannot wake": [
+    "src/sandbox/lifecycle/boot.ts",
+    'if (!failedWith(error, "VOLUME_NOT_FOUND")) throw error;',
+    "throw error;",
+  ],
+  "SIGTERM goes unheard": ["src/sandbox/lifecycle/watcher.ts", "this.#listen(container).catch(logUnexpected);", ""],
+};
+
+const chosen = process.env.SANDLOFT_MUTATION;
+if (chosen) {
+  const [file, right, wrong] = MUTATIONS[chosen];
+  const source = readFileSync(file, "utf8");
+  if (!source.includes(right)) throw new Error(`${file} no longer has \`${right}\`. Put the fault back another way.`);
+  Bun.plugin({
+    name: "mutation",
+    setup: (build) =>
+      build.onLoad({ filter: new RegExp(`${file}$`) }, () => ({
+        contents: source.replace(right, wrong),
+        loader: "ts",
+      })),
+  });
+}

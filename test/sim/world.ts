@@ -1,0 +1,191 @@
+// One deployment in one process: the real core, store and fleet, over doubles of everything that they wait for.
+import { Catalog } from "../../src/catalog/catalog.ts";
+import { createSandbox } from "../../src/fleet/creation.ts";
+import { RegistryCore } from "../../src/fleet/registry.ts";
+import { fleetRoutes } from "../../src/fleet/routes.ts";
+import { catalogOperations } from "../../src/protocol/catalog.ts";
+import { interrupted, SandloftError } from "../../src/protocol/errors.ts";
+import { fleetOperations } from "../../src/protocol/fleet.ts";
+import { LIST_PRICES } from "../../src/protocol/usage.ts";
+import { SandboxCore } from "../../src/sandbox/sandbox.ts";
+import { Routes } from "../../src/sdk/routes.ts";
+import { SandboxApi } from "../../src/sdk/sandbox.ts";
+import { Template } from "../../src/templates/template.ts";
+import { Volume } from "../../src/volumes/volume.ts";
+import { SimMachine } from "./machine.ts";
+import { Fault, Network } from "./network.ts";
+import { carried, SimObject } from "./objects.ts";
+import { Random } from "./random.ts";
+import { MINUTE, Time } from "./time.ts";
+
+const START_OPTIONS = { enableInternet: true, env: {}, instanceTimeoutMs: 30_000, agentTimeoutMs: 90_000, pollMs: 300 };
+
+/** As the `Peers` contract has it, and as the Worker answers. */
+function asOurs(error) {
+  throw error instanceof Fault ? interrupted(`Another object was reset (${error.message})`) : error;
+}
+
+export class World {
+  time = new Time();
+  network = new Network(this);
+  objects = new Map();
+  snapshots = new Map();
+  snapshotCount = 0;
+  /** What the webhook has received, and how many deliveries are yet to fail. */
+  webhook = { heard: [], failures: 0 };
+  /** What a user's subclass would give: `defaults` and hooks. */
+  subclass = { defaults: {} };
+  /** Each object as it comes into being. */
+  onObject = () => {};
+  failure;
+
+  constructor(seed, fleet = {}) {
+    this.random = new Random(seed);
+    const pool = { size: 0, idleMs: 10 * MINUTE, settings: {} };
+    const settings = { prices: LIST_PRICES, maxRunning: 20, pool, ...fleet };
+    this.config = { fleet: settings, previewHostname: "preview.test", secretsKeys: ["the key"] };
+    const post = async (_url, { body, headers }) => {
+      if (this.webhook.failures-- > 0) return new Response(null, { status: 500 });
+      this.webhook.heard.push({ id: headers["webhook-id"], ...JSON.parse(body) });
+      return new Response();
+    };
+    this.registry = new SimObject(this, "registry", (platform) => new RegistryCore(platform, post));
+    const catalog = new SimObject(this, "-catalog", ({ database, peers }) => new Catalog(database.kv, peers));
+    this.objects.set("registry", this.registry).set("-catalog", catalog);
+    const via = (object, serve) => (path, init) =>
+      object.call(undefined, (built) => serve(built, new Request(`http://sim${path}`, init))).catch(asOurs);
+    this.catalog = new Routes(
+      catalogOperations,
+      via(catalog, (built, request) => built.serve(request)),
+    );
+    this.fleet = new Routes(
+      fleetOperations,
+      via(this.registry, (built, request) => fleetRoutes.fetch(request, built)),
+    );
+  }
+
+  fail(message) {
+    this.failure ??= new Error(message);
+  }
+
+  #object(name, build, more) {
+    if (!this.objects.has(name)) {
+      const object = Object.assign(new SimObject(this, name, build), more?.());
+      this.objects.set(name, object);
+      this.onObject(object);
+    }
+    return this.objects.get(name);
+  }
+
+  sandbox(id) {
+    const build = (platform, instance) => {
+      const { subclass } = this;
+      const host = {
+        defaults: () => subclass.defaults,
+        checkClass() {},
+        startOptions: () => START_OPTIONS,
+        routing() {},
+        facets: subclass.facets ?? {},
+        hasOnStart: () => subclass.onStart !== undefined,
+        onStart: async () => subclass.onStart(core),
+        onStop: async (params) => subclass.onStop?.(params),
+        async onError() {},
+        onIdle: () => (subclass.onIdle ? subclass.onIdle(core) : core.sleepIfIdle()),
+        nextAlarm() {},
+        onAlarm() {},
+      };
+      const machine = instance.object.machine.open(instance);
+      const core = new SandboxCore({ ...platform, machine, fleet: this.#fleetOf(instance) }, host);
+      return core;
+    };
+    return this.#object(id, build, () => ({ machine: new SimMachine(this, id) }));
+  }
+
+  volume = (name) => this.#object(`-volume:${name}`, (platform) => new Volume(name, platform));
+  template = (name) => this.#object(`-template:${name}`, (platform) => new Template(name, platform));
+
+  #reach(caller, object, peerOf, { repeatable, onFailure }) {
+    const method =
+      (name) =>
+      (...given) => {
+        const work = (built) => peerOf(built)[name](...carried(given, caller?.life.signal));
+        return object.call(caller, work, { repeatable }).catch(onFailure);
+      };
+    return new Proxy({}, { get: (_target, name) => method(name) });
+  }
+
+  #fleetOf = (caller) => this.#reach(caller, this.registry, (built) => built, { repeatable: true });
+
+  peersOf(caller) {
+    const reach = (object, peerOf = (built) => built) => this.#reach(caller, object, peerOf, { onFailure: asOurs });
+    const sandbox = (id) => reach(this.sandbox(id), (core) => core.peer);
+    return {
+      sandbox,
+      sandboxByObjectId: sandbox,
+      objectIdOf: (id) => id,
+      template: (name) => reach(this.template(name)),
+      volume: (name) => reach(this.volume(name)),
+    };
+  }
+
+  /** `POST /v1/sandboxes`. */
+  create({ id, from, face, ...settings } = {}, key = undefined) {
+    const reach = { peers: this.peersOf(), fleet: this.#fleetOf(), config: this.config };
+    return createSandbox(reach, id, { settings, from, face }, { key, body: { id, from, ...settings } }).catch(asOurs);
+  }
+
+  /** A client of one sandbox. `onReply` sees each reply as the object sends it, though it may never arrive. */
+  api(id, { caller = {}, signal, onReply } = {}) {
+    return new SandboxApi((path, { body, headers, ...init }) => {
+      const length = typeof body === "string" && { "content-length": String(Buffer.byteLength(body)) };
+      const request = new Request(`http://sim${path}`, { ...init, body, headers: { ...headers, ...length }, signal });
+      const serve = async (core) => {
+        const response = await core.serve(request, caller);
+        const text = await response.text();
+        onReply?.(text);
+        const headers = {
+          "content-type": response.headers.get("content-type") ?? "",
+          "content-length": Buffer.byteLength(text),
+        };
+        return new Response(response.status === 204 ? null : text, { status: response.status, headers });
+      };
+      return this.sandbox(id).call(undefined, serve).catch(asOurs);
+    });
+  }
+
+  get containers() {
+    let count = 0;
+    for (const { machine } of this.objects.values()) if (machine?.container) count++;
+    return count;
+  }
+
+  /** Runs `script` in simulated time. The process's sources of chance, and its log, are this world's meanwhile. */
+  async run(script, check = () => {}) {
+    const { random } = this;
+    const real = { random: Math.random, values: crypto.getRandomValues, log: console.log, error: console.error };
+    const onRejection = (error) => error instanceof Fault || this.fail(`Nothing handled: ${error?.stack ?? error}`);
+    Math.random = () => random.next();
+    crypto.getRandomValues = (bytes) => bytes.map(() => random.below(256));
+    console.log = () => {};
+    console.error = (error) => {
+      this.lastLogged = error;
+      const expected = typeof error === "string" || error instanceof Fault || error instanceof SandloftError;
+      if (!expected) this.fail(`The core logged a bug: ${error?.stack ?? error}`);
+    };
+    process.on("unhandledRejection", onRejection);
+    try {
+      return await this.time.run(script(this), () => {
+        check();
+        if (this.failure) throw this.failure;
+      });
+    } finally {
+      for (const object of this.objects.values()) {
+        object.evict();
+        object.storage.close();
+      }
+      await new Promise(setImmediate);
+      process.off("unhandledRejection", onRejection);
+      [Math.random, crypto.getRandomValues, console.log, console.error] = Object.values(real);
+    }
+  }
+}
