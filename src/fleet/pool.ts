@@ -55,14 +55,14 @@ export class Pool {
     this.sql.exec("DELETE FROM pool WHERE id = ?", id);
   }
 
-  /** Gives up one warm sandbox, for a start that needs its place. Nothing if there is none. */
-  evict(): Promise<void> | undefined {
+  /** Gives up one warm sandbox, for a start that needs its place. Nothing if there is none. Says whether it went. */
+  evict(): Promise<boolean> | undefined {
     const id = this.#remove("1");
     return id === undefined ? undefined : this.#discard(id);
   }
 
   async maintain(room: number): Promise<void> {
-    const work: Promise<void>[] = [];
+    const work: Promise<unknown>[] = [];
     for (;;) {
       const stale = this.#remove(
         "fit != ? OR fresh_until <= ? OR ?",
@@ -103,8 +103,14 @@ export class Pool {
   }
 
   /** If this fails, the sandbox ends by its own deadline. */
-  #discard(id: string): Promise<void> {
-    return this.platform.peers.sandbox(id).discardWarm().catch(console.error);
+  #discard(id: string): Promise<boolean> {
+    return this.platform.peers.sandbox(id).discardWarm().then(
+      () => true,
+      (error) => {
+        console.error(error);
+        return false;
+      },
+    );
   }
 
   async #start(): Promise<void> {

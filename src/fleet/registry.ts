@@ -110,15 +110,20 @@ export class RegistryCore implements Fleet {
     const before = found?.incarnation === report.incarnation ? found : undefined;
     if (this.#directory.hasDeparted(report.incarnation)) return {};
     const late = !report.gone && before !== undefined && before.serial > report.serial;
-    if (late) return starting ? { refusal: { code: "TOO_MANY_RUNNING", message: "A later report came first." } } : {};
+    if (late) return starting ? { refusal: this.#full } : {};
 
     this.#ledger.add(plus(report.usage, before?.usage ?? NOTHING, -1), (before ?? report).summary.labels, now);
     if (config.fleet.webhook) this.#webhooks.enqueue(report);
     const leftUsd = (config.fleet.monthlyBudgetUsd ?? Number.POSITIVE_INFINITY) - this.#monthUsd(now);
-    const { refusal, evicting } = starting ? this.#admit(report, found, leftUsd) : {};
-    this.#keep(refusal ? { ...report, summary: { ...report.summary, state: "asleep" } } : report, now);
+    let { refusal, evicting } = starting ? this.#admit(report, found, leftUsd) : {};
+    const refused = { ...report, summary: { ...report.summary, state: "asleep" } } as const;
+    this.#keep(refusal ? refused : report, now);
     this.#arm();
-    await evicting;
+    if (evicting && !(await evicting)) {
+      // The warm sandbox may still be running in the place that was to be this one's.
+      refusal = this.#full;
+      if (this.#directory.get(report.objectId)?.serial === report.serial) this.#keep(refused, now);
+    }
     return { refusal, shareUsd: Number.isFinite(leftUsd) ? leftUsd / Math.max(1, this.#directory.running) : undefined };
   }
 
@@ -159,16 +164,21 @@ export class RegistryCore implements Fleet {
     report: SandboxReport,
     found: Listing | undefined,
     leftUsd: number,
-  ): Pick<ReportReply, "refusal"> & { evicting?: Promise<void> } {
-    const { maxRunning, monthlyBudgetUsd } = this.platform.config.fleet;
+  ): Pick<ReportReply, "refusal"> & { evicting?: Promise<boolean> } {
+    const { monthlyBudgetUsd } = this.platform.config.fleet;
     if (leftUsd <= 0) {
       const message = `The deployment has used its monthly budget of $${monthlyBudgetUsd}. Saved files can still be read. Raise SANDLOFT_MONTHLY_BUDGET_USD to go on.`;
       return { refusal: { code: "BUDGET_EXCEEDED", message } };
     }
     if ((found?.summary.state ?? "asleep") !== "asleep" || this.#room > 0) return {};
     const evicting = report.pooled ? undefined : this.#pool.evict();
+    return evicting ? { evicting } : { refusal: this.#full };
+  }
+
+  get #full(): ReportReply["refusal"] {
+    const { maxRunning } = this.platform.config.fleet;
     const message = `${maxRunning} sandboxes are running, which is the cap. Put one to sleep, or raise SANDLOFT_MAX_RUNNING.`;
-    return evicting ? { evicting } : { refusal: { code: "TOO_MANY_RUNNING", message } };
+    return { code: "TOO_MANY_RUNNING", message };
   }
 
   #keep({ events: _, gone, face, ...entry }: SandboxReport, now: number): void {
