@@ -1,8 +1,10 @@
+import http from "node:http";
 import type { Server } from "bun";
 import { Hono } from "hono";
 import { secretsEqual } from "../../src/protocol/bytes.ts";
 import { kernelOperations } from "../../src/protocol/code.ts";
 import { errorResponse, SandloftError } from "../../src/protocol/errors.ts";
+import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import { agentOperations } from "../../src/protocol/operations.ts";
 import { answerErrors, serve } from "../../src/protocol/serve.ts";
 import { HEADER, PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
@@ -30,6 +32,12 @@ export interface AgentOptions {
   gate: Gate;
   environment: Environment;
 }
+
+/**
+ * A call whose body is a stream has its JSON in the URL, where percent-encoding can triple it. Bun's own limit on a
+ * request's head is 16 KiB. It reserves no memory for a higher one.
+ */
+const MAX_HEAD_BYTES = 3 * LIMITS.jsonBytes + MiB;
 
 /** See `HEADER.empty`. A reply to HEAD cannot be given a body, so its connection is not reused. */
 function padded(request: Request, response: Response): Response {
@@ -78,6 +86,8 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
       : gate.admit(request, () => app.fetch(withCheckedBody(request), {}));
   }
 
+  // Bun.serve has no option for this, and follows the setting of node:http.
+  Object.assign(http, { maxHeaderSize: MAX_HEAD_BYTES });
   const server: Server<Peer> = Bun.serve<Peer>({
     port,
     hostname: "0.0.0.0",

@@ -9,7 +9,7 @@ import { hashOf } from "../../src/protocol/codec.ts";
 import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import { ManifestReader } from "../../src/protocol/manifest-reader.ts";
 import { HEADER } from "../../src/protocol/wire.ts";
-import { api, fresh, growthDuring, ORIGIN, scratch, TOKEN, until } from "./agent.ts";
+import { api, fresh, growthDuring, ORIGIN, request, scratch, TOKEN, until } from "./agent.ts";
 import { Workspace } from "./workspace.ts";
 
 afterEach(() => void jest.useRealTimers());
@@ -38,6 +38,39 @@ test("a JSON reply just under its limit is read, and one far over is refused", a
   for (let i = fitting; i < 2 * fitting; i++) linkSync(`${path}/0`, `${path}/${i}`);
   await expect(list()).rejects.toThrow("over 30 MiB");
 }, 30_000);
+
+test("byte stdin goes with the largest env and the longest command", async () => {
+  const value = "語".repeat(Math.floor(LIMITS.envBytes / 12) - 10);
+  const env = { A: value, B: value, C: value, D: value };
+  const command = `cat; printf %s "$A$B$C$D" | wc -c #`.padEnd(LIMITS.argumentBytes, "%");
+  const { stdout } = await fresh(command, { env }, { stdin: Buffer.from("bytes ") });
+  expect(stdout).toBe(`bytes ${12 * value.length}\n`);
+});
+
+test("a path of the most characters gets the file system's own answer", async () => {
+  const path = scratch() + `/${"語".repeat(80)}`.repeat(16);
+  await api.call("writeFile", { path }, { body: "deep" });
+  expect(await new Response((await api.download({ path })).body).text()).toBe("deep");
+  // Linux counts its 4,096 in bytes.
+  await expect(api.download({ path: path.padEnd(LIMITS.pathLength, "語") })).rejects.toThrow(/too long/i);
+});
+
+test("128 KB of headers reach a user's server, on a WebSocket's handshake too", async () => {
+  const cookie = `a=${"b".repeat(128_000)}`;
+  const script = `Bun.serve({ port: 8126, websocket: { open: (socket) => socket.send(socket.data), message() {} },
+    fetch(request, server) {
+      const data = String(request.headers.get("cookie").length);
+      if (!server.upgrade(request, { data })) return new Response(data, { headers: { "x-long": "c".repeat(128000) } });
+    } })`;
+  const { id } = await api.call("startProcess", { argv: ["bun", "--max-http-header-size=200000", "-e", script] });
+  const headers = { cookie, [HEADER.target]: JSON.stringify({ port: 8126, host: "app.test", waitMs: 4000 }) };
+  const response = await request("/", { headers });
+  expect([await response.text(), response.headers.get("x-long")?.length]).toEqual([String(cookie.length), 128_000]);
+  const socket = new WebSocket(ORIGIN.replace("http", "ws"), { headers: { ...headers, [HEADER.token]: TOKEN } });
+  expect((await once(socket, "message"))[0].data).toBe(String(cookie.length));
+  socket.close();
+  await api.call("killProcess", { id });
+});
 
 /** Sends through a new tunnel to a port that does not read. */
 async function backUp(mebibytes) {

@@ -54,6 +54,33 @@ test("waiting for a log line gives the line and the match, or says why not", asy
   await expect(api.call("waitForProcess", { id, log: "never" })).rejects.toMatchObject({ context: { exitCode: 4 } });
 });
 
+test("a pattern that backtracks holds up no other call or pattern, and its search ends with the wait", async () => {
+  const { id } = await start("head -c 100000 /dev/zero | tr '\\0' a; echo; echo ready 7; sleep 925");
+  await api.call("waitForProcess", { id, log: "ready" });
+  const searches = () => count("/proc/[0-9]+/exe --eval .*");
+  const hangUp = new AbortController();
+  // This would take days.
+  const log = { source: "a*a*a*b" };
+  const stuck = post(`/processes/${id}/wait`, { log }, { signal: hangUp.signal }).catch((error) => error.name);
+  await until(() => searches() > 0);
+  expect((await api.exec({ command: "echo served" })).stdout).toBe("served\n");
+  const found = await api.call("waitForProcess", { id, log: { source: "^ready (\\d)(x)?" } });
+  expect(found.match.captures).toEqual(["ready 7", "7", null]);
+  await expect(api.call("waitForProcess", { id, log, timeoutMs: 50 })).rejects.toThrow("did not become ready");
+  hangUp.abort();
+  expect(await stuck).toBe("AbortError");
+  await until(() => searches() === 0);
+  await api.call("killProcess", { id });
+});
+
+test("a pattern is found in the last words of a process, and by many waits at once", async () => {
+  const { id } = await start("sleep 0.05; echo last >&2");
+  const waits = Array.from({ length: 50 }, () => api.call("waitForProcess", { id, log: { source: "la.t" } }));
+  expect((await Promise.all(waits)).map(({ line }) => line)).toEqual(Array(50).fill("last"));
+  const absent = api.call("waitForProcess", { id, log: { source: "fir.t" } });
+  await expect(absent).rejects.toMatchObject({ code: "PROCESS_EXITED_BEFORE_READY" });
+});
+
 test("waiting for a port checks TCP or an HTTP status", async () => {
   const { id } = await start("sleep 0.1; exec python3 -m http.server 8123 --bind 127.0.0.1");
   await api.call("waitForProcess", { id, port: { port: 8123, mode: "tcp" } });

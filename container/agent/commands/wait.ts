@@ -1,6 +1,8 @@
 import type { StreamName, WaitInput, WaitResult } from "../../../src/protocol/commands.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
+import { LIMITS } from "../../../src/protocol/limits.ts";
 import { authority, findListener, PROBE_TIMEOUT_MS } from "../ports/find.ts";
+import { firstMatch } from "./patterns.ts";
 import type { BackgroundProcess } from "./process.ts";
 
 type Found = Omit<WaitResult, "process">;
@@ -8,45 +10,59 @@ type PortCheck = NonNullable<WaitInput["port"]>;
 
 /** How much earlier output a match may reach back into. */
 const WINDOW = 64 * 1024;
+/** How far a search may fall behind the output, in characters, before the oldest is passed over. */
+const BACKLOG = 2 * LIMITS.logBytes;
 
-function search(text: string, pattern: string | RegExp): Found | undefined {
-  const match = typeof pattern === "string" ? undefined : pattern.exec(text);
+async function search(text: string, pattern: string | RegExp, signal: AbortSignal): Promise<Found | undefined> {
+  const match = typeof pattern === "string" ? undefined : await firstMatch(pattern, text, signal);
   const index = typeof pattern === "string" ? text.indexOf(pattern) : (match?.index ?? -1);
   if (index < 0) return undefined;
   const start = index === 0 ? 0 : text.lastIndexOf("\n", index - 1) + 1;
   const end = text.indexOf("\n", index);
   const line = text.slice(start, end < 0 ? undefined : end).replace(/\r$/, "");
-  if (!match) return { line };
-  return {
-    line,
-    match: { captures: Array.from(match, (text) => text ?? null), groups: match.groups, index: index - start },
-  };
+  return match ? { line, match: { ...match, index: index - start } } : { line };
 }
 
-function watchLog(
+/** The first match in a process's output. Undefined once the process has ended without one, or `signal` aborts. */
+async function watchLog(
   process: BackgroundProcess,
   log: NonNullable<WaitInput["log"]>,
   signal: AbortSignal,
-  found: (found: Found) => void,
-): void {
+): Promise<Found | undefined> {
   // ^ and $ are meant by line, and a sticky or global expression would remember where it stopped.
   const pattern = typeof log === "string" ? log : new RegExp(log.source, `${(log.flags ?? "").replace(/[gym]/g, "")}m`);
   const text = { stdout: "", stderr: "" };
   const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
-  let replaying = true;
-  const check = (stream: StreamName): void => {
-    const result = search(text[stream], pattern);
-    if (result) found(result);
-    text[stream] = text[stream].slice(-WINDOW);
-  };
+  const unsearched = new Set<StreamName>(["stdout", "stderr"]);
+  let wake = (): void => {};
   process.follow((stream, bytes) => {
     text[stream] += decoders[stream].decode(bytes, { stream: true });
-    if (!replaying) check(stream);
+    // Output gathers while a slow pattern is searched for.
+    if (text[stream].length > 2 * BACKLOG) text[stream] = text[stream].slice(-BACKLOG);
+    unsearched.add(stream);
+    wake();
     return undefined;
   }, signal);
-  replaying = false;
-  check("stdout");
-  check("stderr");
+  signal.addEventListener("abort", () => wake());
+  void process.done.then(() => wake());
+
+  while (!signal.aborted) {
+    const [stream] = unsearched;
+    if (stream) {
+      const searched = text[stream];
+      unsearched.delete(stream);
+      text[stream] = searched.slice(-WINDOW);
+      const found = await search(searched, pattern, signal);
+      if (found) return found;
+    } else if (process.running) {
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+      });
+    } else {
+      break;
+    }
+  }
+  return undefined;
 }
 
 async function answers(check: PortCheck, signal: AbortSignal): Promise<boolean> {
@@ -95,9 +111,12 @@ export async function waitFor(process: BackgroundProcess, input: WaitInput, hang
   };
   const timer = input.timeoutMs ? setTimeout(timedOut, input.timeoutMs) : undefined;
   hangUp.addEventListener("abort", () => resolve({}));
-  if (input.log !== undefined) watchLog(process, input.log, finished.signal, resolve);
+  const searched =
+    input.log !== undefined &&
+    watchLog(process, input.log, finished.signal).then((found) => found && resolve(found), reject);
   if (input.port) void watchPort(input.port, finished.signal, resolve);
-  void process.done.then(({ exitCode }) => {
+  // The last output of a process that has ended may still be being searched.
+  void Promise.all([process.done, searched]).then(([{ exitCode }]) => {
     if (input.log === undefined && !input.port) return resolve({});
     const message = `Process exited with code ${exitCode} before becoming ready. Waiting for: ${condition}`;
     reject(new SandloftError("PROCESS_EXITED_BEFORE_READY", message, { ...context, exitCode }));
