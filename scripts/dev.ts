@@ -6,12 +6,14 @@ import { createServer } from "node:net";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SetupError, say } from "./common.mjs";
+import { missingFlags } from "./compatibility.ts";
 import { withEngine } from "./engine/index.ts";
 import { OwnContainers } from "./engine/own-containers.ts";
 import { type Env, hurryRequested, interruptible, stopRequested } from "./process.ts";
 import { loadProject, type Project } from "./project.ts";
 import { announceServer } from "./servers.mjs";
-import { claimProject, startWrangler } from "./wrangler.ts";
+import { claimProject, noteWrangler } from "./wrangler/claim.ts";
+import { startWrangler } from "./wrangler/start.ts";
 
 export interface DevOptions {
   projectDir: string;
@@ -30,6 +32,7 @@ export function dev(options: DevOptions): Promise<number> {
 export async function serve({ projectDir, args }: DevOptions): Promise<number> {
   const cwd = resolve(projectDir);
   const project = loadProject(cwd, args);
+  for (const sentence of missingFlags(project.compatibility)) say(sentence);
   const release = await claimProject(project);
   try {
     await requireFreePort(project);
@@ -40,25 +43,27 @@ export async function serve({ projectDir, args }: DevOptions): Promise<number> {
 }
 
 async function runWorker(project: Project, cwd: string, env: Env): Promise<number> {
-  const containers = new OwnContainers(env, project.dir, "dev");
+  const containers = new OwnContainers(env, project.dir, "dev", project.stateDir);
   await containers.remove();
   stopRequested.throwIfAborted();
   say("Starting wrangler. It builds the sandbox image, which takes a minute or two the first time");
-  const wrangler = await startWrangler(project, cwd, containers.wranglerEnv);
+  const stopWatching = containers.watchSessions();
+  const wrangler = startWrangler({ bin: project.wrangler, args: project.args, cwd, env: containers.wranglerEnv });
   const ended = new AbortController();
   const withdraw = announceServer({ url: origin(project), apiKey: project.apiKey, dir: project.dir });
   try {
+    await noteWrangler(project, wrangler.pid);
     void announceWhenReady(project, AbortSignal.any([ended.signal, stopRequested]));
     const stopped = stopRequested.aborted ? undefined : once(stopRequested, "abort");
     const code = await Promise.race([wrangler.exited, stopped]);
     if (typeof code === "number") return code;
-    await containers.noteSessions();
     await saveSandboxes(project, await containers.runningSandboxIds());
     return 0;
   } finally {
     ended.abort();
     withdraw();
     await wrangler.stop();
+    stopWatching();
     await containers.remove();
   }
 }

@@ -5,6 +5,7 @@ import { dirname, join, relative, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { addApiKey } from "./api-key.ts";
 import { packageRoot, SetupError, say } from "./common.mjs";
+import { type Compatibility, withOwnProcessIds } from "./compatibility.ts";
 
 export interface Project {
   /** The folder of the wrangler configuration. */
@@ -17,11 +18,17 @@ export interface Project {
   port: number;
   protocol: "http" | "https";
   apiKey: string;
+  /** As the project and its command line have it, without the flag that `args` may add. */
+  compatibility: Compatibility;
+  /** Where wrangler stores its objects. */
+  stateDir: string;
 }
 
 interface Config {
   vars: Record<string, unknown>;
-  dev: { ip?: string; port?: number; local_protocol?: string };
+  compatibility_date?: string;
+  compatibility_flags: string[];
+  dev: { ip?: string; port?: number; inspector_port?: number; local_protocol?: string };
 }
 
 interface WranglerApi {
@@ -36,6 +43,7 @@ interface WranglerApi {
 }
 
 const DEFAULT_PORT = 8787;
+const SINGLE_FLAGS = ["ip", "port", "local-protocol", "inspector-port", "compatibility-date", "persist-to"] as const;
 
 function wranglerSeenFrom(dir: string): { dir: string; version: string } | undefined {
   try {
@@ -91,12 +99,35 @@ function parseFlags(args: string[]) {
   const many = { type: "string", multiple: true } as const;
   const options = { config: { ...one, short: "c" }, env: { ...one, short: "e" }, var: many, "env-file": many };
   const { values } = parseArgs({
-    args,
+    // wrangler also takes its options in camel case.
+    args: args.map((arg) => arg.replace(/^--[a-zA-Z]+/, (name) => name.replace(/[A-Z]/g, "-$&").toLowerCase())),
     strict: false,
-    options: { ...options, ip: one, port: one, "local-protocol": one },
+    options: { ...options, ...Object.fromEntries(SINGLE_FLAGS.map((name) => [name, one])) },
   });
-  return values as Partial<Record<"config" | "env" | "ip" | "port" | "local-protocol", string>> &
+  return values as Partial<Record<"config" | "env" | (typeof SINGLE_FLAGS)[number], string>> &
     Partial<Record<"var" | "env-file", string[]>>;
+}
+
+/** The values of `--compatibility-flags`, which takes every word up to the next option. Undefined if it is absent. */
+function compatibilityFlagsIn(args: string[]): string[] | undefined {
+  let values: string[] | undefined;
+  let inList = false;
+  for (const arg of args) {
+    const option = /^--compatibility(?:-f|F)lags?(?:=(.*))?$/.exec(arg);
+    if (option) values = [...(values ?? []), ...(option[1] ? [option[1]] : [])];
+    else if (inList && !arg.startsWith("-")) values?.push(arg);
+    if (arg.startsWith("-")) inList = option !== null;
+  }
+  return values;
+}
+
+/** wrangler takes flags on its command line in place of the configuration's, and adds repeated options together. */
+function processIdArgs(compatibility: Compatibility, onCommandLine: string[] = []): string[] {
+  const flags = withOwnProcessIds(compatibility);
+  if (!flags) return [];
+  const opposed = onCommandLine.find((flag) => !flags.includes(flag));
+  if (opposed) throw new SetupError(`Leave out ${opposed}: with it, a sandbox could signal this machine's processes.`);
+  return ["--compatibility-flags", ...flags.filter((flag) => !onCommandLine.includes(flag))];
 }
 
 /** Reads the project, and gives it an API key if it has none. `userArgs` are wrangler's, and win over ours. */
@@ -120,12 +151,23 @@ export function loadProject(projectDir: string, userArgs: string[]): Project {
     say(`Wrote a new SANDLOFT_API_KEY to ${relative(projectDir, file)}`);
   }
 
+  const givenFlags = compatibilityFlagsIn(userArgs);
+  const compatibility = {
+    date: flags["compatibility-date"] ?? config.compatibility_date,
+    flags: givenFlags ?? config.compatibility_flags,
+  };
+  // wrangler looks for a free port for its inspector long before it binds it, so two that start together take the
+  // same one. Only one project can have the default port, and that one keeps the inspector's usual port too.
+  const choosesInspector = (flags["inspector-port"] ?? config.dev.inspector_port) !== undefined || port === DEFAULT_PORT;
   const args = [
+    ...(choosesInspector ? [] : ["--inspector-port", "0"]),
     ...(flags.port ? [] : ["--port", String(port)]),
     ...(variable("PREVIEW_HOSTNAME") ? [] : ["--var", `PREVIEW_HOSTNAME:localhost:${port}`]),
     // With `routes` set, wrangler would otherwise replace the Host header that previews are routed by.
     ...(userArgs.some((arg) => arg.includes("infer-origin-from-routes")) ? [] : ["--infer-origin-from-routes=false"]),
     ...userArgs,
+    // Last, since the list would swallow a script's path that came after it.
+    ...processIdArgs(compatibility, givenFlags),
   ];
   return {
     dir,
@@ -133,6 +175,8 @@ export function loadProject(projectDir: string, userArgs: string[]): Project {
     args,
     ip: flags.ip ?? config.dev.ip ?? "localhost",
     port,
+    compatibility,
+    stateDir: flags["persist-to"] ? resolve(projectDir, flags["persist-to"]) : join(dir, ".wrangler", "state"),
     protocol: (flags["local-protocol"] ?? config.dev.local_protocol) === "https" ? "https" : "http",
     // The variable may list several.
     apiKey: variable("SANDLOFT_API_KEY").split(",")[0]?.trim() ?? "",

@@ -1,10 +1,11 @@
-// `wrangler dev` on a free port, with storage of its own, for the end-to-end tests and the benchmark.
-import { execFileSync, spawn, spawnSync } from "node:child_process";
-import { once } from "node:events";
+// `wrangler dev` as `npm start` runs it, on a free port and with storage of its own, for tests and the benchmark.
+import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { packageRoot } from "../scripts/common.mjs";
+import { startWrangler as startProcess } from "../scripts/wrangler/start.ts";
 import { freePort } from "./ports.ts";
 
 export const API_KEY = "the-key-of-the-tests";
@@ -15,15 +16,14 @@ export async function startWrangler(config, vars = {}, env = {}) {
   const log = process.env.SANDLOFT_TEST_LOG ?? join(state, "wrangler.log");
   const variables = { SANDLOFT_API_KEY: API_KEY, PREVIEW_HOSTNAME: `localhost:${port}`, ...vars };
   const args = [
-    ...["dev", "--config", config, "--ip", "127.0.0.1", "--port", port, "--inspector-port", inspectorPort],
+    ...["--config", config, "--ip", "127.0.0.1", "--port", port, "--inspector-port", inspectorPort],
     ...["--persist-to", state, ...Object.entries(variables).flatMap((pair) => ["--var", pair.join(":")])],
   ];
   const output = openSync(log, "w");
   const origin = `http://127.0.0.1:${port}`;
-  let [child, exited] = [];
+  let child;
   const stop = async () => {
-    child.kill();
-    await exited;
+    await child.stop();
     rmSync(state, { recursive: true, force: true });
   };
   const healthy = () =>
@@ -32,13 +32,19 @@ export async function startWrangler(config, vars = {}, env = {}) {
       () => false,
     );
   const launch = async () => {
-    child = spawn(process.execPath, ["node_modules/wrangler/bin/wrangler.js", ...args.map(String)], {
-      stdio: ["ignore", output, output],
+    child = startProcess({
+      bin: join(packageRoot, "node_modules", "wrangler", "bin", "wrangler.js"),
+      args: args.map(String),
+      cwd: packageRoot,
+      output,
       env: { ...process.env, ...env, WRANGLER_SEND_METRICS: "false", CLOUDFLARE_CF_FETCH_ENABLED: "false" },
     });
-    exited = once(child, "exit");
+    let running = true;
+    void child.exited.then(() => {
+      running = false;
+    });
     for (const giveUpAt = Date.now() + 180_000; !(await healthy()); await sleep(200)) {
-      if (child.exitCode === null && Date.now() < giveUpAt) continue;
+      if (running && Date.now() < giveUpAt) continue;
       const text = readFileSync(log, "utf8");
       await stop();
       throw new Error(`wrangler did not start:\n${text.slice(-4000)}`);
@@ -47,12 +53,12 @@ export async function startWrangler(config, vars = {}, env = {}) {
   /** Kills workerd with no warning, and starts it again on the same storage. */
   const crash = async (meanwhile) => {
     spawnSync("kill", ["-KILL", ...descendantsOf(child.pid).map(String)]);
-    await exited;
+    await child.stop();
     await meanwhile();
     await launch();
   };
   await launch();
-  return { origin, inspectorPort, log, stop, crash };
+  return { origin, inspectorPort, log, state, pid: child.pid, stop, crash };
 }
 
 /** The process and all under it. */

@@ -1,15 +1,16 @@
 // A dockerd of our own: its files, socket and bridge are apart from any other engine's, and it leaves iptables alone.
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
-import { closeSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { get } from "node:http";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { cacheDir, SetupError } from "../common.mjs";
 import { signalProcess, waitFor } from "../process.ts";
 import { createBridge, createNamespace, inNamespace, removeNetwork } from "./network.ts";
 
 /** Room for the image's layers and a few dozen builds of the agent. */
 const BUILD_CACHE_LIMIT = "5GB";
+const STOP_MS = 20_000;
 
 export class Daemon {
   readonly dir: string;
@@ -83,24 +84,52 @@ export class Daemon {
   }
 
   async stop(): Promise<void> {
-    await terminate(join(this.#runDir, "docker.pid"), this.#config);
-    // dockerd stops its containerd, unless it was killed.
-    await terminate(join(this.#runDir, "exec", "containerd", "containerd.pid"), this.#runDir);
+    await terminate(this.#config);
+    // A dockerd that was killed leaves its containerd, and a shim for each container. The next containerd would wait
+    // for the database that the old one has locked, or for a shim that does not answer, until dockerd gave up on it.
+    const containerd = join(this.#runDir, "exec", "containerd");
+    await kill(join(containerd, "containerd.toml"));
+    await kill(join(containerd, "containerd.sock"));
+    // After a kill, the ID in one of these may belong to a stranger, whom dockerd would take for a running engine.
+    for (const file of [join(this.#runDir, "docker.pid"), join(containerd, "containerd.pid")]) {
+      rmSync(file, { force: true });
+    }
     await removeNetwork(this.id);
     rmSync(this.socket, { force: true });
   }
 }
 
-/** Ends the process in `pidFile`, provided its command line has `mark`: the ID may since have gone to a stranger. */
-async function terminate(pidFile: string, mark: string): Promise<void> {
-  const pid = Number(readOrEmpty(pidFile));
-  const gone = () => !pid || !readOrEmpty(`/proc/${pid}/cmdline`).includes(mark);
-  for (const signal of ["SIGTERM", "SIGKILL"] as const) {
-    if (gone()) break;
-    signalProcess(pid, signal);
-    await waitFor(gone, 20_000);
+/** The engine's processes that have this file as an argument. A file of process IDs does not outlast every kill. */
+function processesWith(file: string): number[] {
+  return readdirSync("/proc")
+    .filter((name) => {
+      const [program = "", ...args] = /^\d+$/.test(name) ? readOrEmpty(`/proc/${name}/cmdline`).split("\0") : [];
+      return /^(dockerd|containerd)/.test(basename(program)) && args.includes(file);
+    })
+    .map(Number);
+}
+
+function childrenOf(pid: number): number[] {
+  return readdirSync("/proc")
+    .filter((name) => /^\d+$/.test(name) && readOrEmpty(`/proc/${name}/status`).includes(`\nPPid:\t${pid}\n`))
+    .map(Number);
+}
+
+/** Asks first, and gives time to stop the containers, unless the process has itself been stopped. */
+async function terminate(file: string): Promise<void> {
+  const running = () =>
+    processesWith(file).filter((pid) => !readOrEmpty(`/proc/${pid}/status`).includes("\nState:\tT"));
+  for (const pid of running()) signalProcess(pid, "SIGTERM");
+  await waitFor(() => running().length === 0, STOP_MS);
+  await kill(file);
+}
+
+/** A shim's child is a container's first process, which takes the rest of the container with it. */
+async function kill(file: string): Promise<void> {
+  for (const pid of processesWith(file)) {
+    for (const each of [...childrenOf(pid), pid]) signalProcess(each, "SIGKILL");
   }
-  rmSync(pidFile, { force: true });
+  await waitFor(() => processesWith(file).length === 0, STOP_MS);
 }
 
 function readOrEmpty(file: string): string {

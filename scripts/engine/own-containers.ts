@@ -1,8 +1,10 @@
+import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { attempt, type Env, lines, waitFor } from "../process.ts";
 import { docker, listContainers, removeContainers } from "./containers.ts";
+import { collectSnapshots, removeSnapshots, stateLabel } from "./snapshots.ts";
 
 /** workerd puts this on all the containers of one wrangler, with a random value. */
 const SESSION_LABEL = "dev.workerd.session";
@@ -18,15 +20,22 @@ export class OwnContainers {
   readonly #env: Env;
   readonly #label: string;
   readonly #wrapper: string;
-  readonly #sessions = new Set<string>();
+  readonly #sessionsFile: string;
+  readonly #stateDir: string | undefined;
 
-  constructor(env: Env, projectDir: string, purpose: string) {
+  /** `stateDir` is where the objects are stored. Without it they are taken to be temporary, as in a test. */
+  constructor(env: Env, projectDir: string, purpose: string, stateDir?: string) {
     this.#env = env;
+    this.#stateDir = stateDir;
     this.#wrapper = join(projectDir, ".wrangler", `sandloft-${purpose}-docker`);
-    this.#label = `sandloft.owner=${createHash("sha256").update(this.#wrapper).digest("hex").slice(0, 16)}`;
+    const owner = createHash("sha256").update(this.#wrapper).digest("hex").slice(0, 16);
+    this.#label = `sandloft.owner=${owner}`;
+    // Named after its owner, so that a copy of the project does not take the sessions for its own.
+    this.#sessionsFile = join(dirname(this.#wrapper), `sandloft-${owner}-sessions`);
     this.wranglerEnv = { ...env, WRANGLER_DOCKER_BIN: this.#wrapper };
     const client = `'${docker(env)[0].replaceAll("'", "'\\''")}'`;
-    const script = `#!/bin/sh\n[ "$1" = build ] && set -- "$@" --label ${this.#label}\nexec ${client} "$@"\n`;
+    const labels = [this.#label, ...(stateDir ? [stateLabel(stateDir)] : [])].map((label) => `--label ${label}`);
+    const script = `#!/bin/sh\n[ "$1" = build ] && set -- "$@" ${labels.join(" ")}\nexec ${client} "$@"\n`;
     mkdirSync(dirname(this.#wrapper), { recursive: true });
     writeFileSync(this.#wrapper, script, { mode: 0o755 });
   }
@@ -38,24 +47,38 @@ export class OwnContainers {
       .flatMap((variable) => /^SANDBOX_ID=(.+)$/.exec(variable)?.[1] ?? []);
   }
 
-  /** Sidecars lack our label, and are found by their session. One outlives its sandbox, so look before those stop. */
-  async noteSessions(): Promise<void> {
-    for (const session of await this.#inspect(`{{index .Config.Labels "${SESSION_LABEL}"}}`)) {
-      this.#sessions.add(session);
-    }
+  /**
+   * Sidecars lack our label, and are found by their session. One outlives its sandbox, so each session is written down
+   * as a container is made, where the next run finds it if this one is killed. Returns a function that stops this.
+   */
+  watchSessions(): () => void {
+    const filters = ["type=container", "event=create", `label=${this.#label}`].map((each) => `--filter=${each}`);
+    const format = `--format={{index .Actor.Attributes "${SESSION_LABEL}"}}`;
+    const events = docker(this.#env, "events", `--since=${Math.floor(Date.now() / 1000)}`, format, ...filters);
+    const file = openSync(this.#sessionsFile, "a");
+    // However this process ends, the pipe closes, and the shell ends the client.
+    const { stdin } = spawn("sh", ["-c", '"$@" & read line; kill $!', "sh", ...events], {
+      env: this.#env,
+      detached: true,
+      stdio: ["pipe", file, "ignore"],
+    });
+    closeSync(file);
+    return () => void stdin?.on("error", () => {}).end();
   }
 
-  /** Removes what wrangler has left. */
+  /** Removes what wrangler has left: containers, sidecars, and snapshots that nothing refers to. It must have ended. */
   async remove(): Promise<void> {
-    await this.noteSessions();
-    for (const session of this.#sessions) {
+    const noted = existsSync(this.#sessionsFile) ? lines(readFileSync(this.#sessionsFile, "utf8")) : [];
+    const present = await this.#inspect(`{{index .Config.Labels "${SESSION_LABEL}"}}`);
+    for (const session of new Set([...noted, ...present])) {
       const filter = `label=${SESSION_LABEL}=${session}`;
       await removeContainers(this.#env, filter);
       // wrangler leaves a process behind to remove them too, and Docker does not wait for a removal already begun.
       await waitFor(async () => (await listContainers(this.#env, filter)).length === 0, REMOVAL_TIMEOUT_MS);
     }
-    this.#sessions.clear();
+    rmSync(this.#sessionsFile, { force: true });
     await removeContainers(this.#env, `label=${this.#label}`);
+    await (this.#stateDir ? collectSnapshots(this.#env, this.#stateDir) : removeSnapshots(this.#env, this.#label));
   }
 
   /** Deletes the `docker` that was made for wrangler. */

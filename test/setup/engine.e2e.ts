@@ -1,9 +1,11 @@
 // The sandbox image, and the private engine's network, in real containers.
 import { execFile } from "node:child_process";
 import { once } from "node:events";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { Daemon } from "../../scripts/engine/daemon.ts";
 import { readHead } from "../../scripts/sidecar/sockets.ts";
 
 const image = process.env.SANDLOFT_TEST_IMAGE as string;
@@ -76,5 +78,29 @@ describe.runIf(process.env.SANDLOFT_TEST_HOST)("the private engine", { timeout: 
     const targets = [`${neighbour.address}:39001/ca`, neighbour.workerd, "localhost:39001/ca", "control.test"];
     const script = `for url in ${targets.join(" ")}; do curl -so /dev/null -m 10 $url && echo $url; done; true`;
     expect(await shell(mine.network, script)).toBe("control.test");
+  });
+
+  test("starts again after it was killed or frozen, and ends the containers that it had", async () => {
+    const daemon = new Daemon(`killed-${process.pid}`);
+    onTestFinished(() => daemon.stop().then(() => rmSync(daemon.dir, { recursive: true })));
+    const own = (...args: string[]) => docker("--host", `unix://${daemon.socket}`, ...args);
+    const parentOf = (pid: string) => /^PPid:\t(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1];
+    await daemon.start({ sealed: true });
+    const tiny = `tar -ch /bin/sleep $(ldd /bin/sleep | grep -o '/[^ ]*') | docker --host "$0" import - tiny`;
+    await promisify(execFile)("sh", ["-c", tiny, `unix://${daemon.socket}`]);
+
+    for (const signal of ["SIGKILL", "SIGSTOP"]) {
+      const id = await own("run", "--detach", "--network=none", "tiny", "/bin/sleep", "999");
+      const pid = await own("inspect", "--format={{.State.Pid}}", id);
+      const engine = ["docker.pid", "exec/containerd/containerd.pid"].map((name) =>
+        readFileSync(`/run/${daemon.id}/${name}`, "utf8"),
+      );
+      // A shim that does not answer is what holds up the next containerd.
+      process.kill(Number(parentOf(pid)), "SIGSTOP");
+      for (const each of engine) process.kill(Number(each), signal);
+      await daemon.start({ sealed: true });
+      expect(await own("inspect", "--format={{.State.Running}}", id)).toBe("false");
+      await expect.poll(() => existsSync(`/proc/${pid}/exe`)).toBe(false);
+    }
   });
 });

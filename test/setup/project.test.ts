@@ -2,6 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { missingFlags } from "../../scripts/compatibility.ts";
 import { loadProject } from "../../scripts/project.ts";
 
 const KEY = /^e2b_[0-9a-f]{40}$/;
@@ -69,7 +70,60 @@ describe("wrangler's arguments", { timeout: 30_000 }, () => {
     expect(loadProject(folder(files), []).args.join(" ")).not.toContain("PREVIEW_HOSTNAME");
   });
 
+  test.each([
+    [["--port", "8787"], "", false],
+    [["--port", "9000"], "", true],
+    [["--port", "9000", "--inspector-port", "9300"], "", false],
+    [["--port", "9000"], "[dev]\ninspector_port = 9300", false],
+  ])("leave the inspector's port to the system, for %j and %j: %s", (args, more, expected) => {
+    const project = loadProject(folder({ "wrangler.toml": `name = "app"\n${more}` }), args);
+    expect(project.args.join(" ").includes("--inspector-port 0")).toBe(expected);
+  });
+
+  test.each([
+    ["2025-05-06", ["nodejs_compat"], [], "nodejs_compat containers_pid_namespace"],
+    ["2025-05-06", ["containers_pid_namespace"], [], undefined],
+    ["2025-05-06", ["containers_pid_namespace"], ["--compatibility-flag", "a", "b"], "containers_pid_namespace"],
+    ["2026-04-01", ["a"], [], undefined],
+    ["2026-04-01", ["a", "no_containers_pid_namespace"], [], "a"],
+    ["2026-04-01", ["a"], ["--compatibilityDate=2026-03-31"], "a containers_pid_namespace"],
+  ])("give containers their own process IDs, for %s with %j and %j", (date, flags, args, expected) => {
+    const text = `name = "app"\ncompatibility_date = "${date}"\ncompatibility_flags = ${JSON.stringify(flags)}`;
+    const line = loadProject(folder({ "wrangler.toml": text }), args).args.join(" ");
+    expect(line.split(" --compatibility-flags ")[1]).toBe(expected);
+  });
+
+  test("may not take those away", () => {
+    const args = ["--compatibility-flags=no_containers_pid_namespace"];
+    expect(() => loadProject(folder({}), args)).toThrow("Leave out no_containers_pid_namespace");
+  });
+
   test("need a real port", () => {
     expect(() => loadProject(folder({}), ["--port=http"])).toThrow("1 to 65535");
+  });
+});
+
+describe("the flags that a 0.x project needs", () => {
+  const OPTIONAL = [
+    "containers_pid_namespace",
+    "enable_ctx_exports",
+    "enable_request_signal",
+    "request_signal_passthrough",
+  ];
+  const without = (absent: string) =>
+    missingFlags({ date: "2025-05-06", flags: ["nodejs_compat", ...OPTIONAL].filter((flag) => flag !== absent) });
+
+  test.each(OPTIONAL)("name %s when it is missing", (flag) => {
+    expect(without(flag)).toEqual([expect.stringContaining(`Add "${flag}" to compatibility_flags`)]);
+  });
+
+  test("stop the start when nodejs_compat is missing", () => {
+    expect(() => without("nodejs_compat")).toThrow('Add "nodejs_compat"');
+  });
+
+  test("are all there in this repository's configuration", () => {
+    const text = readFileSync(new URL("../../wrangler.toml", import.meta.url), "utf8");
+    const dir = folder({ "wrangler.toml": text.slice(0, text.indexOf("\n[")) });
+    expect(missingFlags(loadProject(dir, []).compatibility)).toEqual([]);
   });
 });

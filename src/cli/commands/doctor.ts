@@ -1,10 +1,11 @@
 import { request as httpRequest } from "node:http";
 import { request as httpsRequest } from "node:https";
 import type { Command } from "commander";
+import * as z from "zod";
 import { messageOf } from "../../protocol/errors.ts";
 import { VERSION } from "../../protocol/wire.ts";
 import { Sandloft } from "../../sdk/client.ts";
-import { findTarget } from "../connection.ts";
+import { findTarget, type Target } from "../connection.ts";
 import type { Host } from "../host.ts";
 import { addJson } from "../options.ts";
 import { type Json, show } from "../print.ts";
@@ -12,7 +13,33 @@ import { type Json, show } from "../print.ts";
 interface Finding {
   check: string;
   ok: boolean;
+  /** Something to put right, which does not fail the run. */
+  warning?: true;
   detail: string;
+}
+
+const configReply = z.object({ warnings: z.array(z.object({ check: z.string(), message: z.string() })) });
+
+function warning(check: string, detail: string): Finding {
+  return { check, ok: true, warning: true, detail };
+}
+
+/** What the Worker has to say of its own configuration. An older one has no such route. */
+async function configWarnings({ url, apiKey }: Target): Promise<Finding[]> {
+  try {
+    const headers = { authorization: `Bearer ${apiKey}` };
+    const response = await fetch(`${url.replace(/\/+$/, "")}/v1/config`, { headers });
+    const text = await response.text();
+    if (response.status === 404) return [];
+    if (!response.ok) throw new Error(`status ${response.status}`);
+    return configReply.parse(JSON.parse(text)).warnings.map(({ check, message }) => warning(check, message));
+  } catch (error) {
+    return [warning("config", `The Worker's configuration could not be checked: ${messageOf(error)}`)];
+  }
+}
+
+function line({ check, ok, warning, detail }: Finding): string {
+  return `${warning ? "warn" : ok ? "ok  " : "FAIL"}  ${check.padEnd(9)}  ${detail}`;
 }
 
 /** Node cannot resolve *.localhost, though browsers can. */
@@ -63,6 +90,7 @@ async function examine(host: Host, findings: Finding[]): Promise<void> {
     () => client.api.call("listTemplates", {}),
     () => "accepted",
   );
+  findings.push(...(await configWarnings(target)));
   const began = Date.now();
   const sandbox = await check(
     "container",
@@ -75,6 +103,9 @@ async function examine(host: Host, findings: Finding[]): Promise<void> {
       () => sandbox.exec("echo ok >file; uname -sm"),
       ({ stdout, stderr }) => (stdout || stderr).trim(),
     );
+    const { events } = await sandbox.api.call("events", {});
+    const shared = events.find(({ type }) => type === "shared-process-ids");
+    if (shared) findings.push(warning("processes", shared.message));
     await check(
       "storage",
       () => sandbox.save(),
@@ -98,15 +129,13 @@ async function examine(host: Host, findings: Finding[]): Promise<void> {
 
 export function addDoctor(program: Command, host: Host): void {
   addJson(program.command("doctor"))
-    .description("check the address, the key, a container, storage and previews")
+    .description("check the address, the key, the configuration, a container, storage and previews")
     .action(async (options: Json) => {
       const findings: Finding[] = [];
       await examine(host, findings).catch((error) => {
         if (findings.every(({ ok }) => ok)) throw error;
         process.exitCode = 1;
       });
-      show(options, findings, (all) =>
-        all.map(({ check, ok, detail }) => `${ok ? "ok  " : "FAIL"}  ${check.padEnd(9)}  ${detail}`).join("\n"),
-      );
+      show(options, findings, (all) => all.map(line).join("\n")      );
     });
 }

@@ -8,7 +8,7 @@ import { DevServer } from "./dev-server.ts";
 const SESSION_LABEL = "dev.workerd.session";
 
 /** The filter for all the containers, sidecars included, of the wrangler that runs a sandbox. */
-async function filterForRunOf(env: Env, sandboxId: string): Promise<string> {
+export async function filterForRunOf(env: Env, sandboxId: string): Promise<string> {
   const format = `{{index .Config.Labels "${SESSION_LABEL}"}} {{json .Config.Env}}`;
   const ids = await listContainers(env, `label=${SESSION_LABEL}`);
   const { stdout } = await attempt(docker(env, "inspect", "--format", format, ...ids), { env });
