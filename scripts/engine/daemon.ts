@@ -5,7 +5,7 @@ import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, rmSync, writ
 import { get } from "node:http";
 import { basename, join } from "node:path";
 import { cacheDir, SetupError } from "../common.mjs";
-import { signalProcess, waitFor } from "../process.ts";
+import { attempt, lines, signalProcess, waitFor } from "../process.ts";
 import { createBridge, createNamespace, inNamespace, removeNetwork } from "./network.ts";
 
 /** Room for the image's layers and a few dozen builds of the agent. */
@@ -94,6 +94,7 @@ export class Daemon {
     for (const file of [join(this.#runDir, "docker.pid"), join(containerd, "containerd.pid")]) {
       rmSync(file, { force: true });
     }
+    await unmountUnder([this.dir, this.#runDir]);
     await removeNetwork(this.id);
     rmSync(this.socket, { force: true });
   }
@@ -130,6 +131,15 @@ async function kill(file: string): Promise<void> {
     for (const each of [...childrenOf(pid), pid]) signalProcess(each, "SIGKILL");
   }
   await waitFor(() => processesWith(file).length === 0, STOP_MS);
+}
+
+/** A killed dockerd leaves its mounts, which would keep the cache folder from being deleted. */
+async function unmountUnder(dirs: string[]): Promise<void> {
+  const points = lines(readOrEmpty("/proc/self/mounts"))
+    .map((line) => line.split(" ")[1] ?? "")
+    .map((point) => point.replace(/\\(\d{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8))))
+    .filter((point) => dirs.some((dir) => point.startsWith(`${dir}/`)));
+  if (points.length > 0) await attempt(["umount", "--lazy", ...points.reverse()]);
 }
 
 function readOrEmpty(file: string): string {
