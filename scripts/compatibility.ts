@@ -39,6 +39,12 @@ const NEEDS: Need[] = [
     opposite: "disable_ctx_exports",
     otherwise: "network rules and outbound handlers are refused",
   },
+  {
+    flag: "enhanced_error_serialization",
+    since: "2026-04-21",
+    opposite: "legacy_error_serialization",
+    otherwise: "an error from a raw stub has no name or code",
+  },
   { flag: "enable_request_signal", since: "2026-11-17", opposite: "disable_request_signal", otherwise: HANG_UP },
   { flag: "request_signal_passthrough", opposite: "no_request_signal_passthrough", otherwise: HANG_UP },
 ];
@@ -71,6 +77,6 @@ export function missingFlags(compatibility: Compatibility): string[] {
 export function withOwnProcessIds(compatibility: Compatibility): string[] | undefined {
   if (isOn(PID_NAMESPACE, compatibility)) return undefined;
   const flags = compatibility.flags.filter((flag) => flag !== PID_NAMESPACE.opposite);
-  // workerd objects to a flag that the date already implies.
+  // workerd prints a complaint about a flag that the date already implies.
   return isOn(PID_NAMESPACE, { ...compatibility, flags }) ? flags : [...flags, PID_NAMESPACE.flag];
 }

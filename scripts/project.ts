@@ -158,7 +158,8 @@ export function loadProject(projectDir: string, userArgs: string[]): Project {
   };
   // wrangler looks for a free port for its inspector long before it binds it, so two that start together take the
   // same one. Only one project can have the default port, and that one keeps the inspector's usual port too.
-  const choosesInspector = (flags["inspector-port"] ?? config.dev.inspector_port) !== undefined || port === DEFAULT_PORT;
+  const choosesInspector =
+    (flags["inspector-port"] ?? config.dev.inspector_port) !== undefined || port === DEFAULT_PORT;
   const args = [
     ...(choosesInspector ? [] : ["--inspector-port", "0"]),
     ...(flags.port ? [] : ["--port", String(port)]),

@@ -19,7 +19,7 @@ export async function startEngineProxy(edit = () => {}) {
   const server = createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, async (incoming, outgoing) => {
     const { method, url: path, headers } = incoming;
     const url = new URL(path, "http://engine");
-    let body;
+    let body = null;
     if (method === "POST" && url.pathname.endsWith("/containers/create")) {
       const name = url.searchParams.get("name") ?? "";
       const spec = JSON.parse(Buffer.concat(await incoming.toArray()));

@@ -21,7 +21,7 @@ export async function startWrangler(config, vars = {}, env = {}) {
   ];
   const output = openSync(log, "w");
   const origin = `http://127.0.0.1:${port}`;
-  let child;
+  let child = null;
   const stop = async () => {
     await child.stop();
     rmSync(state, { recursive: true, force: true });

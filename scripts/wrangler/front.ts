@@ -1,10 +1,17 @@
 // The server on a project's port. It stands in for wrangler's own proxy, which has two faults:
 // - workerd notices that a client has gone only when the connection is reset, or a write fails. Clients and wrangler's
 //   proxy both close in the ordinary way, so a Worker that has not begun its reply never hears of a hang-up.
-// - That proxy keeps idle connections to the Worker for the same 5 s after which the Worker closes them. A request
-//   that is sent on one just as it closes gets a 500.
+// - If a reply's body breaks before workerd has sent its head, as when an object is reset just as a stream begins,
+//   workerd drops the connection. That proxy then answers with a bare 500, which tells a client nothing.
 import { once } from "node:events";
-import { Agent, createServer, type IncomingMessage, request, type ServerResponse } from "node:http";
+import {
+  Agent,
+  createServer,
+  type IncomingMessage,
+  type OutgoingMessage,
+  request,
+  type ServerResponse,
+} from "node:http";
 import { connect, type Socket } from "node:net";
 
 export interface Address {
@@ -23,22 +30,32 @@ export interface Backend {
 /** Above workerd's own limit, so that workerd decides what is too long. */
 const MAX_HEAD_BYTES = 1024 * 1024;
 /**
- * workerd's 5 s may run from as early as the start of a connection's last request, since a reply can wait in the
- * kernel's buffers. A connection is reused only within twice this time of that start.
+ * workerd closes a connection that has been idle for 15 s, which may count from as early as its last request, since a
+ * reply can wait in the kernel's buffers. So a connection is reused only within twice this time of that request.
  */
-const REUSE_MS = 1000;
+const REUSE_MS = 4000;
 const RESTARTED =
   "Your worker restarted mid-request. Please try sending the request again. " +
   "Only GET or HEAD requests are retried automatically.";
-/** Headers that describe one connection, and so are not passed on. */
-const OF_ONE_REQUEST = /^(connection|keep-alive|expect|upgrade)$/i;
-const OF_ONE_REPLY = /^(connection|keep-alive|transfer-encoding)$/i;
+/** Headers that describe one connection or the framing on it, and so are not copied. */
+const OF_ONE_REQUEST = /^(connection|keep-alive|expect|upgrade|trailer|content-length)$/i;
+const OF_ONE_REPLY = /^(connection|keep-alive|transfer-encoding|trailer|content-length)$/i;
+const REFUSED_BY_NODE = /[^\t\x20-\x7e\x80-\xff]/g;
 
-const agent = new Agent({ keepAlive: true, timeout: REUSE_MS, noDelay: true });
+const agent = new Agent({ keepAlive: true, timeout: REUSE_MS });
 
-/** Names and values in turn, as Node lists them. */
-function headersOf({ rawHeaders }: IncomingMessage, except: RegExp): string[] {
-  return rawHeaders.filter((_, index) => !except.test(rawHeaders[index - (index % 2)] ?? ""));
+/** Names and values in turn. The length goes last, since Node garbles a Content-Disposition that follows it. */
+function headersOf({ rawHeaders, headers }: IncomingMessage, except: RegExp): string[] {
+  const kept = rawHeaders.flatMap((name, index) =>
+    index % 2 === 1 || except.test(name) ? [] : [name, (rawHeaders[index + 1] ?? "").replace(REFUSED_BY_NODE, " ")],
+  );
+  const length = headers["content-length"];
+  return length === undefined ? kept : [...kept, "Content-Length", length];
+}
+
+/** Sends the head at once. `flushHeaders` would encode its bytes as UTF-8 a second time. */
+function sendHead(message: OutgoingMessage): void {
+  message.write(Buffer.alloc(0));
 }
 
 function clientAddress({ headers, socket }: IncomingMessage): string[] {
@@ -47,6 +64,13 @@ function clientAddress({ headers, socket }: IncomingMessage): string[] {
 
 function reset(socket: Socket | null): void {
   if (socket && !socket.destroyed) socket.resetAndDestroy();
+}
+
+/** The error that the client would have made of the same break a moment later, after the head. */
+function answerInterrupted(outgoing: ServerResponse, cause: Error): void {
+  const message = `The Worker's reply broke off (${cause.message}). Check what the call did before you repeat it.`;
+  const body = JSON.stringify({ error: { code: "OPERATION_INTERRUPTED", message, context: {} } });
+  outgoing.writeHead(409, { "content-type": "application/json" }).end(body);
 }
 
 async function forward(backend: Backend, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
@@ -86,8 +110,14 @@ async function forward(backend: Backend, incoming: IncomingMessage, outgoing: Se
     reply = answer;
     backend.log(incoming, answer, to, performance.now() - began);
     outgoing.sendDate = false;
-    outgoing.writeHead(answer.statusCode ?? 502, answer.statusMessage, headersOf(answer, OF_ONE_REPLY));
-    if (answer.headers["content-length"] === undefined) outgoing.flushHeaders();
+    try {
+      outgoing.writeHead(answer.statusCode ?? 502, answer.statusMessage, headersOf(answer, OF_ONE_REPLY));
+    } catch {
+      // A preview's reply is written by the sandbox, and one that Node cannot send must not end the server.
+      client.destroy();
+      return;
+    }
+    if (answer.headers["content-length"] === undefined) sendHead(outgoing);
     answer.prependListener("end", () => {
       if (performance.now() - began > REUSE_MS) upstream.shouldKeepAlive = false;
     });
@@ -97,14 +127,14 @@ async function forward(backend: Backend, incoming: IncomingMessage, outgoing: Se
 
   upstream.on("error", (error) => {
     if (reply || client.destroyed) return;
-    if (backend.reloads === reloads) outgoing.writeHead(500).end(`The Worker did not answer: ${error.message}`);
+    if (backend.reloads === reloads) answerInterrupted(outgoing, error);
     else if (isRead && !hasBody) serve(backend, incoming, outgoing);
     else outgoing.writeHead(503, { "retry-after": "0" }).end(RESTARTED);
   });
 
   if (!hasBody) return void upstream.end();
   // A Worker may answer before the first byte of a slow body.
-  if (headers["content-length"] === undefined) upstream.flushHeaders();
+  if (headers["content-length"] === undefined) sendHead(upstream);
   incoming.pipe(upstream);
 }
 
@@ -143,7 +173,9 @@ export async function startFront({ host, port }: Address, backend: Backend): Pro
       (incoming, outgoing) => serve(backend, incoming, outgoing),
     );
     server.maxHeadersCount = 0;
-    server.on("upgrade", (incoming, client: Socket, early) => void splice(backend, incoming, client, early));
+    server.on("upgrade", (incoming, client: Socket, early) => {
+      splice(backend, incoming, client, early).catch(() => client.destroy());
+    });
     // wrangler ends by itself after an error, which this server must not prevent.
     server.on("connection", (socket) => socket.unref()).unref();
     await once(server.listen(port, each), "listening").catch((error: NodeJS.ErrnoException) => {

@@ -1,5 +1,5 @@
 // Gives a project's port to the front, and follows wrangler's reloads to tell the front where the Worker is.
-import type { IncomingMessage } from "node:http";
+import { type IncomingMessage, STATUS_CODES } from "node:http";
 import { say } from "../common.mjs";
 import type { DevConfig, DevEvent, ProxyController, ProxyData } from "./dev-events.ts";
 import { type Address, type Backend, startFront } from "./front.ts";
@@ -63,7 +63,7 @@ export class Session implements Backend {
   /** wrangler's proxy logs only the requests that pass through it. */
   log({ method, url = "" }: IncomingMessage, reply: IncomingMessage, to: Address, ms: number): void {
     if (to.port !== this.#workerPort) return;
-    const line = `${method} ${url.split("?")[0]} ${reply.statusCode} ${reply.statusMessage} (${Math.round(ms)}ms)`;
+    const line = `${method} ${url.split("?")[0]} ${reply.statusCode} ${STATUS_CODES[reply.statusCode ?? 0] ?? ""} (${Math.round(ms)}ms)`;
     this.#proxy.proxyWorkerOptions?.log?.info(line);
   }
 }

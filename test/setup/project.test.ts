@@ -107,6 +107,7 @@ describe("the flags that a 0.x project needs", () => {
   const OPTIONAL = [
     "containers_pid_namespace",
     "enable_ctx_exports",
+    "enhanced_error_serialization",
     "enable_request_signal",
     "request_signal_passthrough",
   ];

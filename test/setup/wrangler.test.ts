@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { Agent, request } from "node:http";
+import { request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -23,6 +23,12 @@ export default {
     if (pathname === "/heard") return Response.json(heard);
     if (pathname === "/flags") return Response.json(Cloudflare.compatibilityFlags);
     if (pathname === "/version") return new Response("first");
+    if (pathname === "/headers") {
+      const headers = { "content-disposition": "attachment; filename=語", "x-heard": request.headers.get("x-sent") };
+      const streamed = new Response(await request.text()).body.pipeThrough(new TransformStream());
+      return new Response(request.method === "GET" ? "whole" : streamed, { headers });
+    }
+    if (pathname === "/broken") return new Response(new ReadableStream({ pull: (stream) => stream.error("broke") }));
     if (pathname === "/silent") {
       heard.push(request.method + " began");
       request.signal.addEventListener("abort", () => heard.push("hung up"));
@@ -82,6 +88,16 @@ describe("two projects that start at once", { timeout: 120_000 }, () => {
     await expect.poll(old.log, PATIENTLY).toMatch(/PUT \/echo 201 Created \(\d+ms\)/);
   });
 
+  test.each(["GET", "POST"])("headers that are not ASCII pass both ways, with a %s", async (method) => {
+    const bytes = Buffer.from("語").toString("latin1");
+    const body = method === "POST" ? { body: new Blob(["streamed"]).stream(), duplex: "half" as const } : {};
+    const { headers } = await fetch(`${old.origin}/headers`, { method, headers: { "x-sent": bytes }, ...body });
+    expect(Object.fromEntries(headers)).toMatchObject({
+      "x-heard": bytes,
+      "content-disposition": `attachment; filename=${bytes}`,
+    });
+  });
+
   test("WebSockets and wrangler's own routes work", async () => {
     const socket = new WebSocket(old.origin);
     await once(socket, "open");
@@ -100,20 +116,10 @@ describe("two projects that start at once", { timeout: 120_000 }, () => {
     await expect.poll(() => old.get("/heard"), PATIENTLY).toContain("hung up");
   });
 
-  test("no request is lost with a connection that has been idle for as long as workerd allows", async () => {
-    const post = (agent: Agent) =>
-      new Promise((resolve, reject) => {
-        request(`${old.origin}/echo`, { method: "POST", agent }, (reply) => resolve(reply.resume().statusCode))
-          .on("error", reject)
-          .end("body");
-      });
-    const clients = Array.from({ length: 100 }, async (_, index) => {
-      const agent = new Agent({ keepAlive: true });
-      await post(agent);
-      await sleep(4950 + index);
-      return post(agent).finally(() => agent.destroy());
-    });
-    expect(await Promise.all(clients)).toEqual(Array(100).fill(201));
+  test("a stream that breaks as it begins gives an error that the client knows", async () => {
+    const response = await fetch(`${current.origin}/broken`, { method: "POST" });
+    expect(response.status).toBe(409);
+    expect(await response.json()).toMatchObject({ error: { code: "OPERATION_INTERRUPTED" } });
   });
 
   test("an edit reloads the Worker, answers what it cut off, and cannot take away the flag", async () => {

@@ -136,6 +136,6 @@ export function addDoctor(program: Command, host: Host): void {
         if (findings.every(({ ok }) => ok)) throw error;
         process.exitCode = 1;
       });
-      show(options, findings, (all) => all.map(line).join("\n")      );
+      show(options, findings, (all) => all.map(line).join("\n"));
     });
 }

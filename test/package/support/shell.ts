@@ -6,7 +6,7 @@ import { packageRoot } from "../../../scripts/common.mjs";
 import { attempt, type Command, type Env } from "../../../scripts/process.ts";
 
 const OF_THIS_RUN =
-  /^(npm_(package_|lifecycle_|command|config_local_prefix)|VITEST|GIT_|(NODE_(ENV|PATH|COMPILE_CACHE)|TEST|PORT|FORCE_COLOR)$)/;
+  /^(npm_(package_|lifecycle_|command|config_local_prefix)|VITEST|GIT_|(NODE_(ENV|PATH)|TEST|PORT|FORCE_COLOR)$)/;
 
 export const userEnv: Env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !OF_THIS_RUN.test(name))),
