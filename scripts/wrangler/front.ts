@@ -176,8 +176,6 @@ export async function startFront({ host, port }: Address, backend: Backend): Pro
     server.on("upgrade", (incoming, client: Socket, early) => {
       splice(backend, incoming, client, early).catch(() => client.destroy());
     });
-    // wrangler ends by itself after an error, which this server must not prevent.
-    server.on("connection", (socket) => socket.unref()).unref();
     await once(server.listen(port, each), "listening").catch((error: NodeJS.ErrnoException) => {
       if (index === 0 || error.code === "EADDRINUSE") throw error;
     });

@@ -1,19 +1,31 @@
 // Gives a project's port to the front, and follows wrangler's reloads to tell the front where the Worker is.
-import { type IncomingMessage, STATUS_CODES } from "node:http";
+import { extname, join } from "node:path";
+import { Worker } from "node:worker_threads";
 import { say } from "../common.mjs";
 import type { DevConfig, DevEvent, ProxyController, ProxyData } from "./dev-events.ts";
-import { type Address, type Backend, startFront } from "./front.ts";
+import type { Address } from "./front.ts";
+import type { Routes } from "./front-thread.ts";
 
 const LOOPBACK = "127.0.0.1";
+// TypeScript in a checkout, and JavaScript in the package.
+const THREAD = join(import.meta.dirname, `front-thread${extname(import.meta.filename)}`);
 
-export class Session implements Backend {
-  reloads = 0;
+export class Session {
   readonly #proxy: ProxyController;
-  #worker = Promise.withResolvers<ProxyData>();
-  #workerPort: number | undefined;
+  readonly #front: Worker;
+  /** Keeps the messages to the front in order. */
+  #told: Promise<void> = Promise.resolve();
 
-  private constructor(proxy: ProxyController) {
+  private constructor(proxy: ProxyController, address: Address) {
     this.#proxy = proxy;
+    this.#front = new Worker(THREAD, { workerData: address });
+    this.#front.on("message", (line: string) => proxy.proxyWorkerOptions?.log?.info(line));
+    this.#front.on("error", (error: Error) => {
+      say(`Cannot serve port ${address.port}: ${error.message}`);
+      process.exit(1);
+    });
+    // wrangler ends by itself after an error, which this thread must not prevent.
+    this.#front.unref();
   }
 
   /** Undefined where wrangler keeps the port: for HTTPS, for a remote Worker, and if it is built otherwise inside. */
@@ -30,40 +42,22 @@ export class Session implements Backend {
       const shown = `//${hostname.includes(":") ? `[${hostname}]` : hostname}:${port}`;
       if (log) log.logReady = (message) => logReady?.(message.replace(/\/\/127\.0\.0\.1:\d+/, shown));
     };
-    const session = new Session(proxy);
-    startFront({ host: hostname, port }, session).catch((error: Error) => {
-      say(`Cannot listen on port ${port}: ${error.message}`);
-      process.exit(1);
-    });
-    return session;
+    return new Session(proxy, { host: hostname, port });
   }
 
   hear(event: DevEvent): void {
-    if (event.type === "reloadComplete") {
-      // Replaced as well as resolved, since wrangler may complete twice with no start between.
-      this.#worker.resolve(event.proxyData);
-      this.#worker = { ...this.#worker, promise: Promise.resolve(event.proxyData) };
-      this.#workerPort = Number(event.proxyData.userWorkerUrl.port);
-    } else if (["configUpdate", "bundleStart", "reloadStart"].includes(event.type) && this.#workerPort !== undefined) {
-      this.reloads++;
-      this.#worker = Promise.withResolvers();
-      this.#workerPort = undefined;
-    }
+    if (!["configUpdate", "bundleStart", "reloadStart", "reloadComplete"].includes(event.type)) return;
+    this.#told = this.#told
+      .then(() => (event.type === "reloadComplete" ? this.#routesFor(event.proxyData) : null))
+      .then((routes) => this.#front.postMessage(routes))
+      // wrangler's proxy did not start, which wrangler reports.
+      .catch(() => {});
   }
 
-  async addressFor(path: string): Promise<Address> {
-    const { userWorkerUrl, userWorkerInnerUrlOverrides: origin, liveReload } = await this.#worker.promise;
-    // wrangler's proxy has routes of its own, and some options have it rewrite URLs or pages.
-    if (path.startsWith("/cdn-cgi/") || liveReload || origin?.hostname || origin?.protocol === "https:") {
-      return { host: LOOPBACK, port: Number((await this.#proxy.ready.promise).url.port) };
-    }
-    return { host: userWorkerUrl.hostname, port: Number(userWorkerUrl.port) };
-  }
-
-  /** wrangler's proxy logs only the requests that pass through it. */
-  log({ method, url = "" }: IncomingMessage, reply: IncomingMessage, to: Address, ms: number): void {
-    if (to.port !== this.#workerPort) return;
-    const line = `${method} ${url.split("?")[0]} ${reply.statusCode} ${STATUS_CODES[reply.statusCode ?? 0] ?? ""} (${Math.round(ms)}ms)`;
-    this.#proxy.proxyWorkerOptions?.log?.info(line);
+  async #routesFor({ userWorkerUrl, userWorkerInnerUrlOverrides: origin, liveReload }: ProxyData): Promise<Routes> {
+    const proxy = { host: LOOPBACK, port: Number((await this.#proxy.ready.promise).url.port) };
+    // Some options have wrangler's proxy rewrite URLs or pages.
+    if (liveReload || origin?.hostname || origin?.protocol === "https:") return { proxy };
+    return { proxy, worker: { host: userWorkerUrl.hostname, port: Number(userWorkerUrl.port) } };
   }
 }
