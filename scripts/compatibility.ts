@@ -1,4 +1,5 @@
-// The compatibility flags that Sandloft needs, and which of them a project's date and list leave out.
+// Which of the flags that Sandloft needs are left out by a project's date and list.
+import { describeNeed, NEEDS, type Need, NODE, PID_NAMESPACE } from "../src/protocol/compatibility.ts";
 import { SetupError } from "./common.mjs";
 
 export interface Compatibility {
@@ -7,56 +8,14 @@ export interface Compatibility {
   flags: string[];
 }
 
-interface Need {
-  flag: string;
-  /** The compatibility date from which it is on without being listed. */
-  since?: string;
-  /** The flag that turns it off. */
-  opposite: string;
-  /** What goes wrong without it. */
-  otherwise: string;
-}
-
-const PID_NAMESPACE: Need = {
-  flag: "containers_pid_namespace",
-  since: "2026-04-01",
-  opposite: "no_containers_pid_namespace",
-  otherwise: "a sandbox can see and signal its host's processes. It is on for this run, but not when you deploy",
-};
-const NODE: Need = {
-  flag: "nodejs_compat",
-  since: "2026-08-04",
-  opposite: "no_nodejs_compat",
-  otherwise: "the Worker cannot start",
-};
-const HANG_UP = "a command runs on after its HTTP client has hung up";
-const NEEDS: Need[] = [
-  NODE,
-  PID_NAMESPACE,
-  {
-    flag: "enable_ctx_exports",
-    since: "2025-11-17",
-    opposite: "disable_ctx_exports",
-    otherwise: "network rules and outbound handlers are refused",
-  },
-  {
-    flag: "enhanced_error_serialization",
-    since: "2026-04-21",
-    opposite: "legacy_error_serialization",
-    otherwise: "an error from a raw stub has no name or code",
-  },
-  { flag: "enable_request_signal", since: "2026-11-17", opposite: "disable_request_signal", otherwise: HANG_UP },
-  { flag: "request_signal_passthrough", opposite: "no_request_signal_passthrough", otherwise: HANG_UP },
-];
-
 function isOn({ flag, since, opposite }: Need, { date, flags }: Compatibility): boolean {
   if (flags.includes(opposite)) return false;
   return flags.includes(flag) || (since !== undefined && (date === undefined || date >= since));
 }
 
-function describe({ flag, opposite, otherwise }: Need, { flags }: Compatibility): string {
-  const remedy = flags.includes(opposite) ? `Remove "${opposite}" from` : `Add "${flag}" to`;
-  return `${remedy} compatibility_flags. Without ${flag}, ${otherwise}.`;
+function describe(need: Need, { flags }: Compatibility): string {
+  const local = need === PID_NAMESPACE ? " It is on for this run, but not when you deploy." : "";
+  return describeNeed(need, flags) + local;
 }
 
 /** A sentence for each flag that is missing. Throws them all if the Worker could not even start. */

@@ -18,6 +18,7 @@ type Phase = (filters: string[], report: string) => Promise<number>;
 
 const PHASES = new Map<string, Phase>([
   ["unit", (filters, report) => run(vitest("unit", filters, report), { cwd: packageRoot })],
+  ["sim", (filters, report) => run([localBin("bun"), ...bunTests("test/sim/", filters, report)], { cwd: packageRoot })],
   ["agent", agentTests],
   ["e2e", endToEndTests],
   ["package", packageTests],
@@ -67,14 +68,17 @@ function vitest(project: string, filters: string[], report: string): Command {
   return [localBin("vitest"), "run", "--project", project, ...reporters, ...filters];
 }
 
-/** The agent uses /proc and glibc, so its tests run in the image whatever the host is. */
-function agentTests(filters: string[], report: string): Promise<number> {
+function bunTests(folder: string, filters: string[], report: string): string[] {
   // Bun runs every file that matches any one path filter, so a filter has to replace the folder to narrow it.
   const firstFlag = filters.findIndex((filter) => filter.startsWith("-"));
   const words = firstFlag < 0 ? filters : filters.slice(0, firstFlag);
-  const paths = words.map((word) => (word.includes("test/agent") ? word : `test/agent/${word}`));
-  const selection = [...(paths.length > 0 ? paths : ["test/agent/"]), ...filters.slice(words.length)];
+  const paths = words.map((word) => (word.includes(folder) ? word : folder + word));
+  const selection = [...(paths.length > 0 ? paths : [folder]), ...filters.slice(words.length)];
+  return ["test", "--reporter=junit", `--reporter-outfile=${report}`, ...selection];
+}
 
+/** The agent uses /proc and glibc, so its tests run in the image whatever the host is. */
+function agentTests(filters: string[], report: string): Promise<number> {
   return withEngine("general", async ({ env }) => {
     const name = `sandloft-agent-tests-${process.pid}`;
     await buildImage(env, name);
@@ -88,7 +92,7 @@ function agentTests(filters: string[], report: string): Promise<number> {
       "--workdir=/repo",
       ...mounts,
     ];
-    const tests = ["bun", "test", "--reporter=junit", `--reporter-outfile=/reports/${basename(report)}`, ...selection];
+    const tests = ["bun", ...bunTests("test/agent/", filters, `/reports/${basename(report)}`)];
     try {
       return await run(docker(env, "run", ...container, "--entrypoint=/usr/bin/tini", name, "--", ...tests), { env });
     } finally {

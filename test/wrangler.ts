@@ -10,9 +10,10 @@ import { freePort } from "./ports.ts";
 
 export const API_KEY = "the-key-of-the-tests";
 
-export async function startWrangler(config, vars = {}, env = {}) {
+export async function startWrangler(config, vars = {}, env = {}, fillState = () => {}) {
   const [port, inspectorPort] = await Promise.all([freePort(), freePort()]);
   const state = mkdtempSync(join(tmpdir(), "sandloft-state-"));
+  fillState(state);
   const log = process.env.SANDLOFT_TEST_LOG ?? join(state, "wrangler.log");
   const variables = { SANDLOFT_API_KEY: API_KEY, PREVIEW_HOSTNAME: `localhost:${port}`, ...vars };
   const args = [

@@ -1,18 +1,12 @@
 // Chooses between the user's own Docker and a private engine.
 import { delimiter } from "node:path";
 import { cacheDir, SetupError, say } from "../common.mjs";
-import { attempt, type Command, type Env } from "../process.ts";
+import { attempt } from "../process.ts";
 import { isRoot } from "../system.ts";
 import { docker } from "./containers.ts";
+import type { Engine } from "./engine.ts";
 import { buildImage, TEST_IMAGE } from "./image.ts";
 import { withSealedEngine, withSharedEngine } from "./private.ts";
-
-export interface Engine {
-  /** The whole environment in which wrangler and `docker` use this engine. */
-  env: Env;
-  /** Wraps a command so that it runs in the engine's network. */
-  inNetwork(command: Command): Command;
-}
 
 /** Why the user's Docker cannot serve wrangler, with the remedy, or undefined if it can. */
 async function dockerProblem(): Promise<string | undefined> {

@@ -104,13 +104,16 @@ export class Pool {
 
   /** If this fails, the sandbox ends by its own deadline. */
   #discard(id: string): Promise<boolean> {
-    return this.platform.peers.sandbox(id).discardWarm().then(
-      () => true,
-      (error) => {
-        console.error(error);
-        return false;
-      },
-    );
+    return this.platform.peers
+      .sandbox(id)
+      .discardWarm()
+      .then(
+        () => true,
+        (error) => {
+          console.error(error);
+          return false;
+        },
+      );
   }
 
   async #start(): Promise<void> {

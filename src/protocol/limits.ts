@@ -6,6 +6,8 @@ export const GiB = 1024 * MiB;
 export const LIMITS = {
   /** A JSON request, which the object may have to hold and send twice. */
   jsonBytes: 8 * MiB,
+  /** The JSON of a call whose body is raw bytes. */
+  uploadJsonBytes: MiB,
   /** A JSON reply that the object has to parse, such as a directory listing. */
   replyBytes: 30 * MiB,
   /** Output that one buffered command keeps, over both streams. It fits an RPC message as UTF-8. */

@@ -1,5 +1,6 @@
 import type { Context, Hono } from "hono";
 import { errorResponse, SandloftError } from "./errors.ts";
+import { unshorten } from "./long-input.ts";
 import {
   hasRawBody,
   type Input,
@@ -48,7 +49,7 @@ export function serve<T extends Record<string, Operation>, B extends object>(
   for (const [name, operation] of Object.entries(operations)) {
     const handler = handlers[name] as unknown as (input: unknown, request: Request, bindings: B) => unknown;
     app.on(operation.method, operation.path || "/", async (context) => {
-      const request = context.req.raw;
+      const request = takesJson(operation) && operation.upload ? await unshorten(context.req.raw) : context.req.raw;
       const json = takesJson(operation) && !hasRawBody(operation, request) ? await readJsonBody(request) : undefined;
       const reply = await handler(parseInput(operation, request.url, context.req.param(), json), request, context.env);
       return responseOf(operation, reply);

@@ -2,6 +2,7 @@ import type * as z from "zod";
 import { decodeText, readBounded } from "../protocol/bytes.ts";
 import { errorIn, messageOf, SandloftError } from "../protocol/errors.ts";
 import { LIMITS, MiB } from "../protocol/limits.ts";
+import { shorten } from "../protocol/long-input.ts";
 import type { Input, Operation, Output } from "../protocol/operation.ts";
 import { encodeCall } from "../protocol/request.ts";
 import { BYTES, EVENT_STREAM } from "../protocol/wire.ts";
@@ -38,8 +39,8 @@ export function tooLong(): SandloftError {
 }
 
 function requestOf(operation: Operation, input: object, options: CallOptions): Parameters<Fetch> {
-  const { path, json } = encodeCall(operation, input, options.body !== undefined);
-  const body = json ?? options.body;
+  const { path: whole, json } = encodeCall(operation, input, options.body !== undefined);
+  const [path, body] = options.body === undefined ? [whole, json] : shorten(whole, options.body);
   const headers: Record<string, string> = { ...options.headers };
   if (body !== undefined) headers["content-type"] = json === undefined ? BYTES : "application/json";
   return [path, { method: operation.method, headers, body, duplex: "half" } as RequestInit];
@@ -66,7 +67,10 @@ export class Routes<T extends Record<string, Operation>> {
       : fetch.send(name, input, options));
     if (response.ok || response.status === 101) return response;
     const reply = await this.#json(response).catch(() => undefined);
-    const foreign = { code: "UNREACHABLE", message: `The reply was a ${response.status}, and not Sandloft's own.` };
+    const foreign =
+      response.status === 414
+        ? { code: "VALIDATION_FAILED", message: "The call's URL is over 16 kB. A path may be at most 4,095 bytes." }
+        : { code: "UNREACHABLE", message: `The reply was a ${response.status}, and not Sandloft's own.` };
     throw this.translate(SandloftError.from(errorIn(reply) ?? foreign));
   }
 

@@ -49,7 +49,9 @@ function harness({ machine, clock, database }) {
 }
 
 export const MACHINE_CONTRACT = {
-  async "an agent takes calls from its own object alone, once each, and only between its opening and a freeze"(platform) {
+  async "an agent takes calls from its own object alone, once each, and only between its opening and a freeze"(
+    platform,
+  ) {
     const { machine } = platform;
     const h = harness(platform);
     assert.equal(machine.running, false);
@@ -71,7 +73,13 @@ export const MACHINE_CONTRACT = {
     };
     const once = { [HEADER.token]: "first", [HEADER.call]: "the same" };
     assert.deepEqual(await raw({ [HEADER.token]: "another" }), [401, null]);
-    assert.deepEqual([await raw(once), await raw(once)], [[200, null], [409, "repeated"]]);
+    assert.deepEqual(
+      [await raw(once), await raw(once)],
+      [
+        [200, null],
+        [409, "repeated"],
+      ],
+    );
 
     await h.agent.tell(SYNC_PATH.freeze, {});
     await assert.rejects(h.write("a", "late"), refused("stopping"));

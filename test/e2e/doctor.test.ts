@@ -26,7 +26,10 @@ async function doctorWith(status, config) {
 
 test("doctor prints the Worker's warnings and goes on, and an older Worker has none", async () => {
   const warnings = [{ check: "webhook", message: "The secret does not begin with whsec_." }];
-  const [warned, older] = await Promise.all([doctorWith(200, { warnings }), doctorWith(404, {})]);
+  const [warned, older] = await Promise.all([
+    doctorWith(200, { warnings }),
+    doctorWith(404, { error: { code: "ROUTE_NOT_FOUND", message: "There is no such route." } }),
+  ]);
   expect(warned).toMatch(/^warn +webhook +The secret does not begin with whsec_\.$.*^ok +previews/ms);
   expect(older).toMatch(/^ok +previews/m);
   expect(older).not.toContain("warn");

@@ -73,23 +73,6 @@ test("usage is metered by item, stops with the container, and is summed by label
   expect((await call("GET", "/usage?to=2020-01-01")).costUsd).toBe(0);
 });
 
-test("at its budget a sandbox is saved and stopped, can be read, and goes on once that is raised", async ({
-  create,
-}) => {
-  const box = await create({ keepAlive: true, saveEvery: "1h" });
-  await box.write("file", "kept");
-  await box.patch({ budgetUsd: (await box.get("/usage")).costUsd + 2e-5 });
-  await until(async () => (await box.state()) === "asleep");
-  expect(await box.eventTypes()).toEqual(expect.arrayContaining(["over-budget", "slept"]));
-  for (const refused of [box.exec("true"), box.post("/wake"), box.write("a", "b")].map((each) =>
-    each.catch((error) => error),
-  ))
-    expect(await refused).toMatchObject({ status: 402, message: expect.stringContaining("budgetUsd") });
-  expect([await box.read("file"), await box.containers()]).toEqual(["kept", []]);
-  await box.patch({ budgetUsd: 1 });
-  expect(await box.sh("cat file")).toBe("kept");
-});
-
 test("a token does what its scopes say, for one life of one sandbox, until it expires", async ({ create }) => {
   const [box, other] = await Promise.all([create({ env: { PRIVATE: "1" } }), create()]);
   const mint = async (options) => (await box.post("/tokens", options)).token;

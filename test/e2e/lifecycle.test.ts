@@ -23,18 +23,6 @@ describe.concurrent("by alarm", () => {
     await box.expectNothingLeft();
   });
 
-  test("a running command and keepAlive each hold off sleep, and reading state does not", async ({ create }) => {
-    const box = await create({ sleepAfter: 1, keepAlive: true });
-    await sleep(2500);
-    expect(await box.get()).toMatchObject({ state: "running", sleepAt: null, destroyAt: null });
-    const running = box.sh("touch /tmp/began; sleep 3; echo done");
-    await until(async () => (await box.exec("test -e /tmp/began")).exitCode === 0);
-    await box.patch({ keepAlive: false });
-    expect(await running).toBe("done\n");
-    await asleep(box);
-    expect((await box.eventTypes()).filter((type) => type === "started")).toHaveLength(1);
-  });
-
   // With the longer time workerd carries the bytes and the agent counts them. With the shorter, the object does both.
   test.for(["10m", "1m"])(
     "a download begun at sleepAfter %s holds off sleep until its reader stalls",
@@ -52,24 +40,16 @@ describe.concurrent("by alarm", () => {
     },
   );
 
-  test("activity does not move expiresAt", async ({ create }) => {
-    const box = await create({ keepAlive: true });
-    await box.patch({ expiresAt: new Date(Date.now() + 1500).toISOString() });
-    await expect(box.exec("sleep 60")).rejects.toMatchObject({
-      code: "OPERATION_INTERRUPTED",
-      message: expect.stringContaining("destroyed"),
-    });
-    await box.expectNothingLeft();
-  });
-
-  test("an expiry can put it to sleep instead, and without autoWake only wake wakes it", async ({ create }) => {
-    const box = await create({ onExpire: "sleep", autoWake: false });
-    await box.write("file", "kept");
-    await box.patch({ expiresAt: new Date(Date.now() + 1000).toISOString() });
+  test("a stream that nobody reads, and an upload that has stalled, keep nothing awake", async ({ create }) => {
+    const box = await create({ persist: [] });
+    const unread = await box.stream("yes");
+    const stalled = new ReadableStream({ start: (upload) => upload.enqueue(new Uint8Array(2 ** 21)) });
+    const hangUp = new AbortController();
+    void box.send("PUT", "/files?path=file", stalled, { signal: hangUp.signal }).catch(() => {});
+    await box.patch({ sleepAfter: 2 });
     await asleep(box);
-    await expect(box.exec("true")).rejects.toMatchObject({ status: 409, code: "SANDBOX_ASLEEP" });
-    expect(await box.post("/wake")).toMatchObject({ state: "running", expiresAt: null });
-    expect(await box.sh("cat file")).toBe("kept");
+    hangUp.abort();
+    await unread.body.cancel().catch(() => {});
   });
 
   test("changes are saved while it runs, and a quiet sandbox then writes no row", async ({ create }) => {
@@ -175,10 +155,9 @@ test("a killed container ends its stream with an error, and comes back at its la
 });
 
 test("when the platform asks the container to stop, its files are saved first", async ({ create }) => {
-  const box = await create({ saveEvery: 1 });
-  await box.sh("sleep 999 &");
+  const box = await create({ saveEvery: "1h" });
+  await box.sh("echo -n kept >file; sleep 999 &");
   await docker("kill", "--signal=TERM", ...(await box.containers()));
-  await box.write("file", "kept");
   await asleep(box);
   expect(await box.read("file")).toBe("kept");
 });
@@ -203,6 +182,15 @@ test("while saves fail the container stays and info says why; after an hour a sn
   await box.post("/save");
   expect((await box.post("/sleep")).unsavedSince).toBeUndefined();
   expect(await box.sh("cksum data/raw/a")).toBe(before);
+});
+
+test("a call to a stopped agent fails with the cause, and the agent is woken with nothing lost", async ({ create }) => {
+  const box = await create({ saveEvery: "1h" });
+  await box.write("file", "unsaved");
+  await docker("exec", ...(await box.containers()), "pkill", "-STOP", "-x", "sandloft-agent");
+  const outcome = await box.exec("cat file", { timeoutMs: 2000 }).catch((error) => error);
+  expect(outcome.stdout ?? outcome.message).toMatch(/^unsaved$|agent/);
+  expect(await box.sh("cat file")).toBe("unsaved");
 });
 
 describe.concurrent("starting", () => {
@@ -241,4 +229,10 @@ describe.concurrent("starting", () => {
     await until(async () => (await box.exec("cat cmd.log")).stdout === "started\nstarted\n");
     expect((await box.exec("command -v python3")).exitCode).toBe(1);
   });
+});
+
+test("a location hint in a class's settings, which would come too late, is refused", async ({ named }) => {
+  const box = named();
+  await box.tap("setClassSettings", { locationHint: "weur" });
+  await expect(call("POST", "/sandboxes", { id: box.id })).rejects.toThrow("sandboxSettings.locationHint");
 });

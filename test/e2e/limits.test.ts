@@ -1,6 +1,8 @@
 // The limits of docs/limits.md that a caller meets directly: each at its value, and past it.
 import { expect } from "vitest";
 import { LIMITS } from "../../src/protocol/limits.ts";
+import { Sandloft } from "../../src/sdk/client.ts";
+import { API_KEY } from "../wrangler.ts";
 import { auth, call, origin, test, unique, visit } from "./client.ts";
 
 const many = (count, make) => Array.from({ length: count }, (_, i) => make(i));
@@ -51,7 +53,7 @@ test("a sandbox holds as many of each thing as is stated, and refuses one more",
   }
 });
 
-test("a sandbox keeps as many contexts and events as is stated, and attaches as many volumes", async ({ create }) => {
+test("a sandbox keeps as many contexts as is stated, and attaches as many volumes", async ({ create }) => {
   const box = await create();
   // Each real context would start a kernel, so all but the last are put straight into storage.
   const context = (i) => JSON.stringify({ spec: { id: `c${i}`, language: "javascript" }, createdAt: 0, lastUsedAt: 0 });
@@ -61,10 +63,6 @@ test("a sandbox keeps as many contexts and events as is stated, and attaches as 
   await box.post("/contexts", { language: "js" });
   await expect(box.post("/contexts", { language: "js" })).rejects.toMatchObject({ code: "LIMIT_EXCEEDED" });
   expect((await box.get("/contexts")).contexts).toHaveLength(LIMITS.contexts);
-
-  await box.tap("addEvents", LIMITS.events * 2);
-  const events = await box.events();
-  expect([events.length, events.at(-1).message]).toEqual([LIMITS.events, String(LIMITS.events * 2)]);
 
   const name = unique();
   const volumes = (count) => many(count, (i) => ({ name: name + i, path: `/v${i}`, readOnly: true }));
@@ -102,4 +100,18 @@ test("the reason for a refusal reaches a client that is still sending", async ({
     }
   }
   expect(await visit(`http://3000-${id}-unknown.localhost/`, { method: "POST", body })).toMatchObject({ status: 404 });
+});
+
+test("byte stdin goes with the largest env, in a URL that Cloudflare would take", async ({ create }) => {
+  const urls = [];
+  const noting = (url, init) => urls.push(url) && fetch(url, init);
+  const box = new Sandloft({ url: origin, apiKey: API_KEY, fetch: noting }).sandbox((await create()).id);
+  const env = named(4, "語".repeat(20_000));
+  const bytes = new Uint8Array(3e6).fill(255);
+  for (const stdin of [bytes, new Blob([bytes]).stream(), new Uint8Array()]) {
+    const { stdout } = await box.exec('wc -c; printf %s "$N3" | wc -c', { stdin, env });
+    expect(stdout).toBe(`${stdin.length ?? bytes.length}\n60000\n`);
+  }
+  expect(Math.max(...urls.map(({ length }) => length))).toBeLessThan(16_000);
+  await expect(box.readText("語".repeat(2000))).rejects.toMatchObject({ status: 400 });
 });

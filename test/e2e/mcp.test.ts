@@ -127,3 +127,11 @@ test("a model is told when there is no checkpoint to go back to", async () => {
   const limited = await connect((await box.post("/tokens", { scopes: ["exec"] })).token);
   expect(await use("run_command", { command: "true" }, limited)).toContain("No checkpoint was taken");
 });
+
+test("the model is told when a lost container took changes with it", async () => {
+  await box.patch({ saveEvery: "1h" });
+  await box.write("unsaved", "gone");
+  await box.kill();
+  await expect.poll(() => box.eventTypes()).toContain("lost");
+  expect(await sh("true")).toContain("The container was lost");
+});

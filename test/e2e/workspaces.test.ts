@@ -225,3 +225,10 @@ test("a volume has one writer and any readers, and outlives them", async ({ crea
   await call("DELETE", `/volumes/${name}`);
   expect((await call("GET", "/volumes")).volumes.map((volume) => volume.name)).not.toContain(name);
 });
+
+test("a read from a checkpoint starts from its session's directory", async ({ create }) => {
+  const box = await create();
+  await box.sh("mkdir in; echo outer >file; cd in; echo inner >file", { session: "s" });
+  await box.post("/checkpoints", { name: "c" });
+  expect(await box.read("file", { checkpoint: "c", session: "s" })).toBe("inner\n");
+});

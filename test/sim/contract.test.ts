@@ -7,7 +7,10 @@ import { World } from "./world.ts";
 test.each(Object.keys(MACHINE_CONTRACT))("the simulated machine: %s", (name) =>
   new World(1).run((world) => {
     const machine = new SimMachine(world, "machine");
-    const object = new SimObject(world, "machine", (platform, instance) => ({ ...platform, machine: machine.open(instance) }));
+    const object = new SimObject(world, "machine", (platform, instance) => ({
+      ...platform,
+      machine: machine.open(instance),
+    }));
     return object.enter(MACHINE_CONTRACT[name]);
   }),
 );

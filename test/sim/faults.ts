@@ -20,7 +20,9 @@ export const FAULTS = {
   garbage: lying(2, "garbage"),
   "last save fails": lying(2, "last save"),
   "start error": onMachine(4, ({ machine }, { random }) => {
-    machine.startFailures.push(...Array(1 + random.below(3)).fill(random.pick(["no-capacity", "start-refused", "unknown"])));
+    machine.startFailures.push(
+      ...Array(1 + random.below(3)).fill(random.pick(["no-capacity", "start-refused", "unknown"])),
+    );
   }),
   "slow agent": onMachine(2, ({ machine }, { random, time }) => {
     machine.delayMs = random.pick([150, SECOND, 4 * SECOND]);

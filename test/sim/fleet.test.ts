@@ -6,23 +6,29 @@ import { MINUTE, SECOND } from "./time.ts";
 const list = (world, query = {}) => world.fleet.call("listSandboxes", query);
 const idsOf = async (world, query) => (await list(world, query)).sandboxes.map(({ id }) => id);
 
-scenario("the list repairs itself after a missed report, and after a sandbox that vanished", async ({ create, world, wait }) => {
-  const [missed, vanished] = [await create(), await create()];
-  world.registry.cutOff = true;
-  await missed.call("sleep");
-  expect(await outcome(missed.exec("true"))).toMatchObject({ code: "CONTAINER_UNAVAILABLE", message: expect.stringContaining("Registry") });
-  world.registry.cutOff = false;
-  expect(await idsOf(world, { state: "asleep" })).toEqual([]);
-  await wait(10 * SECOND);
-  expect(await idsOf(world, { state: "asleep" })).toEqual([missed.id]);
+scenario(
+  "the list repairs itself after a missed report, and after a sandbox that vanished",
+  async ({ create, world, wait }) => {
+    const [missed, vanished] = [await create(), await create()];
+    world.registry.cutOff = true;
+    await missed.call("sleep");
+    expect(await outcome(missed.exec("true"))).toMatchObject({
+      code: "CONTAINER_UNAVAILABLE",
+      message: expect.stringContaining("Registry"),
+    });
+    world.registry.cutOff = false;
+    expect(await idsOf(world, { state: "asleep" })).toEqual([]);
+    await wait(10 * SECOND);
+    expect(await idsOf(world, { state: "asleep" })).toEqual([missed.id]);
 
-  vanished.object.evict();
-  vanished.object.storage.close();
-  vanished.machine.kill();
-  expect(await idsOf(world)).toHaveLength(2);
-  await wait(15 * MINUTE);
-  expect(await idsOf(world)).toEqual([missed.id]);
-});
+    vanished.object.evict();
+    vanished.object.storage.close();
+    vanished.machine.kill();
+    expect(await idsOf(world)).toHaveLength(2);
+    await wait(15 * MINUTE);
+    expect(await idsOf(world)).toEqual([missed.id]);
+  },
+);
 
 scenario("a last report that has to be sent again is counted once", async ({ create, world, wait }) => {
   const box = await create();
@@ -38,18 +44,27 @@ scenario("a last report that has to be sent again is counted once", async ({ cre
   expect((await world.fleet.call("fleetUsage", {})).runningSeconds).toBeCloseTo(runningSeconds, 3);
 });
 
-scenario("at its budget a sandbox is saved and stopped, can be read, and goes on once that is raised", async ({ create, wait }) => {
-  const box = await create({ keepAlive: true, saveEvery: "1h", budgetUsd: 0.001 });
-  await box.write("file", "kept");
-  await wait(2 * MINUTE);
-  expect([await box.eventTypes(), (await box.call("usage")).costUsd < 0.00102]).toEqual([expect.arrayContaining(["over-budget", "slept"]), true]);
-  for (const refused of [() => box.exec("true"), () => box.call("wake"), () => box.write("a", "b")]) {
-    expect(await outcome(refused())).toMatchObject({ code: "BUDGET_EXCEEDED", message: expect.stringContaining("budgetUsd") });
-  }
-  expect([await box.read("file"), box.machine.container]).toEqual(["kept", undefined]);
-  await box.patch({ budgetUsd: 1 });
-  expect((await box.exec("cat file")).stdout).toBe("kept");
-});
+scenario(
+  "at its budget a sandbox is saved and stopped, can be read, and goes on once that is raised",
+  async ({ create, wait }) => {
+    const box = await create({ keepAlive: true, saveEvery: "1h", budgetUsd: 0.001 });
+    await box.write("file", "kept");
+    await wait(2 * MINUTE);
+    expect([await box.eventTypes(), (await box.call("usage")).costUsd < 0.00102]).toEqual([
+      expect.arrayContaining(["over-budget", "slept"]),
+      true,
+    ]);
+    for (const refused of [() => box.exec("true"), () => box.call("wake"), () => box.write("a", "b")]) {
+      expect(await outcome(refused())).toMatchObject({
+        code: "BUDGET_EXCEEDED",
+        message: expect.stringContaining("budgetUsd"),
+      });
+    }
+    expect([await box.read("file"), box.machine.container]).toEqual(["kept", undefined]);
+    await box.patch({ budgetUsd: 1 });
+    expect((await box.exec("cat file")).stdout).toBe("kept");
+  },
+);
 
 scenario(
   "at the monthly budget every sandbox is saved and stopped, at the deployment's own prices",
@@ -61,7 +76,8 @@ scenario(
     await dear.write("file", "kept");
     await wait(2 * MINUTE);
     expect([await dear.state(), await dear.read("file")]).toEqual(["asleep", "kept"]);
-    for (const refused of [() => dear.call("wake"), create, () => stuck.exec("true")]) expect((await outcome(refused())).code).toBe("BUDGET_EXCEEDED");
+    for (const refused of [() => dear.call("wake"), create, () => stuck.exec("true")])
+      expect((await outcome(refused())).code).toBe("BUDGET_EXCEEDED");
     expect((await world.fleet.call("fleetUsage", {})).month.costUsd).toBeGreaterThan(70);
     // One that cannot be saved goes into a snapshot. Where there is none, it keeps its container but takes no more work.
     expect(await rescued.info()).toMatchObject({ state: "asleep", unsavedSince: expect.any(String) });
@@ -77,7 +93,10 @@ scenario(
     const replies = await Promise.all(Array.from({ length: 10 }, () => outcome(create())));
     const winners = replies.filter((reply) => !reply.code);
     expect([winners.length, world.containers]).toEqual([3, 3]);
-    expect(replies.find(({ code }) => code)).toMatchObject({ code: "TOO_MANY_RUNNING", context: { retryAfterSeconds: 5 } });
+    expect(replies.find(({ code }) => code)).toMatchObject({
+      code: "TOO_MANY_RUNNING",
+      context: { retryAfterSeconds: 5 },
+    });
     await winners[0].call("sleep");
     await create({ id: "next" });
     expect((await outcome(winners[0].exec("true"))).code).toBe("TOO_MANY_RUNNING");

@@ -13,12 +13,20 @@ test("a seed gives one history, and replays it exactly", async () => {
   }
 });
 
-test("1,000 histories of 50 steps keep every invariant", async () => {
-  expect(await runHistories({ first: 1, count: 1000 })).toEqual({ histories: 1000 });
-}, MINUTES);
+test(
+  "1,000 histories of 50 steps keep every invariant",
+  async () => {
+    expect(await runHistories({ first: 1, count: 1000 })).toEqual({ histories: 1000 });
+  },
+  MINUTES,
+);
 
-test.each(Object.entries(MUTATIONS))("it finds the fault that %s", async (mutation, [, , , symptom]) => {
-  const { violation, histories } = await runHistories({ first: 1, count: 1000, mutation, processes: 1 });
-  console.log(`Found after ${histories} histories: ${violation}`);
-  expect(violation).toMatch(symptom);
-}, MINUTES);
+test.each(Object.entries(MUTATIONS))(
+  "it finds the fault that %s",
+  async (mutation, [, , , symptom]) => {
+    const { violation, histories } = await runHistories({ first: 1, count: 1000, mutation, processes: 1 });
+    console.log(`Found after ${histories} histories: ${violation}`);
+    expect(violation).toMatch(symptom);
+  },
+  MINUTES,
+);

@@ -36,7 +36,9 @@ export class History {
     if (random.chance(0.1)) config.fleet.webhook = { url: "http://hook.test", secret: "secret" };
     // Each history all but leaves out some steps and faults, and has many of others, so that rare mixtures come up.
     const vary = (table) =>
-      Object.fromEntries(Object.entries(table).map(([name, { weight }]) => [name, weight * random.pick([0.05, 0.05, 1, 1, 4])]));
+      Object.fromEntries(
+        Object.entries(table).map(([name, { weight }]) => [name, weight * random.pick([0.05, 0.05, 1, 1, 4])]),
+      );
     this.weights = { steps: vary(STEPS), faults: vary(FAULTS) };
     this.faultOdds = random.pick([0.05, 0.2, 0.4]);
   }

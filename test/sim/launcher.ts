@@ -21,7 +21,11 @@ function runShare(first, count, mutation) {
 /** Gives `{ histories }`, or else the first violation with its `seed`. */
 export async function runHistories({ first, count, mutation, processes = Math.min(availableParallelism(), count) }) {
   const startOf = (i) => first + Math.floor((count * i) / processes);
-  const shares = Array.from({ length: processes }, (_, i) => runShare(startOf(i), startOf(i + 1) - startOf(i), mutation));
+  const shares = Array.from({ length: processes }, (_, i) =>
+    runShare(startOf(i), startOf(i + 1) - startOf(i), mutation),
+  );
   const results = await Promise.all(shares);
-  return results.find(({ violation }) => violation) ?? { histories: results.reduce((sum, each) => sum + each.histories, 0) };
+  return (
+    results.find(({ violation }) => violation) ?? { histories: results.reduce((sum, each) => sum + each.histories, 0) }
+  );
 }

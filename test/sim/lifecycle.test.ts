@@ -4,62 +4,77 @@ import { iso } from "../../src/protocol/time.ts";
 import { outcome, scenario } from "./scenario.ts";
 import { HOUR, MINUTE, SECOND } from "./time.ts";
 
-scenario("an idle sandbox saves, sleeps and at last leaves nothing, though it is evicted in each state", async ({ create, wait }) => {
-  const box = await create({ destroyAfter: "2h" });
-  await box.exec("echo kept >file");
-  box.object.evict();
-  await wait(11 * MINUTE);
-  expect([box.machine.container, await box.read("file")]).toEqual([undefined, "kept\n"]);
-  expect((await box.events()).at(-1)).toMatchObject({ type: "slept", message: "It was idle for 10m." });
-  box.object.evict();
-  await wait(2 * HOUR + MINUTE);
-  expect(box.remains).toEqual([]);
-});
+scenario(
+  "an idle sandbox saves, sleeps and at last leaves nothing, though it is evicted in each state",
+  async ({ create, wait }) => {
+    const box = await create({ destroyAfter: "2h" });
+    await box.exec("echo kept >file");
+    box.object.evict();
+    await wait(11 * MINUTE);
+    expect([box.machine.container, await box.read("file")]).toEqual([undefined, "kept\n"]);
+    expect((await box.events()).at(-1)).toMatchObject({ type: "slept", message: "It was idle for 10m." });
+    box.object.evict();
+    await wait(2 * HOUR + MINUTE);
+    expect(box.remains).toEqual([]);
+  },
+);
 
-scenario("a running command and keepAlive each hold off sleep, and reading state does not", async ({ create, wait }) => {
-  const box = await create({ sleepAfter: 60, keepAlive: true });
-  await wait(HOUR);
-  expect(await box.info()).toMatchObject({ state: "running", sleepAt: null, destroyAt: null });
-  const running = box.exec("sleep 600");
-  await wait(SECOND);
-  await box.patch({ keepAlive: false });
-  expect((await running).exitCode).toBe(0);
-  for (let i = 0; i < 7; i++) await Promise.all([box.info(), wait(10 * SECOND)]);
-  expect(await box.state()).toBe("asleep");
-  expect((await box.eventTypes()).filter((type) => type === "started")).toHaveLength(1);
-});
+scenario(
+  "a running command and keepAlive each hold off sleep, and reading state does not",
+  async ({ create, wait }) => {
+    const box = await create({ sleepAfter: 60, keepAlive: true });
+    await wait(HOUR);
+    expect(await box.info()).toMatchObject({ state: "running", sleepAt: null, destroyAt: null });
+    const running = box.exec("sleep 600");
+    await wait(SECOND);
+    await box.patch({ keepAlive: false });
+    expect((await running).exitCode).toBe(0);
+    for (let i = 0; i < 7; i++) await Promise.all([box.info(), wait(10 * SECOND)]);
+    expect(await box.state()).toBe("asleep");
+    expect((await box.eventTypes()).filter((type) => type === "started")).toHaveLength(1);
+  },
+);
 
 scenario("activity does not move expiresAt", async ({ create, world, wait }) => {
   const box = await create({ keepAlive: true, expiresAt: iso(world.time.now + MINUTE) });
-  expect(await outcome(box.exec("sleep 600"))).toMatchObject({ code: "OPERATION_INTERRUPTED", message: expect.stringContaining("destroyed") });
+  expect(await outcome(box.exec("sleep 600"))).toMatchObject({
+    code: "OPERATION_INTERRUPTED",
+    message: expect.stringContaining("destroyed"),
+  });
   await wait(SECOND);
   expect(box.remains).toEqual([]);
 });
 
-scenario("an expiry can put it to sleep instead, and without autoWake only wake wakes it", async ({ create, world, wait }) => {
-  const box = await create({ onExpire: "sleep", autoWake: false, expiresAt: iso(world.time.now + MINUTE) });
-  await box.write("file", "kept");
-  await wait(2 * MINUTE);
-  expect((await outcome(box.exec("true"))).code).toBe("SANDBOX_ASLEEP");
-  expect(await box.call("wake")).toMatchObject({ state: "running", expiresAt: null });
-  expect(await box.read("file")).toBe("kept");
-});
+scenario(
+  "an expiry can put it to sleep instead, and without autoWake only wake wakes it",
+  async ({ create, world, wait }) => {
+    const box = await create({ onExpire: "sleep", autoWake: false, expiresAt: iso(world.time.now + MINUTE) });
+    await box.write("file", "kept");
+    await wait(2 * MINUTE);
+    expect((await outcome(box.exec("true"))).code).toBe("SANDBOX_ASLEEP");
+    expect(await box.call("wake")).toMatchObject({ state: "running", expiresAt: null });
+    expect(await box.read("file")).toBe("kept");
+  },
+);
 
-scenario("an extension that comes as the sandbox expires either holds or is refused", async ({ create, world, wait }) => {
-  const seen = new Set();
-  for (let offset = -6; offset < 14; offset++) {
-    const at = world.time.now + 10 * SECOND;
-    const box = await create({ expiresAt: iso(at) });
-    // The destroy first reads the meter, and an extension can come while it waits for that.
-    box.machine.delayMs = 100;
-    await wait(at - world.time.now + offset * 20);
-    const { code = "held" } = await outcome(box.patch({ expiresAt: null }));
-    await wait(SECOND);
-    expect([code, box.remains.length > 0]).toEqual(code === "held" ? ["held", true] : ["SANDBOX_NOT_FOUND", false]);
-    seen.add(code);
-  }
-  expect(seen.size).toBe(2);
-});
+scenario(
+  "an extension that comes as the sandbox expires either holds or is refused",
+  async ({ create, world, wait }) => {
+    const seen = new Set();
+    for (let offset = -6; offset < 14; offset++) {
+      const at = world.time.now + 10 * SECOND;
+      const box = await create({ expiresAt: iso(at) });
+      // The destroy first reads the meter, and an extension can come while it waits for that.
+      box.machine.delayMs = 100;
+      await wait(at - world.time.now + offset * 20);
+      const { code = "held" } = await outcome(box.patch({ expiresAt: null }));
+      await wait(SECOND);
+      expect([code, box.remains.length > 0]).toEqual(code === "held" ? ["held", true] : ["SANDBOX_NOT_FOUND", false]);
+      seen.add(code);
+    }
+    expect(seen.size).toBe(2);
+  },
+);
 
 scenario("changes are saved while it runs, and a quiet sandbox then writes no row", async ({ create, wait }) => {
   const box = await create({ saveEvery: 1 });
@@ -83,7 +98,12 @@ scenario("20 calls at once start one container", async ({ create }) => {
 scenario("a warm call is one round trip, and needs no Registry", async ({ create, world }) => {
   const box = await create({ saveEvery: "1h" });
   world.registry.cutOff = true;
-  for (const call of [() => box.exec("true"), () => box.write("a", "b"), () => box.read("a"), () => box.call("createCheckpoint")]) {
+  for (const call of [
+    () => box.exec("true"),
+    () => box.write("a", "b"),
+    () => box.read("a"),
+    () => box.call("createCheckpoint"),
+  ]) {
     const before = box.machine.trips.length;
     await call();
     expect(box.machine.trips.length - before).toBe(1);
@@ -135,14 +155,20 @@ for (const [state, path, name] of [
   });
 }
 
-scenario("a start is tried again while the platform has no room, and one that fails leaves nothing", async ({ named, world }) => {
-  const [patient, failed] = [named(), named()];
-  patient.machine.startFailures = ["no-capacity", "no-capacity"];
-  expect(await world.create({ id: patient.id })).toMatchObject({ state: "running" });
-  failed.machine.startFailures = ["unknown"];
-  expect(await outcome(world.create({ id: failed.id }))).toMatchObject({ code: "CONTAINER_UNAVAILABLE", context: { retryable: true } });
-  expect(failed.remains).toEqual([]);
-});
+scenario(
+  "a start is tried again while the platform has no room, and one that fails leaves nothing",
+  async ({ named, world }) => {
+    const [patient, failed] = [named(), named()];
+    patient.machine.startFailures = ["no-capacity", "no-capacity"];
+    expect(await world.create({ id: patient.id })).toMatchObject({ state: "running" });
+    failed.machine.startFailures = ["unknown"];
+    expect(await outcome(world.create({ id: failed.id }))).toMatchObject({
+      code: "CONTAINER_UNAVAILABLE",
+      context: { retryable: true },
+    });
+    expect(failed.remains).toEqual([]);
+  },
+);
 
 scenario("a container that is killed as it starts is not taken for a bad image", async ({ named, world }) => {
   const box = named();
@@ -158,25 +184,31 @@ scenario("SIGTERM has the files saved within seconds, whatever saveEvery says", 
   expect([await box.state(), await box.read("file")]).toEqual(["asleep", "kept"]);
 });
 
-scenario("a call to a stopped agent fails within 15 s of its timeout, and the agent is then woken", async ({ create, timed }) => {
-  const box = await create();
-  await box.write("file", "kept");
-  box.machine.signal("STOP");
-  const [error, ms] = await timed(box.exec("true", { timeoutMs: 2000 }));
-  expect(error).toMatchObject({ code: "AGENT_MISBEHAVED", message: expect.stringContaining("has not answered") });
-  expect(ms).toBeLessThan(17 * SECOND);
-  expect([await box.read("file"), box.machine.starts.length]).toEqual(["kept", 1]);
-});
+scenario(
+  "a call to a stopped agent fails within 15 s of its timeout, and the agent is then woken",
+  async ({ create, timed }) => {
+    const box = await create();
+    await box.write("file", "kept");
+    box.machine.signal("STOP");
+    const [error, ms] = await timed(box.exec("true", { timeoutMs: 2000 }));
+    expect(error).toMatchObject({ code: "AGENT_MISBEHAVED", message: expect.stringContaining("has not answered") });
+    expect(ms).toBeLessThan(17 * SECOND);
+    expect([await box.read("file"), box.machine.starts.length]).toEqual(["kept", 1]);
+  },
+);
 
-scenario("a sandbox whose agent stays silent stops billing, and a snapshot keeps its files", async ({ create, wait }) => {
-  const box = await create({ keepAlive: true, saveEvery: "1h" });
-  await box.write("file", "kept");
-  box.machine.hang();
-  expect((await outcome(box.exec("true"))).code).toBe("AGENT_MISBEHAVED");
-  await wait(2 * MINUTE);
-  expect(await box.info()).toMatchObject({ state: "asleep", saveError: expect.stringContaining("does not answer") });
-  expect([await box.read("file"), (await box.call("save")).lostChanges]).toEqual(["kept", undefined]);
-});
+scenario(
+  "a sandbox whose agent stays silent stops billing, and a snapshot keeps its files",
+  async ({ create, wait }) => {
+    const box = await create({ keepAlive: true, saveEvery: "1h" });
+    await box.write("file", "kept");
+    box.machine.hang();
+    expect((await outcome(box.exec("true"))).code).toBe("AGENT_MISBEHAVED");
+    await wait(2 * MINUTE);
+    expect(await box.info()).toMatchObject({ state: "asleep", saveError: expect.stringContaining("does not answer") });
+    expect([await box.read("file"), (await box.call("save")).lostChanges]).toEqual(["kept", undefined]);
+  },
+);
 
 for (const [name, stop, mostMs] of [
   ["a destroy", (box) => box.call("destroy"), SECOND],
@@ -237,7 +269,10 @@ scenario("onStart runs again before the next call if it threw or was evicted", a
   };
   const box = await create();
   await box.call("sleep");
-  expect(await outcome(box.exec("true"))).toMatchObject({ code: "ON_START_FAILED", message: expect.stringContaining("No luck.") });
+  expect(await outcome(box.exec("true"))).toMatchObject({
+    code: "ON_START_FAILED",
+    message: expect.stringContaining("No luck."),
+  });
   const waiting = outcome(box.exec("true"));
   await wait(SECOND);
   box.object.evict();

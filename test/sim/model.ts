@@ -152,7 +152,10 @@ export class Model {
   #mounted({ name, record, machine }) {
     const life = this.lives.get(name);
     const before = new Map(life.writes);
-    const volumes = (record.settings.volumes ?? []).map((each) => ({ ...each, line: this.volumes.get(`-volume:${each.name}`) }));
+    const volumes = (record.settings.volumes ?? []).map((each) => ({
+      ...each,
+      line: this.volumes.get(`-volume:${each.name}`),
+    }));
     let lost = false;
     life.writes.clear();
     for (const { path, line, readOnly } of [{ path: WORKSPACE, line: life.line }, ...volumes]) {
@@ -164,7 +167,8 @@ export class Model {
         if (line.opened(state) && before.get(path) === line) lost = true;
       }
     }
-    for (const line of before.values()) if (![...life.writes.values()].includes(line) && line.head !== line.latest) lost = true;
+    for (const line of before.values())
+      if (![...life.writes.values()].includes(line) && line.head !== line.latest) lost = true;
     return lost;
   }
 

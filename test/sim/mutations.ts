@@ -1,4 +1,4 @@
-// Faults that the core once had, as changes to its source. The simulation has to find each when it is put back.
+// Faults that the core once had, as changes to its source, with the violation that each leads to. The simulation has to find each when it is put back.
 // As a preload, this makes the one that SANDLOFT_MUTATION names.
 import { readFileSync } from "node:fs";
 
@@ -7,28 +7,38 @@ export const MUTATIONS = {
     "src/sandbox/features/history.ts",
     "return next({ ...result, lostChanges: this.lostChanges }, held);",
     "const { lostChanges } = this; saves.lossReported(); return next({ ...result, lostChanges }, held);",
+    /did not tell of a loss/,
   ],
   "an old rescue snapshot overwrites a newer store": [
     "src/sandbox/lifecycle/boot.ts",
     'if (!rescue || !Object.hasOwn(rescue.heads, store)) return "everything";',
     'return rescue ? "keepDisk" : "everything";',
+    /which is older/,
   ],
   "progress frames hold the lock for ever": [
     "src/sandbox/lifecycle/patience.ts",
     'Math.min(hurriedAt, endAt("usual"), heardAt + SILENT_MS)',
     "heardAt + SILENT_MS",
+    /had no answer/,
   ],
   "an expiry destroys a sandbox that was just extended": [
     "src/sandbox/lifecycle/lifecycle.ts",
     "(records.live && !wanted())",
     "false",
+    /was destroyed/,
   ],
   "a deleted volume's readers cannot wake": [
     "src/sandbox/lifecycle/boot.ts",
     'if (!failedWith(error, "VOLUME_NOT_FOUND")) throw error;',
     "throw error;",
+    /There is no volume/,
   ],
-  "SIGTERM goes unheard": ["src/sandbox/lifecycle/watcher.ts", "this.#listen(container).catch(logUnexpected);", ""],
+  "SIGTERM goes unheard": [
+    "src/sandbox/lifecycle/watcher.ts",
+    "this.#listen(container).catch(logUnexpected);",
+    "",
+    /lost changes/,
+  ],
 };
 
 const chosen = process.env.SANDLOFT_MUTATION;

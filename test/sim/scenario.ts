@@ -30,7 +30,11 @@ class Box {
 
   /** All that is left of it: tables, a container and an alarm. */
   get remains() {
-    return [...this.object.storage.tables, this.machine.container && "container", this.object.alarmAt && "alarm"].filter(Boolean);
+    return [
+      ...this.object.storage.tables,
+      this.machine.container && "container",
+      this.object.alarmAt && "alarm",
+    ].filter(Boolean);
   }
 }
 
@@ -43,7 +47,8 @@ export function scenario(title, script, fleet = {}) {
     new World(1, fleet).run((world) => {
       let count = 0;
       const named = (id = `box-${++count}`) => new Box(world, id);
-      const create = async (settings, key) => named((await world.create({ id: `box-${++count}`, ...settings }, key)).id);
+      const create = async (settings, key) =>
+        named((await world.create({ id: `box-${++count}`, ...settings }, key)).id);
       const timed = async (work) => {
         const began = world.time.now;
         return [await outcome(work), world.time.now - began];

@@ -16,3 +16,9 @@ test("the agent is built with the packages that it is checked with", () => {
   const agent = JSON.parse(readFileSync("container/package.json", "utf8")).dependencies;
   expect({ ...root.dependencies, ...root.devDependencies }).toMatchObject(agent);
 });
+
+test("a new project keeps tokens out of its logs, and its own zone behind the firewall", () => {
+  const config = readFileSync("wrangler.toml", "utf8");
+  expect(config).toMatch(/^redact_query_string = true$/m);
+  expect(config).toMatch(/^ +"global_fetch_strictly_public",$/m);
+});

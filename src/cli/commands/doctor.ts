@@ -1,11 +1,10 @@
 import { request as httpRequest } from "node:http";
 import { request as httpsRequest } from "node:https";
 import type { Command } from "commander";
-import * as z from "zod";
-import { messageOf } from "../../protocol/errors.ts";
+import { messageOf, SandloftError } from "../../protocol/errors.ts";
 import { VERSION } from "../../protocol/wire.ts";
 import { Sandloft } from "../../sdk/client.ts";
-import { findTarget, type Target } from "../connection.ts";
+import { findTarget } from "../connection.ts";
 import type { Host } from "../host.ts";
 import { addJson } from "../options.ts";
 import { type Json, show } from "../print.ts";
@@ -18,22 +17,17 @@ interface Finding {
   detail: string;
 }
 
-const configReply = z.object({ warnings: z.array(z.object({ check: z.string(), message: z.string() })) });
-
 function warning(check: string, detail: string): Finding {
   return { check, ok: true, warning: true, detail };
 }
 
 /** What the Worker has to say of its own configuration. An older one has no such route. */
-async function configWarnings({ url, apiKey }: Target): Promise<Finding[]> {
+async function configWarnings(client: Sandloft): Promise<Finding[]> {
   try {
-    const headers = { authorization: `Bearer ${apiKey}` };
-    const response = await fetch(`${url.replace(/\/+$/, "")}/v1/config`, { headers });
-    const text = await response.text();
-    if (response.status === 404) return [];
-    if (!response.ok) throw new Error(`status ${response.status}`);
-    return configReply.parse(JSON.parse(text)).warnings.map(({ check, message }) => warning(check, message));
+    const { warnings } = await client.api.call("getConfig", {});
+    return warnings.map(({ check, message }) => warning(check, message));
   } catch (error) {
+    if (error instanceof SandloftError && error.code === "ROUTE_NOT_FOUND") return [];
     return [warning("config", `The Worker's configuration could not be checked: ${messageOf(error)}`)];
   }
 }
@@ -90,7 +84,7 @@ async function examine(host: Host, findings: Finding[]): Promise<void> {
     () => client.api.call("listTemplates", {}),
     () => "accepted",
   );
-  findings.push(...(await configWarnings(target)));
+  findings.push(...(await configWarnings(client)));
   const began = Date.now();
   const sandbox = await check(
     "container",

@@ -1,13 +1,9 @@
 import { Hono } from "hono";
 import { toCatalog } from "../../cloudflare/address.ts";
-import { configOf } from "../../cloudflare/config.ts";
 import { reaching } from "../../cloudflare/peers.ts";
-import { secretProblem } from "../../fleet/webhooks.ts";
 import { createOperation } from "../../protocol/control.ts";
 import { SandloftError } from "../../protocol/errors.ts";
-import type { configOperation } from "../../protocol/fleet.ts";
 import { sandboxId } from "../../protocol/ids.ts";
-import type { Output } from "../../protocol/operation.ts";
 import { parseInput, readJsonBody, validate } from "../../protocol/operation.ts";
 import { answerErrors } from "../../protocol/serve.ts";
 import { callerOf } from "../gateway/auth.ts";
@@ -15,6 +11,7 @@ import { create, type Env, requireRegistry, toSandbox } from "../gateway/gateway
 import { allowListedOrigins } from "../gateway/origins.ts";
 import { DOCS_STYLE, docsPage } from "./docs.ts";
 import { openApiDocument } from "./openapi.ts";
+import { configWarnings } from "./warnings.ts";
 
 /** What follows the first `count` segments of the path, as it was sent. */
 function rest(url: URL, count: number): string {
@@ -55,13 +52,7 @@ api.post("/v1/sandboxes", async (context) => {
   return context.json(await create(env, id, { settings, from }, { key: req.header("idempotency-key"), body }), 201);
 });
 
-api.get("/v1/config", (context) => {
-  const { webhook } = configOf(context.env).fleet;
-  const message = webhook && secretProblem(webhook.secret);
-  return context.json({ warnings: message ? [{ check: "webhook", message }] : [] } satisfies Output<
-    typeof configOperation
-  >);
-});
+api.get("/v1/config", (context) => context.json({ warnings: configWarnings(context.env) }));
 
 api.all("/v1/:fleet{sandboxes|usage|pool}", ({ env, req }) =>
   reaching(() => requireRegistry(env).fetch(`http://registry${rest(new URL(req.url), 1)}`, req.raw as RequestInit)),

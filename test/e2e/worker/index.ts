@@ -1,3 +1,4 @@
+import { getSandbox } from "../../../src/index.ts";
 import worker from "../../../src/worker.ts";
 import { runScenario, scenarios } from "./scenario.ts";
 import { serveTap } from "./tapped.ts";
@@ -23,6 +24,9 @@ export default {
     const [, area] = new URL(request.url).pathname.split("/");
     if (area === "scenarios" && request.method === "GET") return Response.json([...scenarios.keys()]);
     if (area === "scenarios") return runScenario(await request.text(), env);
+    // As a user's Worker passes a visitor's request on: through a handle, or to the bare stub.
+    const [how, id] = request.headers.get("x-pass-to")?.split(" ") ?? [];
+    if (how) return (how === "handle" ? getSandbox(env.Sandbox, id) : env.Sandbox.getByName(id)).fetch(request);
     return area === "tap" ? serveTap(request, env) : worker.fetch(request, env, ctx);
   },
 };

@@ -1,5 +1,8 @@
+import { systemClock } from "../../../src/cloudflare/clock.ts";
+import { ContainerMachine } from "../../../src/cloudflare/machine.ts";
 import { core } from "../../../src/cloudflare/object.ts";
 import { Sandbox } from "../../../src/index.ts";
+import { MACHINE_CONTRACT } from "../../contract/machine.ts";
 
 /** The real class, with ways to look inside it and to inject faults. */
 export class Tapped extends Sandbox {
@@ -25,6 +28,11 @@ export class Tapped extends Sandbox {
     return this.ctx.storage.sql.exec(sql, ...values).toArray();
   }
 
+  /** As if the class had this field. */
+  setClassSettings(settings) {
+    this.sandboxSettings = settings;
+  }
+
   rowsWritten() {
     return this.query("SELECT total_changes() AS n")[0].n;
   }
@@ -38,8 +46,16 @@ export class Tapped extends Sandbox {
     this.reset();
   }
 
-  addEvents(count) {
-    for (let i = 1; i <= count; i++) this[core].views.events.add("restored", String(i));
+  /** Runs a case of the contract that the simulated machine is held to, on this object's container. */
+  async contract(name) {
+    const machine = new ContainerMachine(this.ctx);
+    try {
+      await MACHINE_CONTRACT[name]({ machine, clock: systemClock, database: this.ctx.storage });
+      return "passed";
+    } finally {
+      await machine.stop();
+      await this.ctx.storage.deleteAll();
+    }
   }
 
   /** The next `count` calls of a method of the platform's container fail. */
