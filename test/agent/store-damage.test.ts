@@ -7,7 +7,7 @@ import { chunkFrame, messageFrame } from "../../src/protocol/frames.ts";
 import { readMeta } from "../../src/store/database.ts";
 import { Store } from "../../src/store/store.ts";
 import { verify } from "../../src/store/verify.ts";
-import { cleanUp, framesOf, settle, withoutTimes, database, fingerprint, Workspace } from "./workspace.ts";
+import { cleanUp, database, fingerprint, framesOf, settle, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 
@@ -94,7 +94,10 @@ test.each(Object.keys(TAMPERED))("a manifest with %s is refused by the store and
     code: "STORE_DAMAGED",
   });
   const version = { roots: [workspace.root], exclude: [], manifest: [hash], data: [] };
-  const restore = workspace.wire.post("/sync/restore", framesOf([messageFrame({ version, skip: [] }), chunkFrame(hash, stored)]));
+  const restore = workspace.wire.post(
+    "/sync/restore",
+    framesOf([messageFrame({ version, skip: [] }), chunkFrame(hash, stored)]),
+  );
   await expect(restore).rejects.toMatchObject({ code: "STORE_DAMAGED" });
   expect([fs.readdirSync(VICTIM), workspace.sh("cat f"), workspace.store.versions.head.number]).toEqual([
     [],

@@ -4,7 +4,7 @@ import { diff } from "../../src/store/diff.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { tarOf } from "../../src/store/tar.ts";
 import { verify } from "../../src/store/verify.ts";
-import { cleanUp, framesOf, settle, withoutTimes, fingerprint, sh, Workspace } from "./workspace.ts";
+import { cleanUp, fingerprint, framesOf, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 
@@ -129,7 +129,8 @@ test("files that grow, shrink or vanish during a save are saved as they are at i
   await workspace.save({
     async *tamper(frames) {
       for await (const frame of frames) {
-        if (!disturbed) workspace.sh("truncate -s 2000000 a; truncate -s 100 b; rm c; echo end > z; rm -r d e; touch d");
+        if (!disturbed)
+          workspace.sh("truncate -s 2000000 a; truncate -s 100 b; rm c; echo end > z; rm -r d e; touch d");
         disturbed = true;
         yield frame;
       }

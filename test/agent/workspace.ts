@@ -63,6 +63,8 @@ export function fingerprint(root) {
 /** Leaves out what a restore in place is free to change. */
 export const withoutTimes = (print) => print.replace(/ -?\d+\.\d{10}/g, "");
 
+export const AS_USER = ["setpriv", "--reuid=user", "--regid=user", "--init-groups"];
+
 /** Files written in the clock's last tick have no stamp that can be trusted. */
 export const settle = () => Bun.sleep(30);
 
@@ -86,7 +88,7 @@ const programs = new Set();
 
 /** Ends what the test started. Each file that uses a workspace passes this to `afterEach`. */
 export async function cleanUp() {
-  for (const child of programs) child.end();
+  for (const child of [...programs].reverse()) child.end();
   await Promise.all(Array.from(programs, (child) => child.exited));
   for (const workspace of open) workspace.close();
   programs.clear();
@@ -122,6 +124,7 @@ export class Workspace {
     this.trees = new Trees(this.standstill, this.limits);
     this.#app = new Hono();
     answerErrors(this.#app);
+    this.#app.post("/sync/thaw", async () => Response.json(await this.standstill.end()));
     const isOpened = () => this.#opened;
     serveTransfers(this.#app, this.trees, {
       get opened() {
@@ -134,7 +137,7 @@ export class Workspace {
   close() {
     this.trees?.close();
     open.delete(this);
-    if (this.root.startsWith("/tmp/workspace-")) sh(`rm -rf ${this.root}`);
+    if (this.root.includes("/workspace-")) sh(`rm -rf ${this.root} ${this.root}.link`);
   }
 
   sh(script) {
@@ -145,7 +148,10 @@ export class Workspace {
   start(argv, options = {}) {
     const child = Bun.spawn(argv, { cwd: this.root, stdin: "pipe", stderr: "inherit", detached: true, ...options });
     const output = child.stdout?.getReader();
-    const hear = async () => Buffer.from((await output.read()).value ?? []).toString().trim();
+    const hear = async () =>
+      Buffer.from((await output.read()).value ?? [])
+        .toString()
+        .trim();
     programs.add(child);
     return Object.assign(child, {
       hear,
@@ -228,4 +234,9 @@ async function* tampered(frames, tamper) {
   }
 }
 
-export const framesOf = (frames) => streamOf((async function* () { yield* frames; })());
+export const framesOf = (frames) =>
+  streamOf(
+    (async function* () {
+      yield* frames;
+    })(),
+  );

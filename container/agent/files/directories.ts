@@ -80,7 +80,8 @@ export async function removeTree(path: string, pace = new Pace()): Promise<void>
     if (status(path)?.type !== "dir") return fs.unlinkSync(bytesOf(path));
     const children = namesIn(path).map((name) => `${path}/${name}`);
     // Bun works from a directory's descriptor, and so reaches what has too long a path for us.
-    if (children.some(({ length }) => length >= LIMITS.pathLength)) return fs.rmSync(bytesOf(path), { recursive: true });
+    if (children.some(({ length }) => length >= LIMITS.pathLength))
+      return fs.rmSync(bytesOf(path), { recursive: true });
     for (const child of children) {
       await removeTree(child, pace);
       if (pace.due) await pace.rest();

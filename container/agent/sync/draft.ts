@@ -78,7 +78,7 @@ export class Draft {
   async #visit(path: string, reason: Reason, pass: Pass): Promise<boolean> {
     const everything = reason === "walked";
     const reachable = this.scope.roots.includes(path) || this.get(parentOf(path))?.entry.type === "dir";
-    if (!reachable && !everything) {
+    if (!reachable && !this.get(path)) {
       this.journal?.leftOut.delete(path);
       this.journal?.forget(path);
       return true;

@@ -10,6 +10,7 @@ const IN = {
   CLOSE_WRITE: 0x8,
   /** Moved from, moved to, created and deleted. */
   ENTRIES: 0x3c0,
+  MOVE_SELF: 0x800,
   OVERFLOW: 0x4000,
   IGNORED: 0x8000,
   DONT_FOLLOW: 0x2000000,
@@ -113,7 +114,8 @@ export class Journal {
     const before = this.#watches.get(path);
     const room = before !== undefined || this.#paths.size < this.#limits[needed ? "watches" : "fileWatches"];
     const possible = room && !this.#closed && this.scope.mounts.mediumOf(status.device) !== "remote";
-    const mask = (needed ? CONTENT | (isDirectory ? IN.ENTRIES : 0) : IN.ATTRIB) | IN.DONT_FOLLOW | IN.EXCL_UNLINK;
+    const mask =
+      (needed ? CONTENT | (isDirectory ? IN.ENTRIES | IN.MOVE_SELF : 0) : IN.ATTRIB) | IN.DONT_FOLLOW | IN.EXCL_UNLINK;
     const id = possible ? libc.inotify_add_watch(this.#fd, cString(this.scope.locate(path)), mask) : -1;
     if (id === before) return true;
     this.forget(path);
@@ -161,7 +163,8 @@ export class Journal {
     if (mask & IN.OVERFLOW) this.distrust();
     const watched = this.#paths.get(id);
     if (watched === undefined) return;
-    if (mask & IN.IGNORED) this.forget(watched);
+    // A directory that moved must be walked again even if it is back: a save may have looked inside while it was away.
+    if (mask & (IN.IGNORED | IN.MOVE_SELF)) this.forget(watched);
     if (name) this.note(`${watched}/${name}`, (mask & IN.MODIFY) !== 0);
     if (!name || mask & IN.ENTRIES) this.note(watched, (mask & IN.MODIFY) !== 0);
   }

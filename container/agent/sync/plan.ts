@@ -111,6 +111,8 @@ export class Plan {
   }
 
   #mayWrite({ path, type }: Entry): boolean {
+    // The present settings may keep a directory that lies inside one of the target's.
+    if (this.scope.roots.includes(path)) this.#closedDirectory = undefined;
     if (this.#closedDirectory !== undefined && isWithin(path, this.#closedDirectory)) return false;
     const covered = this.scope.covers(path, type === "dir");
     if (!covered) this.#closedDirectory = path;

@@ -1,17 +1,14 @@
 import { readlinkSync } from "node:fs";
 import { open } from "node:fs/promises";
 import type { Entry, Extent } from "../../../src/protocol/manifest.ts";
-import { codeOf } from "../linux/libc.ts";
 import { awaitDirectory, bytesOf, readXattrs } from "../linux/paths.ts";
 import type { Contents } from "./contents.ts";
 import type { Draft, Inspect, Reason } from "./draft.ts";
 import { Holders } from "./holders.ts";
 import type { Changes, Journal } from "./journal.ts";
 import { isSettled, type Known, sightingOf, stampOf } from "./known.ts";
-import type { Found } from "./scope.ts";
+import { type Found, hasVanished } from "./scope.ts";
 
-/** The path is gone, or is now something else. The next round will see what. */
-const VANISHED = ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", "EINVAL", "ENXIO", "ESPIPE"];
 /** After this many files in one round, flushing their whole file system is quicker. */
 const SINGLE_FLUSHES = 16;
 
@@ -20,8 +17,8 @@ export interface Survey {
   draft: Draft;
   journal: Journal;
   contents: Contents;
-  /** Files that were read while all who could write to them through memory were paused. */
-  readWhileStill: WeakSet<Known>;
+  /** Files that were read while all who could write to them through memory were paused, and whether each was settled. */
+  readWhileStill: WeakMap<Known, boolean>;
   filesRead: number;
   rereadBytes: number;
 }
@@ -93,7 +90,7 @@ export class Round {
       try {
         awaitDirectory(directory);
       } catch (error) {
-        if (!VANISHED.includes(codeOf(error) ?? "")) throw error;
+        if (!hasVanished(error)) throw error;
       }
     }
   }
@@ -117,7 +114,10 @@ export class Round {
     if (traceless && walked && this.#changes.everything) return "unsure";
     if (!walked && !this.#silent.has(path)) return "same";
     if (before.sure && !(traceless && this.#silent.has(path))) return "same";
-    return this.survey.readWhileStill.has(before) && !walked && this.#isStill(found) ? "same" : "unsure";
+    // A write by anyone else shows in the journal or, where that is blind, in a stamp that was settled.
+    const settled = this.survey.readWhileStill.get(before);
+    const watched = settled === false && !walked && !this.survey.journal.blind.has(path);
+    return (settled || watched) && this.#isStill(found) ? "same" : "unsure";
   }
 
   #isStill(found: Found): boolean {
@@ -140,10 +140,10 @@ export class Round {
         sighting.sure = await this.#flush(found);
       const known = twin ?? { path, entry: await this.#entryOf(found, onDisk, before), ...sighting };
       if (known.linked) this.#linked.set(known.stamp, known);
-      if (this.#isStill(found) && !journal.blind.has(path)) readWhileStill.add(known);
+      if (this.#isStill(found)) readWhileStill.set(known, isSettled(status, this.#startedAt));
       return known;
     } catch (error) {
-      if (!VANISHED.includes(codeOf(error) ?? "")) throw error;
+      if (!hasVanished(error)) throw error;
       journal.note(path);
       return undefined;
     }

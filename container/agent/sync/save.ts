@@ -53,7 +53,7 @@ export class Save {
     this.#retired = retiredChunks(parent);
     const contents = new Contents(new Packer(parent, this.#retired, send), pace);
     const draft = new Draft(parent, journal.scope, pace, journal);
-    this.#survey = { draft, journal, contents, readWhileStill: new WeakSet(), filesRead: 0, rereadBytes: 0 };
+    this.#survey = { draft, journal, contents, readWhileStill: new WeakMap(), filesRead: 0, rereadBytes: 0 };
   }
 
   async run({ periodic }: Pick<SaveRequest, "periodic">): Promise<Saved> {

@@ -1,16 +1,15 @@
 import { fromByteString, toByteString } from "../../../src/protocol/manifest.ts";
 import type { Selection } from "../../../src/protocol/sync.ts";
-import { isMissing } from "../linux/libc.ts";
 import { namesIn } from "../linux/paths.ts";
 import type { Pace } from "../pace.ts";
-import { type Found, Scope } from "./scope.ts";
+import { type Found, hasVanished, Scope } from "./scope.ts";
 
 /** The paths in a directory, in a manifest's order. None if it has just gone. */
 export function childrenOf(path: string, scope: Scope): string[] {
   try {
     return namesIn(scope.locate(path)).map((name) => `${path}/${name}`);
   } catch (error) {
-    if (isMissing(error)) return [];
+    if (hasVanished(error)) return [];
     throw error;
   }
 }
@@ -19,7 +18,7 @@ export function childrenOf(path: string, scope: Scope): string[] {
 export async function scan(selection: Selection, pace: Pace): Promise<Found[]> {
   const scope = new Scope(selection);
   const found: Found[] = [];
-  const stack = scope.roots.reverse();
+  const stack = scope.roots.toReversed();
   for (let path = stack.pop(); path !== undefined; path = stack.pop()) {
     if (pace.due) await pace.rest();
     const status = scope.isTooLong(path) ? undefined : scope.statusOf(path);

@@ -5,6 +5,7 @@ import { comparePaths, fromByteString, toByteString } from "../../../src/protoco
 import { isWithin } from "../../../src/protocol/paths.ts";
 import type { Selection } from "../../../src/protocol/sync.ts";
 import { isUpload } from "../files/write.ts";
+import { codeOf } from "../linux/libc.ts";
 import { Mounts } from "../linux/mounts.ts";
 import { bytesOf, type Status, status } from "../linux/paths.ts";
 
@@ -18,6 +19,13 @@ interface Root {
   path: string;
   /** Where it is on the disk, with no symlink on the way. */
   onDisk: string;
+}
+
+const VANISHED = ["ENOENT", "ENOTDIR", "ELOOP", "ENAMETOOLONG", "EISDIR", "EINVAL", "ENXIO", "ESPIPE"];
+
+/** The path is not there, or has just become something else. */
+export function hasVanished(error: unknown): boolean {
+  return VANISHED.includes(codeOf(error) ?? "");
 }
 
 /** A kept directory may itself be a symlink to one. What is wanted then is its contents. */
@@ -36,6 +44,8 @@ const REMEMBERED_PATHS = 5000;
 /** Which paths a selection covers, and where on the disk they are at this moment. All paths are byte strings. */
 export class Scope {
   readonly mounts = Mounts.now();
+  /** In a manifest's order. */
+  readonly roots: readonly string[];
   readonly #roots: Root[];
   readonly #skipped: Set<string>;
   #patterns: Ignore | undefined;
@@ -46,12 +56,8 @@ export class Scope {
     this.#roots = roots
       .map((root) => ({ path: toByteString(root), onDisk: resolved(toByteString(mount ?? root)) }))
       .sort((a, b) => comparePaths(a.path, b.path));
+    this.roots = this.#roots.map(({ path }) => path);
     this.#skipped = new Set(skip.map(toByteString).flatMap((path) => [path, resolved(path)]));
-  }
-
-  /** In a manifest's order. */
-  get roots(): string[] {
-    return this.#roots.map(({ path }) => path);
   }
 
   /** Equal for scopes that cover the same files. */
@@ -97,8 +103,13 @@ export class Scope {
 
   /** Nothing if the path is not there, or not covered. */
   statusOf(path: string): Status | undefined {
-    const found = status(this.locate(path));
-    return found && this.covers(path, found.type === "dir") ? found : undefined;
+    try {
+      const found = status(this.locate(path));
+      return found && this.covers(path, found.type === "dir") ? found : undefined;
+    } catch (error) {
+      if (hasVanished(error)) return undefined;
+      throw error;
+    }
   }
 
   #rootOf(path: string): Root | undefined {
