@@ -171,7 +171,7 @@ export const saveMessage = z.discriminatedUnion("type", [
     pausedMs: z.number().min(0).optional(),
     /** Changes that a full scan found and the journal had not. They are in this version. */
     missed: z.int().min(0).optional(),
-    /** How much was read of files that the parent has too. It is large when a large file keeps changing. */
+    /** How much was read of large files that keep changing: those that this save, or the one before, had read already. */
     rereadBytes: z.int().min(0).optional(),
     /** Only from `undo`: the data chunks that `rewrite` must bring, and the processes that were ended. */
     plan: restorePlan.extend({ ended: z.array(endedProcess).max(MOST_NAMED) }).optional(),

@@ -181,6 +181,30 @@ test("a write through a hard link from outside is seen, whenever the link was ma
   }
 });
 
+test("a write to a file is seen though the name by which it was opened has gone", async () => {
+  const workspace = new Workspace();
+  const script = "exec 3>first; ln first f; rm first; while read line; do echo $line >&3; echo; done";
+  const writer = workspace.start(["bash", "-c", script]);
+  for (const line of "123") {
+    await writer.ask(line);
+    if (line === "3") await Promise.all([writer.stdin.end(), writer.exited]);
+    await settle();
+    await workspace.save();
+    expect(workspace.saved("f").toString()).toBe(workspace.sh("cat f"));
+  }
+});
+
+test("roots that are only put in another order are saved as the object names them", async () => {
+  const workspace = new Workspace();
+  workspace.sh("mkdir a b");
+  for (const names of ["ab", "ba", "ba"]) {
+    workspace.roots = Array.from(names, (name) => `${workspace.root}/${name}`);
+    workspace.sh("echo more >> a/f");
+    await workspace.save();
+  }
+  expect(workspace.saved("a/f").toString()).toBe("more\nmore\nmore\n");
+});
+
 test("a full scan keeps and counts a change that the journal could not see", async () => {
   const workspace = new Workspace();
   workspace.limits = { fileWatches: 0 };

@@ -132,13 +132,13 @@ test("the agent's count of its work grows with a restore, and only growth counts
     post: async () => Response.json({ ...status, progress: counts[0] }),
     onProgress: () => renewed.push(counts[0]),
   };
-  let timer;
+  let timer = null;
   const after = (_, callback) => {
     timer = callback;
-    return () => (timer = undefined);
+    return () => (timer = null);
   };
   await watching(wire, { after }, async () => {
     for (; counts.length > 0; counts.shift()) await timer();
   });
-  expect([renewed, timer]).toEqual([[5, 9, 10], undefined]);
+  expect([renewed, timer]).toEqual([[5, 9, 10], null]);
 }, 30_000);

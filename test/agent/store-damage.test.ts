@@ -7,7 +7,7 @@ import { chunkFrame, messageFrame } from "../../src/protocol/frames.ts";
 import { readMeta } from "../../src/store/database.ts";
 import { Store } from "../../src/store/store.ts";
 import { verify } from "../../src/store/verify.ts";
-import { cleanUp, database, fingerprint, framesOf, settle, Workspace, withoutTimes } from "./workspace.ts";
+import { cleanUp, database, fingerprint, framesOf, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 

@@ -6,7 +6,7 @@ import { systemClock } from "../../src/cloudflare/clock.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { Store } from "../../src/store/store.ts";
 import { verify } from "../../src/store/verify.ts";
-import { Crash, cleanUp, fingerprint, framesOf, settle, Workspace, withoutTimes } from "./workspace.ts";
+import { Crash, cleanUp, fingerprint, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 

@@ -4,7 +4,7 @@ import { diff } from "../../src/store/diff.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { tarOf } from "../../src/store/tar.ts";
 import { verify } from "../../src/store/verify.ts";
-import { cleanUp, fingerprint, framesOf, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
+import { cleanUp, fingerprint, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 

@@ -11,6 +11,8 @@ import { readProc, unescaped } from "./proc.ts";
 export interface OpenFile {
   /** A byte string. */
   path: string;
+  /** 0 if the kernel does not say. */
+  inode: number;
   /** `mappable` is open for reading and writing, or mapped shared but for now read-only. */
   access: "write" | "mappable" | "mapped";
   /** Whether it could be written anywhere but at its end. */
@@ -22,13 +24,14 @@ export type OpenFiles = { files: OpenFile[] } | { hiddenAs: number };
 
 const HELPER_MS = 2000;
 const HELPER = `find $1 -type l -lname '/*' -printf '%p\\0%l\\0'; printf '\\0\\0'
-exec grep -aHsE '^flags:|^[^ ]+ r..s |\\[stack]$' $2`;
-/** These hide, as every set-user-ID program does, but they only wait for their child. */
-const WAITERS = ["sudo\n", "su\n"];
+exec grep -aHsE '^(flags|ino):|^[^ ]+ r..s |\\[stack]$' $2`;
+/** These hide, as all that change their IDs do, but they only start a program or wait for one. */
+const LAUNCHERS = ["sudo\n", "su\n", "runuser\n", "setpriv\n"];
 
 function mappings(maps: string): OpenFile[] {
-  return Array.from(maps.matchAll(/^\S+ r(.).s \S+ \S+ \d+ +(\/.*)$/gm), ([, writable, path = ""]) => ({
+  return Array.from(maps.matchAll(/^\S+ r(.).s \S+ \S+ (\d+) +(\/.*)$/gm), ([, writable, inode, path = ""]) => ({
     path: unescaped(path),
+    inode: Number(inode),
     access: writable === "w" ? "mapped" : "mappable",
     overwrites: writable === "w",
   }));
@@ -37,7 +40,10 @@ function mappings(maps: string): OpenFile[] {
 function descriptor(path: string, info: string): OpenFile[] {
   const flags = Number.parseInt(/^flags:\s+(\d+)/m.exec(info)?.[1] ?? "0", 8);
   if (!(flags & (constants.O_WRONLY | constants.O_RDWR))) return [];
-  return [{ path, access: flags & constants.O_RDWR ? "mappable" : "write", overwrites: !(flags & constants.O_APPEND) }];
+  const inode = Number(/^ino:\s+(\d+)/m.exec(info)?.[1] ?? 0);
+  return [
+    { path, inode, access: flags & constants.O_RDWR ? "mappable" : "write", overwrites: !(flags & constants.O_APPEND) },
+  ];
 }
 
 /** Nothing if it is another user's. Descriptors come first, since a file is mapped before it is closed. */
@@ -46,7 +52,7 @@ function readDirectly(pid: number): OpenFiles | undefined {
     const files = readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
       try {
         const path = readlinkSync(`/proc/${pid}/fd/${fd}`, "latin1");
-        return /^\/(?!dev\/)/.test(path) ? descriptor(path, readProc(`${pid}/fdinfo/${fd}`)) : [];
+        return /^\/(?!dev\/(null|pts|tty))/.test(path) ? descriptor(path, readProc(`${pid}/fdinfo/${fd}`)) : [];
       } catch (error) {
         if (codeOf(error) === "ENOENT") return [];
         throw error;
@@ -99,7 +105,7 @@ export function openFilesOf(pids: number[]): Map<number, OpenFiles> {
   const others = new Map<string, { uid: number; gid: number; pids: number[] }>();
   for (const pid of pids) {
     const direct = readDirectly(pid);
-    const owner = direct || WAITERS.includes(readProc(`${pid}/comm`)) ? undefined : status(`/proc/${pid}`);
+    const owner = direct || LAUNCHERS.includes(readProc(`${pid}/comm`)) ? undefined : status(`/proc/${pid}`);
     found.set(pid, direct ?? { files: [] });
     if (!owner) continue;
     const group = others.get(`${owner.uid}:${owner.gid}`) ?? { uid: owner.uid, gid: owner.gid, pids: [] };

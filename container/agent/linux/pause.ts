@@ -59,7 +59,7 @@ export class Pause {
   #startedAt: number | undefined;
 
   /** May be called again, to stop more. */
-  stop(named: ReadonlySet<number>, reach: Reach): void {
+  stop(named: ReadonlySet<number>, reach: Reach, spared: ReadonlySet<number>): void {
     const isChosen = (pid: number): boolean =>
       reach === "all" ||
       named.has(pid) ||
@@ -68,6 +68,7 @@ export class Pause {
       /[RD]/.test(threadStates(pid));
     for (let listing = 0; listing < LISTINGS; listing++) {
       const all = new Map(liveProcesses().map((each) => [each.pid, each]));
+      for (const pid of spared) all.delete(pid);
       const chosen = [...all.keys()].filter((pid) => !this.still.has(pid) && isChosen(pid));
       if (chosen.length === 0) return;
       for (const generation of generationsOf(chosen, all)) if (generation && !this.#stopTogether(generation)) return;

@@ -13,8 +13,10 @@ import { Tree } from "./tree.ts";
 /** The background scan waits at least this long, and long enough to take a thousandth of one CPU. */
 const SCAN = { everyMs: 10 * 60_000, restPerWork: 1000 };
 
-function trustingStamps({ path, status }: Found, before: Known | undefined): Known {
-  return before?.sure && before.stamp === stampOf(status) ? before : unread(path, status);
+/** Inspects a path by its stamp alone, and so takes it to have changed unless that proves otherwise. */
+function byStamp({ mounts }: Scope, { path, status }: Found, before: Known | undefined): Known {
+  const telling = before?.sure && (status.type !== "file" || mounts.mediumOf(status.device) !== "memory");
+  return telling && before.stamp === stampOf(status) ? before : unread(path, status);
 }
 
 /**
@@ -84,7 +86,7 @@ export class HeldTree {
     const suspects = [...journal.held, ...new Holders(journal.scope, draft).mappable, ...journal.blind];
     const named = [...journal.scope.roots, ...paths.keys(), ...suspects, ...journal.doubts];
     await draft.update(named, everything, (found, before) =>
-      trustingStamps(found, paths.get(found.path) ? undefined : before),
+      byStamp(journal.scope, found, paths.get(found.path) ? undefined : before),
     );
     for (const path of draft.changes.keys()) journal.note(path, true);
     return draft;
@@ -117,9 +119,7 @@ export class HeldTree {
     if (journal.distrusted) return;
     const { scope } = journal;
     const draft = new Draft(this.latest, scope, pace);
-    await draft.update([], true, (found, before) =>
-      trustingStamps(found, scope.mounts.mediumOf(found.status.device) === "memory" ? undefined : before),
-    );
+    await draft.update([], true, (found, before) => byStamp(scope, found, before));
     for (const path of draft.changes.keys()) journal.doubts.add(path);
   }
 

@@ -5,9 +5,12 @@ import type { Draft } from "./draft.ts";
 import { ANYONE, writerOf } from "./known.ts";
 import type { Found, Scope } from "./scope.ts";
 
-export interface Hold extends Omit<OpenFile, "path"> {
+export interface Hold extends Pick<OpenFile, "access" | "overwrites"> {
   pid: number;
 }
+
+/** A name that has been removed, and is not one that the kernel makes up for shared memory. */
+const REMOVED = /^(?!\/(memfd:|SYSV|dev\/zero|\[)).* \(deleted\)$/s;
 
 function mayWrite(uid: number, writer: number): boolean {
   return uid === 0 || writer === ANYONE || writer === uid;
@@ -26,6 +29,8 @@ function statusAt(onDisk: string): Status | undefined {
 export class Holders {
   /** By any name in the tree. */
   readonly byPath = new Map<string, Hold[]>();
+  /** Processes that serve a file system. Reading from it while one is paused would never return. */
+  readonly servers = new Set<number>();
   /** By inode, for a name that the tree does not have yet. */
   readonly #linked = new Map<number, Hold[]>();
   /** Processes whose files cannot be seen. Each is taken to have mapped every file that its user may write. */
@@ -45,12 +50,12 @@ export class Holders {
     this.#open = new Map(pids.map((pid) => [pid, seen(pid) ?? (fresh.get(pid) as OpenFiles)]));
     for (const [pid, open] of this.#open) {
       if ("hiddenAs" in open) this.#hidden.push({ pid, uid: open.hiddenAs });
-      else for (const { path, ...hold } of open.files) this.#add(scope.pathAt(path), statusAt(path), { pid, ...hold });
+      else for (const file of open.files) this.#add(pid, file, scope);
     }
     if (this.#linked.size === 0) return;
     for (const path of draft.filesBy("inode", (inode) => this.#linked.has(inode))) {
       const holds = this.#linked.get(draft.get(path)?.inode ?? 0);
-      if (holds) this.byPath.set(path, holds);
+      if (holds) this.byPath.set(path, holds.concat(this.byPath.get(path) ?? []));
     }
   }
 
@@ -66,13 +71,22 @@ export class Holders {
   of({ path, status }: Found): Hold[] {
     if (status.type !== "file") return [];
     const hidden = this.#hidden.filter(({ uid }) => mayWrite(uid, writerOf(status)));
-    const seen = this.#linked.get(status.inode) ?? this.byPath.get(path) ?? [];
+    const seen = [...(this.#linked.get(status.inode) ?? []), ...(this.byPath.get(path) ?? [])];
     return seen.concat(hidden.map(({ pid }) => ({ pid, access: "mapped", overwrites: true })));
   }
 
-  #add(path: string | undefined, file: Status | undefined, hold: Hold): void {
-    if (file && file.type !== "file") return;
-    if (file && file.links > 1) this.#linked.set(file.inode, [...(this.#linked.get(file.inode) ?? []), hold]);
-    if (path !== undefined && file) this.byPath.set(path, [...(this.byPath.get(path) ?? []), hold]);
+  #add(pid: number, { path: onDisk, inode, access, overwrites }: OpenFile, scope: Scope): void {
+    const add = <Key>(map: Map<Key, Hold[]>, key: Key, hold: Hold = { pid, access, overwrites }): void =>
+      void map.set(key, [...(map.get(key) ?? []), hold]);
+    const file = statusAt(onDisk);
+    if (onDisk === "/dev/fuse") this.servers.add(pid);
+    // The file may live on under another name, to which no write is reported. An inode number alone could also be
+    // that of a file elsewhere, which is reason enough to look, but not to end the process.
+    if (!file && REMOVED.test(onDisk))
+      add(this.#linked, inode, { pid, access: access === "write" ? "mappable" : access, overwrites: false });
+    if (file?.type !== "file") return;
+    const path = scope.pathAt(onDisk);
+    if (file.links > 1) add(this.#linked, file.inode);
+    if (path !== undefined) add(this.byPath, path);
   }
 }

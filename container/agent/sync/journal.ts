@@ -60,6 +60,8 @@ export class Journal {
   readonly doubts = new Set<string>();
   /** Files that could be written through memory at the last look. The end of a mapping may cause no event. */
   held: string[] = [];
+  /** The large files that the last save read. */
+  large = new Set<string>();
   readonly #fd = libc.inotify_init1(O_CLOEXEC | constants.O_NONBLOCK);
   readonly #limits: JournalLimits;
   readonly #paths = new Map<number, string>();

@@ -1,5 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { MiB } from "../../../src/protocol/limits.ts";
 import type { Entry, Extent } from "../../../src/protocol/manifest.ts";
 import { awaitDirectory, bytesOf, readXattrs } from "../linux/paths.ts";
 import type { Contents } from "./contents.ts";
@@ -11,6 +12,7 @@ import { type Found, hasVanished } from "./scope.ts";
 
 /** After this many files in one round, flushing their whole file system is quicker. */
 const SINGLE_FLUSHES = 16;
+const LARGE_BYTES = MiB;
 
 /** What the rounds of one save share. */
 export interface Survey {
@@ -19,6 +21,8 @@ export interface Survey {
   contents: Contents;
   /** Files that were read while all who could write to them through memory were paused, and whether each was settled. */
   readWhileStill: WeakMap<Known, boolean>;
+  /** The large files that have been read. */
+  large: Set<string>;
   filesRead: number;
   rereadBytes: number;
 }
@@ -161,8 +165,14 @@ export class Round {
     this.survey.filesRead++;
     const extents: Extent[] | undefined = await this.survey.contents.read(onDisk, size, this.still !== undefined);
     if (!extents) this.survey.journal.note(path, true);
-    else if (before && this.survey.draft.base.get(path)) this.survey.rereadBytes += size;
+    else if (size > LARGE_BYTES) this.#countLarge(path, size);
     return { path, type: "file", mode, uid, gid, mtime, xattrs, extents: extents ?? [] };
+  }
+
+  #countLarge(path: string, size: number): void {
+    const { survey } = this;
+    if (survey.large.has(path) || survey.journal.large.has(path)) survey.rereadBytes += size;
+    survey.large.add(path);
   }
 
   /**

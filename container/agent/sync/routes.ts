@@ -63,6 +63,8 @@ export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, 
   app.post(SYNC_PATH.metrics, () => Response.json(sampler.samples));
   app.post(SYNC_PATH.services, () => Response.json(supervisor.states));
   app.post(SYNC_PATH.freeze, async () => {
+    // Otherwise what an abandoned restore stopped could start by itself during the last save.
+    await standstill.end();
     await gate.freeze();
     return Response.json({});
   });

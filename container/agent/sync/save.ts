@@ -53,7 +53,15 @@ export class Save {
     this.#retired = retiredChunks(parent);
     const contents = new Contents(new Packer(parent, this.#retired, send), pace);
     const draft = new Draft(parent, journal.scope, pace, journal);
-    this.#survey = { draft, journal, contents, readWhileStill: new WeakMap(), filesRead: 0, rereadBytes: 0 };
+    this.#survey = {
+      draft,
+      journal,
+      contents,
+      readWhileStill: new WeakMap(),
+      large: new Set(),
+      filesRead: 0,
+      rereadBytes: 0,
+    };
   }
 
   async run({ periodic }: Pick<SaveRequest, "periodic">): Promise<Saved> {
@@ -65,7 +73,8 @@ export class Save {
       contents.close();
     }
     const tree = await treeOf(draft, journal.scope.selection, this.pace, this.send);
-    const { filesRead, rereadBytes } = this.#survey;
+    const { filesRead, rereadBytes, large } = this.#survey;
+    journal.large = large;
     return { tree, filesRead, rereadBytes, pausedMs: this.#pausedMs, missed: this.#countMissed() };
   }
 
@@ -124,7 +133,7 @@ export class Save {
       try {
         for (let [tries, round] = [0, last]; !round.foundNothing; tries++) {
           if (this.pace.due) await this.pace.rest();
-          pause.stop(round.writers, REACHES[tries] ?? "all");
+          pause.stop(round.writers, REACHES[tries] ?? "all", round.holders.servers);
           // Where there is no journal, only stamps can show that nothing moved.
           if (this.#survey.journal.blind.size > 0 || (tries > 0 && round.moved === 0)) Bun.sleepSync(CLOCK_TICK_MS + 1);
           round = await this.#nextRound(round, pause);

@@ -60,11 +60,12 @@ export class Scope {
     this.#skipped = new Set(skip.map(toByteString).flatMap((path) => [path, resolved(path)]));
   }
 
-  /** Equal for scopes that cover the same files. */
+  /** Equal for scopes that cover the same files, and would describe a version alike. */
   get key(): string {
     const inside = (path: string): boolean => this.#roots.some(({ onDisk }) => isWithin(path, onDisk));
     return JSON.stringify([
       this.#roots,
+      this.selection.roots,
       this.selection.exclude,
       [...this.#skipped],
       [...this.mounts.points].filter(inside),
