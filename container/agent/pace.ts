@@ -1,3 +1,5 @@
+import { limitGarbage } from "./memory.ts";
+
 const SLICE_MS = 4;
 
 /** Lets long synchronous work give way now and then, so that calls are answered meanwhile. */
@@ -18,6 +20,7 @@ export class Pace {
   async rest(): Promise<void> {
     if (this.#overdue) throw this.#overdue();
     this.onProgress?.();
+    limitGarbage();
     await new Promise(setImmediate);
     this.signal?.throwIfAborted();
     this.#restAt = performance.now() + SLICE_MS;

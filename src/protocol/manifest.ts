@@ -92,6 +92,7 @@ export function damaged(problem: string): SandloftError {
 
 /** The order of a manifest: depth first, with the names in each directory sorted as bytes. */
 export function comparePaths(a: string, b: string): number {
+  if (a === b) return 0;
   const shared = Math.min(a.length, b.length);
   for (let i = 0; i < shared; i++) {
     const [x, y] = [a.charCodeAt(i), b.charCodeAt(i)];

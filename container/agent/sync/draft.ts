@@ -76,50 +76,55 @@ export class Draft {
 
   /** Says whether all that lies under the path has been dealt with too. */
   async #visit(path: string, reason: Reason, pass: Pass): Promise<boolean> {
-    const everything = reason === "walked";
+    const before = this.get(path);
     const reachable = this.scope.roots.includes(path) || this.get(parentOf(path))?.entry.type === "dir";
-    if (!reachable && !this.get(path)) {
+    if (!reachable && !before) {
       this.journal?.leftOut.delete(path);
       this.journal?.forget(path);
       return true;
     }
-    const wasDirectory = this.get(path)?.entry.type === "dir";
-    const { isDirectory, followed } = await this.#look(path, reason, pass, reachable);
-    if (isDirectory ? wasDirectory && followed && !everything : !wasDirectory) return false;
-
-    pass.walked.add(path);
-    const earlier = this.base.under(path);
-    let next: Known | undefined = earlier.next().value;
-    const stack = isDirectory ? childrenOf(path, this.scope).reverse() : [];
-    for (let child = stack.pop(); child !== undefined || next; child = stack.pop()) {
-      for (; next && (child === undefined || comparePaths(next.path, child) < 0); next = earlier.next().value) {
-        this.#remove(next.path, this.changes.has(next.path) ? this.get(next.path) : next, pass);
-        if (this.pace.due) await this.pace.rest();
-      }
-      if (child === undefined) break;
-      if (next?.path === child) next = earlier.next().value;
-      if (!(await this.#look(child, "walked", pass)).isDirectory) continue;
-      for (const below of childrenOf(child, this.scope).reverse()) stack.push(below);
-    }
+    const wasDirectory = before?.entry.type === "dir";
+    const { isDirectory, followed } = await this.#look(path, before, reachable ? reason : undefined, pass);
+    if (isDirectory ? wasDirectory && followed && reason !== "walked" : !wasDirectory) return false;
+    await this.#walk(path, isDirectory, pass);
     return true;
   }
 
+  /** Goes through the disk and the tree side by side, under a path that is a directory in either. */
+  async #walk(directory: string, exists: boolean, pass: Pass): Promise<void> {
+    pass.walked.add(directory);
+    const { scope } = this;
+    const stack = exists ? childrenOf(directory, scope).reverse() : [];
+    const saved = this.base.under(directory);
+    let next: Known | undefined = saved.next().value;
+    while (next || stack.length > 0) {
+      const child = stack.at(-1);
+      const order = !next ? 1 : child === undefined ? -1 : comparePaths(next.path, child);
+      const path = (order < 0 ? next?.path : stack.pop()) as string;
+      const before = this.changes.has(path) ? this.get(path) : order <= 0 ? next : undefined;
+      if (order <= 0) next = saved.next().value;
+      const { isDirectory } = await this.#look(path, before, order < 0 ? undefined : "walked", pass);
+      if (isDirectory) for (const below of childrenOf(path, scope).reverse()) stack.push(below);
+    }
+  }
+
+  /** With no reason, the path is known not to be there. */
   async #look(
     path: string,
-    reason: Reason,
+    before: Known | undefined,
+    reason: Reason | undefined,
     pass: Pass,
-    reachable = true,
   ): Promise<{ isDirectory: boolean; followed: boolean }> {
     if (this.pace.due) await this.pace.rest();
-    const before = this.get(path);
-    let status = reachable && !this.#isLeftOut(path, reason === "walked") ? this.scope.statusOf(path) : undefined;
+    let status = reason && !this.#isLeftOut(path, reason === "walked") ? this.scope.statusOf(path) : undefined;
     let followed = true;
     if (status && status.type !== "other" && this.journal) {
       followed = this.journal.watch({ path, status });
       // What happened to it before the watch began will never be reported.
       if (!followed) status = this.scope.statusOf(path);
     }
-    const now = status && status.type !== "other" ? await pass.inspect({ path, status }, before, reason) : undefined;
+    const now =
+      reason && status && status.type !== "other" ? await pass.inspect({ path, status }, before, reason) : undefined;
     if (!now) this.#remove(path, before, pass);
     else if (now !== before) {
       this.changes.set(path, now);

@@ -1,4 +1,4 @@
-import { closeSync, constants } from "node:fs";
+import { close, constants } from "node:fs";
 import { lastError, libc, O_CLOEXEC } from "../linux/libc.ts";
 import { cString } from "../linux/paths.ts";
 import { readProc } from "../linux/proc.ts";
@@ -80,7 +80,8 @@ export class Journal {
 
   close(): void {
     clearTimeout(this.#timer);
-    if (this.#fd >= 0 && !this.#closed) closeSync(this.#fd);
+    // On another thread, since the kernel makes the caller wait until every watch is freed.
+    if (this.#fd >= 0 && !this.#closed) close(this.#fd, () => {});
     this.#closed = true;
   }
 

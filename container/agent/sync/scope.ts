@@ -114,6 +114,10 @@ export class Scope {
   }
 
   #rootOf(path: string): Root | undefined {
-    return this.#roots.find((root) => isWithin(path, root.path));
+    // As `isWithin`, without making a string: a scan asks several times for every file.
+    for (const root of this.#roots) {
+      if (path.startsWith(root.path) && (path[root.path.length] ?? "/") === "/") return root;
+    }
+    return undefined;
   }
 }

@@ -40,8 +40,6 @@ type Manifest = Map<string, Chunk>;
 
 /** Something may start a writer again as often as it is ended. */
 const MOST_ENDINGS = 3;
-/** After this many slices of work, what they left behind is worth a collection of its own. */
-const COLLECT_AFTER_SLICES = 25;
 
 function leftOutOf(paths: Set<string>): LeftOut {
   const shorten = (path: string): string =>
@@ -82,7 +80,6 @@ export class Trees {
   /** One at a time: an object that was reset may ask again while its first request still writes. */
   readonly #restores = new Lock();
   #prepared: { request: UndoRequest; plan: Plan } | undefined;
-  #collection: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly standstill: Standstill,
@@ -194,33 +191,22 @@ export class Trees {
     return held;
   }
 
-  async #operate<T>(
+  #operate<T>(
     selection: Selection,
     outlet: Outlet | undefined,
     work: (held: HeldTree, journal: Journal, pace: Pace) => Promise<T>,
   ): Promise<T> {
     const { roots, exclude, mount, skip } = selection;
     const held = this.#at(mount);
-    const before = this.progress;
     const onProgress = (): void => {
       this.progress++;
       this.standstill.renew();
       outlet?.onProgress();
     };
     if (mount === this.#prepared?.request.mount) this.#prepared = undefined;
-    try {
-      return await held.operate({ roots, exclude, mount, skip }, (journal, signal) =>
-        work(held, journal, new Pace(outlet ? AbortSignal.any([signal, outlet.signal]) : signal, onProgress)),
-      );
-    } finally {
-      if (this.progress - before > COLLECT_AFTER_SLICES) this.#collectSoon();
-    }
-  }
-
-  /** The engine would keep the heap of a large save or restore for as long as the agent is idle. */
-  #collectSoon(): void {
-    clearTimeout(this.#collection);
-    this.#collection = setTimeout(() => Bun.gc(true), 500).unref();
+    return held.operate({ roots, exclude, mount, skip }, (journal, signal) =>
+      work(held, journal, new Pace(outlet ? AbortSignal.any([signal, outlet.signal]) : signal, onProgress)),
+    );
   }
 
   /** Saves, and again for as long as `again` says so. The outcome covers them all. */

@@ -1,0 +1,36 @@
+import { MiB } from "../../src/protocol/limits.ts";
+
+/** Garbage is left alone until the agent has grown by this much, or by this share of its size. */
+const GROWTH = { bytes: 12 * MiB, share: 0.1 };
+/** The work gets at least this many times as long as the last collection took. */
+const WORK_PER_COLLECTION = 8;
+const IDLE_AFTER_MS = 1000;
+
+let collectedAt = process.memoryUsage.rss();
+let notBefore = 0;
+let whenIdle: NodeJS.Timeout | undefined;
+
+/**
+ * Call during work that makes much garbage. The engine sizes its heap by the machine's memory, and would let the
+ * agent grow several times over, at the expense of the user's programs.
+ */
+export function limitGarbage(): void {
+  whenIdle?.refresh();
+  if (performance.now() < notBefore) return;
+  const size = process.memoryUsage.rss();
+  collectedAt = Math.min(collectedAt, size);
+  if (size - collectedAt < Math.max(GROWTH.bytes, size * GROWTH.share)) return;
+  collect();
+  // What the work itself holds is free only once it is over.
+  whenIdle ??= setTimeout(() => {
+    whenIdle = undefined;
+    collect();
+  }, IDLE_AFTER_MS).unref();
+}
+
+function collect(): void {
+  const startedAt = performance.now();
+  Bun.gc(true);
+  notBefore = performance.now() + (performance.now() - startedAt) * WORK_PER_COLLECTION;
+  collectedAt = process.memoryUsage.rss();
+}
