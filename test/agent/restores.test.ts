@@ -173,6 +173,19 @@ test("make builds again after a restore, however often it is repeated, and a wak
   expect(workspace.sh("make -s; cat build")).toBe("old\n");
 });
 
+test("going back to one checkpoint again does not read what the first restore wrote", async () => {
+  const workspace = new Workspace();
+  workspace.sh("seq 50 | split -l1; echo 0 > edited");
+  const checkpoint = await workspace.checkpoint();
+  workspace.sh("rm x*");
+  await workspace.restore(checkpoint);
+  await settle();
+  workspace.sh("echo 1 > edited");
+  await workspace.restore(checkpoint);
+  expect((await workspace.save()).filesRead).toBe(1);
+  await workspace.expectToComeBackWhole();
+});
+
 test("files that a restore writes keep their order in time, so what was stale stays stale", async () => {
   const workspace = new Workspace();
   workspace.sh("echo 1 | tee a b c > /dev/null; touch -d @3000 a; touch -d @1000 b; touch -d @2000 c");

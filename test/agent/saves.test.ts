@@ -306,7 +306,7 @@ while data := peer.recv(99): log.write(data); peer.sendall(data)`;
 peer = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
 while True: peer.sendall(b"."); assert peer.recv(1) == b"."`;
   const waiting = workspace.start(["python", "-c", waiter]);
-  const serving = workspace.start(["python", "-c", server]);
+  const serving = workspace.start(["python", "-c", server], { stderr: "ignore" });
   await waiting.hear();
   await until(() => workspace.sh(`ps -o state= ${waiting.pid}`) === "S\n");
   const talking = workspace.start(["python", "-c", client, await serving.hear()]);

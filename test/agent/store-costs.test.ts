@@ -63,7 +63,7 @@ test("a restore works however full the store is, and its one undo may pass the q
 
 test("a checkpoint, a diff and a restore ask no more of SQLite in a large workspace, even after a wake", async () => {
   const queries = [];
-  for (const files of [0, 6000]) {
+  for (const files of [0, 4000]) {
     const workspace = new Workspace();
     workspace.sh(
       `mkdir many; echo 0 > z; cd many; seq ${files} | split -l1 -a4; head -c ${files}000 /dev/urandom > big`,

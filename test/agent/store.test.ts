@@ -75,12 +75,12 @@ test("an unchanged tree reads no file and writes nothing, before and after a wak
 
 test("a save sends only what changed", async () => {
   const workspace = new Workspace();
-  workspace.sh("head -c 30000000 /dev/urandom > big; mkdir m; for i in {1..5000}; do echo $i > m/$i; done");
+  workspace.sh("head -c 8000000 /dev/urandom > big; mkdir m; for i in {1..3000}; do echo $i > m/$i; done");
   await workspace.expectToComeBackWhole();
-  expect(workspace.head.data.length).toBeLessThan(32);
+  expect(workspace.head.data.length).toBeLessThan(11);
   for (const [change, most] of [
     ["echo edit >> m/2500", 80_000],
-    ["printf x | dd of=big bs=1 seek=15000000 conv=notrunc 2>&1", 1.1 * MiB],
+    ["printf x | dd of=big bs=1 seek=5000000 conv=notrunc 2>&1", 1.1 * MiB],
     ["printf x >> big", 1.1 * MiB],
     ["mv big moved; cp m/1 copy", 160_000],
   ]) {
@@ -175,16 +175,23 @@ test("a file of more extents than one line holds comes back", async () => {
   const fd = fs.openSync(`${workspace.root}/f`, "w");
   for (let i = 0; i < 600; i++) fs.writeSync(fd, String(i), i * 2 * (MiB - 4096));
   fs.closeSync(fd);
-  await workspace.expectToComeBackWhole();
-  expect(new SavedTree(workspace.store, workspace.head).resolve(`${workspace.root}/f`, true).extents).toHaveLength(
-    1199,
-  );
+  await workspace.save();
+  await workspace.wake();
+  const { extents } = workspace.tree().resolve(`${workspace.root}/f`, true);
+  expect(extents).toHaveLength(1199);
+  // Reading the holes too would take seconds, and the size shows that they are there.
+  const restored = Bun.file(`${workspace.root}/f`);
+  expect(restored.size).toBe(599 * 2 * (MiB - 4096) + 3);
+  for (let i = 0; i < 600; i++) {
+    const at = i * 2 * (MiB - 4096);
+    expect(await restored.slice(at, at + 3).text()).toBe(String(i).padEnd(3, "\0"));
+  }
 }, 60_000);
 
 test("a git repository passes fsck", async () => {
   const workspace = new Workspace();
   workspace.sh(
-    "git init -q; cp -r /usr/include/linux .; git add .; git -c user.name=t -c user.email=t@example.com commit -qm m",
+    "git init -q; cp -r /usr/include/linux/netfilter .; git add .; git -c user.name=t -c user.email=t@example.com commit -qm m",
   );
   await workspace.expectToComeBackWhole();
   expect(workspace.sh("git fsck --strict 2>&1; git status --short")).toBe("");

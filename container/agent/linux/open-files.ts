@@ -15,8 +15,7 @@ export interface OpenFile {
   inode: number;
   /** `mappable` is open for reading and writing, or mapped shared but for now read-only. */
   access: "write" | "mappable" | "mapped";
-  /** Whether it could be written anywhere but at its end. */
-  overwrites: boolean;
+  writes: "anywhere" | "end" | "nothing";
 }
 
 /** A process that changed its IDs without an exec, or made itself undumpable, is hidden even from its own user. */
@@ -33,7 +32,7 @@ function mappings(maps: string): OpenFile[] {
     path: unescaped(path),
     inode: Number(inode),
     access: writable === "w" ? "mapped" : "mappable",
-    overwrites: writable === "w",
+    writes: writable === "w" ? "anywhere" : "nothing",
   }));
 }
 
@@ -42,7 +41,12 @@ function descriptor(path: string, info: string): OpenFile[] {
   if (!(flags & (constants.O_WRONLY | constants.O_RDWR))) return [];
   const inode = Number(/^ino:\s+(\d+)/m.exec(info)?.[1] ?? 0);
   return [
-    { path, inode, access: flags & constants.O_RDWR ? "mappable" : "write", overwrites: !(flags & constants.O_APPEND) },
+    {
+      path,
+      inode,
+      access: flags & constants.O_RDWR ? "mappable" : "write",
+      writes: flags & constants.O_APPEND ? "end" : "anywhere",
+    },
   ];
 }
 

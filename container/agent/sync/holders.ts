@@ -5,7 +5,7 @@ import type { Draft } from "./draft.ts";
 import { ANYONE, writerOf } from "./known.ts";
 import type { Found, Scope } from "./scope.ts";
 
-export interface Hold extends Pick<OpenFile, "access" | "overwrites"> {
+export interface Hold extends Pick<OpenFile, "access" | "writes"> {
   pid: number;
 }
 
@@ -72,18 +72,18 @@ export class Holders {
     if (status.type !== "file") return [];
     const hidden = this.#hidden.filter(({ uid }) => mayWrite(uid, writerOf(status)));
     const seen = [...(this.#linked.get(status.inode) ?? []), ...(this.byPath.get(path) ?? [])];
-    return seen.concat(hidden.map(({ pid }) => ({ pid, access: "mapped", overwrites: true })));
+    return seen.concat(hidden.map(({ pid }) => ({ pid, access: "mapped", writes: "anywhere" })));
   }
 
-  #add(pid: number, { path: onDisk, inode, access, overwrites }: OpenFile, scope: Scope): void {
-    const add = <Key>(map: Map<Key, Hold[]>, key: Key, hold: Hold = { pid, access, overwrites }): void =>
+  #add(pid: number, { path: onDisk, inode, access, writes }: OpenFile, scope: Scope): void {
+    const add = <Key>(map: Map<Key, Hold[]>, key: Key, hold: Hold = { pid, access, writes }): void =>
       void map.set(key, [...(map.get(key) ?? []), hold]);
     const file = statusAt(onDisk);
     if (onDisk === "/dev/fuse") this.servers.add(pid);
     // The file may live on under another name, to which no write is reported. An inode number alone could also be
     // that of a file elsewhere, which is reason enough to look, but not to end the process.
     if (!file && REMOVED.test(onDisk))
-      add(this.#linked, inode, { pid, access: access === "write" ? "mappable" : access, overwrites: false });
+      add(this.#linked, inode, { pid, access: access === "write" ? "mappable" : access, writes: "nothing" });
     if (file?.type !== "file") return;
     const path = scope.pathAt(onDisk);
     if (file.links > 1) add(this.#linked, file.inode);

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { type Chunk, decodeChunk } from "../../../src/protocol/codec.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
-import { damaged, type Entry, fileSize, type Metadata, parentOf } from "../../../src/protocol/manifest.ts";
+import { damaged, type Entry, fileSize, type Metadata, parentOf, sameAccess } from "../../../src/protocol/manifest.ts";
 import { isWithin } from "../../../src/protocol/paths.ts";
 import { uploadName } from "../files/write.ts";
 import { codeOf, isMissing } from "../linux/libc.ts";
@@ -195,7 +195,11 @@ export class Restore {
     const { path } = entry;
     if (plan.untouched.has(path) || this.leftOut.has(path)) return UNSEEN;
     const kept = plan.creations.has(path) ? undefined : plan.draft.get(path);
-    if (kept && mode.inPlace && kept.stamp !== 0 && Bun.deepEquals(kept.entry, entry)) return kept;
+    if (kept && mode.inPlace && kept.stamp !== 0 && needsNoChange(kept.entry, entry)) {
+      // Its time may not be the target's. The next save puts that right, without reading it.
+      if (!Bun.deepEquals(kept.entry, entry)) journal.note(path);
+      return kept;
+    }
     const now = this.#attempt(path, (onDisk) => {
       const before = status(onDisk);
       if (entry.type !== "hardlink" && before?.type === entry.type) this.#setMetadata(entry, onDisk, before, !kept);
@@ -220,6 +224,10 @@ export class Restore {
     // In place, no time goes back: what was built from a file since must not come to look newer than it.
     if (!this.mode.inPlace || (isNew && entry.type === "file")) setMtime(onDisk, this.#timeOf(entry.mtime));
   }
+}
+
+function needsNoChange(present: Entry, wanted: Entry): boolean {
+  return present.type === "hardlink" || wanted.type === "hardlink" || sameAccess(present, wanted);
 }
 
 /** The present, with a nanosecond between files, so that they keep their order: a product that was stale stays so. */

@@ -14,6 +14,13 @@ import { type Found, hasVanished } from "./scope.ts";
 const SINGLE_FLUSHES = 16;
 const LARGE_BYTES = MiB;
 
+/** After a restore in place, the tree has the target's time for a file that kept its own. */
+function withTimeOf({ status: { mtime } }: Found, known: Known): Known {
+  const { entry } = known;
+  const agrees = entry.type === "hardlink" || (entry.mtime[0] === mtime[0] && entry.mtime[1] === mtime[1]);
+  return agrees ? known : { ...known, entry: { ...entry, mtime } };
+}
+
 /** What the rounds of one save share. */
 export interface Survey {
   draft: Draft;
@@ -67,9 +74,9 @@ export class Round {
     return this.moved + this.unsure === 0;
   }
 
-  /** Whether the journal named this path. */
+  /** Whether this path would have been looked at with no full scan. */
   wasTold(path: string): boolean {
-    return this.#changes.paths.has(path);
+    return this.#changes.paths.has(path) || this.#silent.has(path);
   }
 
   async run(): Promise<this> {
@@ -101,7 +108,7 @@ export class Round {
 
   readonly #inspect: Inspect = (found, before, reason) => {
     const verdict = this.#judge(found, before, reason);
-    if (verdict === "same") return before;
+    if (verdict === "same") return before && withTimeOf(found, before);
     this[verdict]++;
     return this.#read(found, before);
   };

@@ -89,8 +89,8 @@ export class Save {
       if (pause && (count >= MOST_ROUNDS || (disturbed >= PATIENCE[kind] && !shrinking))) {
         return this.#whilePaused(pause, round);
       }
-      // Once the clock has ticked, a stamp can show that a file stayed as it was.
-      if (count > 1 && (round.moved === 0 || kind === "periodic")) await Bun.sleep(CLOCK_TICK_MS + 1);
+      // Once the clock has ticked, a stamp can show that a file stayed as it was. A proof must then follow at once.
+      if (count % 2 === 0 && (round.moved === 0 || kind === "periodic")) await Bun.sleep(CLOCK_TICK_MS + 1);
       if (this.pace.due) await this.pace.rest();
       [startedAt, lastMs] = [performance.now(), tookMs];
       round = await this.#nextRound(round);

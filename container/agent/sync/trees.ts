@@ -57,7 +57,7 @@ function writersInTheWay(plan: Plan): Map<number, string> {
   const { byPath } = new Holders(plan.scope, plan.draft);
   const writers = new Map<number, string>();
   for (const { path } of plan.removals) {
-    for (const { pid, overwrites } of byPath.get(path) ?? []) if (overwrites) writers.set(pid, path);
+    for (const { pid, writes } of byPath.get(path) ?? []) if (writes === "anywhere") writers.set(pid, path);
   }
   return writers;
 }
@@ -68,7 +68,7 @@ function appendedFiles(plan: Plan): Set<string> {
     plan.creations.has(path) && plan.target.get(path)?.entry.type === "file";
   // Writing in place would change the file under its other names too.
   const isAlone = (path: string): boolean => plan.scope.statusOf(path)?.links === 1;
-  const appended = [...byPath].filter(([, holds]) => holds.every(({ overwrites }) => !overwrites));
+  const appended = [...byPath].filter(([, holds]) => holds.every(({ writes }) => writes === "end"));
   return new Set(appended.map(([path]) => path).filter((path) => staysAFile(path) && isAlone(path)));
 }
 
