@@ -1,7 +1,7 @@
 import { MiB } from "../../src/protocol/limits.ts";
 
-/** Garbage is left alone until the agent has grown by this much, or by this share of its size. */
-const GROWTH = { bytes: 12 * MiB, share: 0.1 };
+/** During work, garbage is left until the agent has grown by `bytes` and by `share` of its size. Afterwards, by less. */
+const GROWTH = { bytes: 12 * MiB, share: 0.1, whenIdle: 4 * MiB };
 /** The work gets at least this many times as long as the last collection took. */
 const WORK_PER_COLLECTION = 8;
 const IDLE_AFTER_MS = 1000;
@@ -19,8 +19,9 @@ export function limitGarbage(): void {
   if (performance.now() < notBefore) return;
   const size = process.memoryUsage.rss();
   collectedAt = Math.min(collectedAt, size);
-  if (size - collectedAt < Math.max(GROWTH.bytes, size * GROWTH.share)) return;
-  collect();
+  const growth = size - collectedAt;
+  if (growth > Math.max(GROWTH.bytes, size * GROWTH.share)) collect();
+  if (growth < GROWTH.whenIdle) return;
   // What the work itself holds is free only once it is over.
   whenIdle ??= setTimeout(() => {
     whenIdle = undefined;
