@@ -10,7 +10,7 @@ import type { Pace } from "../pace.ts";
 import type { Journal } from "./journal.ts";
 import { CLOCK_TICK_MS, type Sighting, sightingOf, UNSEEN } from "./known.ts";
 import type { Creation, Plan } from "./plan.ts";
-import { Tree } from "./tree.ts";
+import type { Tree } from "./tree.ts";
 
 const { O_WRONLY, O_CREAT, O_EXCL, O_NOFOLLOW } = fs.constants;
 
@@ -64,7 +64,7 @@ export class Restore {
       journal.take();
     }
     for (const path of [...plan.untouched, ...this.leftOut]) journal.note(path);
-    return new Tree(plan.target.version, runs, plan.target);
+    return plan.target.withRuns(runs);
   }
 
   *#entries(): Generator<Entry> {

@@ -112,5 +112,5 @@ export async function treeOf(draft: Draft, selection: Selection, pace: Pace, sen
   if (runs.flatMap((run) => run.passages).reduce((sum, { lines }) => sum + lines, 0) > LIMITS.versionEntries) {
     throw new Error(`There are over ${LIMITS.versionEntries} files and directories. Leave some out with "exclude".`);
   }
-  return new Tree(selection, runs, base);
+  return Tree.of(selection, runs, base);
 }

@@ -6,34 +6,37 @@ import type { Pace } from "../pace.ts";
 import type { Known } from "./known.ts";
 import { bisect, Run } from "./run.ts";
 
-type Selected = Pick<Version, "roots" | "exclude">;
+interface Usage {
+  alive: number;
+  size: number;
+}
 
 /** A version as the agent remembers it. It never changes, and lives in memory only, so a restarted agent cannot claim it. */
 export class Tree {
-  static readonly EMPTY = new Tree(undefined, []);
+  static readonly EMPTY = new Tree([], undefined, null, new Map());
 
-  readonly version: Version | undefined;
-  readonly digest: string | null;
-  /** For each data chunk: how much of it is in use, and how much it holds as far as this agent has seen. */
-  readonly chunks = new Map<string, { alive: number; size: number }>();
-
-  constructor(
-    selected: Selected | undefined,
+  private constructor(
     readonly runs: Run[],
-    earlier?: Tree,
-  ) {
+    readonly version: Version | undefined,
+    readonly digest: string | null,
+    /** For each data chunk: how much of it is in use, and how much it holds as far as this agent has seen. */
+    readonly chunks: ReadonlyMap<string, Usage>,
+  ) {}
+
+  static of({ roots, exclude }: Pick<Version, "roots" | "exclude">, runs: Run[], earlier: Tree): Tree {
+    const chunks = new Map<string, Usage>();
+    const manifest: string[] = [];
     for (const run of runs) {
+      for (const { hash } of run.chunks) manifest.push(hash);
       for (const [hash, [alive, end]] of run.uses) {
-        const chunk = this.chunks.get(hash) ?? { alive: 0, size: earlier?.chunks.get(hash)?.size ?? 0 };
-        chunk.alive += alive;
-        chunk.size = Math.max(chunk.size, end);
-        this.chunks.set(hash, chunk);
+        const usage = chunks.get(hash) ?? { alive: 0, size: earlier.chunks.get(hash)?.size ?? 0 };
+        usage.alive += alive;
+        usage.size = Math.max(usage.size, end);
+        chunks.set(hash, usage);
       }
     }
-    const manifest = runs.flatMap((run) => run.chunks.map(({ hash }) => hash));
-    const data = [...this.chunks.keys()];
-    this.version = selected && { roots: selected.roots, exclude: selected.exclude, manifest, data };
-    this.digest = this.version ? digestOf(this.version) : null;
+    const version = { roots, exclude, manifest, data: [...chunks.keys()] };
+    return new Tree(runs, version, digestOf(version), chunks);
   }
 
   /** Checks a stored version, whose manifest chunks are in `sent` or in `held`. A run that `held` has is shared. */
@@ -71,18 +74,19 @@ export class Tree {
       if (pace.due) await pace.rest();
     }
     close();
-    return new Tree(version, runs, held);
+    return Tree.of(version, runs, held);
   }
 
   /** The same version, made of `other`'s runs wherever the two have the same, so that a plan can pass over those. */
   sharingRunsWith(other: Tree): Tree {
     const nameOf = (run: Run): string => run.chunks.map(({ hash }) => hash).join();
     const others = new Map(other.runs.map((run) => [nameOf(run), run]));
-    return new Tree(
-      this.version,
-      this.runs.map((run) => others.get(nameOf(run)) ?? run),
-      other,
-    );
+    return this.withRuns(this.runs.map((run) => others.get(nameOf(run)) ?? run));
+  }
+
+  /** The same version, from runs that have the same entries. */
+  withRuns(runs: Run[]): Tree {
+    return new Tree(runs, this.version, this.digest, this.chunks);
   }
 
   /** The run that has `path`, or would have it. */
