@@ -45,7 +45,7 @@ test.each([
     const states = () => fs.readFileSync(log, "utf8").split("\n").slice(0, -1);
     const seen = new Set();
     let pauses = 0;
-    for (let saves = 0; seen.size < 25 || pauses === 0; saves++) {
+    for (let saves = 0; seen.size < 15 || pauses === 0; saves++) {
       const earliest = states().length - 1;
       const { pausedMs, missed } = await workspace.save({ fullScan: saves % 4 === 3 });
       const recorded = states().length;

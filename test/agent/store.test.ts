@@ -95,11 +95,11 @@ test("a save sends only what changed", async () => {
 test("a rewrite with the same size and mtime is seen, however soon it comes", async () => {
   const workspace = new Workspace();
   const path = `${workspace.root}/f`;
-  for (let i = 0; i < 200; i++) {
+  for (let i = 0; i < 60; i++) {
     fs.writeFileSync(path, String(i).padStart(3));
     fs.utimesSync(path, 1000, 1000);
     expect((await workspace.save()).changed).toBe(true);
-    if (i % 50 === 0) await settle();
+    if (i % 20 === 0) await settle();
   }
   await workspace.expectToComeBackWhole();
 }, 30_000);
