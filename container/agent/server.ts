@@ -61,7 +61,7 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
   const terminal = terminalPeers(sessions);
   const app = new Hono<{ Bindings: object }>();
   answerErrors(app);
-  serveSync(app, { gate, environment, supervisor });
+  serveSync(app, { gate, environment, supervisor, tokenHash });
   serve(app, agentOperations, {
     ...execHandlers(sessions, cancellations),
     ...processHandlers(sessions, processes),

@@ -2,10 +2,8 @@ import type { TemplateInfo, VolumeInfo } from "../protocol/catalog.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import type { Version } from "../protocol/manifest.ts";
 import type { Settings, SettingsPatch } from "../protocol/settings.ts";
-import type { Incoming, Received } from "../store/transfer.ts";
-import type { Vault } from "../store/vault.ts";
-import type { VersionInfo } from "../store/versions.ts";
 import type { FaceSlot, LastingTokens } from "./host.ts";
+import type { Incoming, Received, Vault, VersionInfo } from "./vault.ts";
 
 /** A platform snapshot of a whole disk. */
 export interface Snapshot {

@@ -68,7 +68,7 @@ export const agentStatus = z.object({
   socketIdleMs: z.int().min(0).nullable(),
   /** The container can see processes that are not its own. Agents of release 0.1.0 do not say. */
   sharesProcessIds: z.boolean().optional(),
-  /** The token hash of the latest agent that was opened on this disk, or null if none was. Likewise. */
+  /** Until it is opened: the token hash of the latest agent that was opened on this disk, or null. Likewise. */
   disk: z.string().max(64).nullable().optional(),
   /** Names this run of the agent's process. Likewise. */
   run: z.string().max(64).optional(),
@@ -177,7 +177,7 @@ export const saveMessage = z.discriminatedUnion("type", [
     pausedMs: z.number().min(0).optional(),
     /** Changes that a full scan found and the journal had not. They are in this version. */
     missed: z.int().min(0).optional(),
-    /** How much was read of files that the parent has too. It is large when a large file keeps changing. */
+    /** How much was read of large files that keep changing: those that this save, or the one before, had read already. */
     rereadBytes: z.int().min(0).optional(),
     /** Only from `undo`: the data chunks that `rewrite` must bring, and the processes that were ended. */
     plan: restorePlan.extend({ ended: z.array(endedProcess).max(MOST_NAMED) }).optional(),

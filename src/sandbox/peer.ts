@@ -4,11 +4,11 @@ import type { SandboxPlatform } from "../contracts/platform.ts";
 import { execOperations } from "../protocol/commands.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import { failedWith, logUnexpected, messageOf, SandloftError } from "../protocol/errors.ts";
+import { misbehaved } from "../protocol/reply.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import { within } from "../protocol/waiting.ts";
 import type { Call } from "./features/call.ts";
 import { reported } from "./handlers.ts";
-import { misbehaved } from "./lifecycle/agent.ts";
 import type { Wired } from "./wiring.ts";
 
 const WARM_UP_MS = 5000;

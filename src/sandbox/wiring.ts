@@ -82,7 +82,7 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const onStopped = (params: StopParams): void => hooks.later(() => host.onStop(params));
   const shutdown = new Shutdown({ records, events, run, disk, saves, snapshots, pulse, patience, onStopped }, platform);
   const watcher = new Watcher(
-    { run, agent, onEnded: () => lifecycle.settled(), onLeaving: () => lifecycle.sleep(PLATFORM_STOP) },
+    { records, run, agent, onEnded: () => lifecycle.settled(), onLeaving: () => lifecycle.sleep(PLATFORM_STOP) },
     platform,
   );
   const wipe = (): Promise<void> => records.wipe();

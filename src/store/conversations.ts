@@ -1,11 +1,13 @@
 // The object's half of every save and restore. src/protocol/sync.ts describes the wire.
+
 import * as z from "zod";
-import type { Clock } from "../contracts/clock.ts";
+import type { Incoming, Received, Vault } from "../contracts/vault.ts";
 import { failedWith, ignoring, SandloftError } from "../protocol/errors.ts";
 import { messageFrame } from "../protocol/frames.ts";
 import type { Checkpoint } from "../protocol/history.ts";
 import { MiB } from "../protocol/limits.ts";
 import { digestOf, type Version } from "../protocol/manifest.ts";
+import { misbehaved } from "../protocol/reply.ts";
 import {
   type EndedProcess,
   type RestoreRequest,
@@ -20,33 +22,31 @@ import {
 } from "../protocol/sync.ts";
 import { makeRoom } from "./quota.ts";
 import type { Store } from "./store.ts";
-import { dataOf, type Incoming, misbehaved, type Received, send } from "./transfer.ts";
-import { EMPTY_VOLUME, localVault, type Vault } from "./vault.ts";
-import { ask, post, type Wire, watching } from "./wire.ts";
+import { dataOf, send } from "./transfer.ts";
+import { EMPTY_VOLUME, localVault } from "./vault.ts";
+import { ask, post, type Wire } from "./wire.ts";
 
 export interface SaveOptions extends Omit<SaveRequest, "parent">, Pick<Incoming, "quota" | "mayPassQuota"> {}
 
 function framesIn({ body }: Response): ReadableStream<Uint8Array> {
-  if (!body) throw misbehaved("save is empty");
+  if (!body) throw misbehaved("sent an empty save");
   return body;
 }
 
 /** Saves the container's files as a vault's next version. A failure leaves the head as it was. */
-export function save(wire: Wire, clock: Clock, vault: Vault, options: SaveOptions): Promise<Received> {
+export async function save(wire: Wire, vault: Vault, options: SaveOptions): Promise<Received> {
   const { quota, mayPassQuota, ...request } = options;
   const { roots, exclude } = request;
-  return watching(wire, clock, async () => {
-    const parent = (await vault.head())?.digest ?? null;
-    const response = await wire.post(SYNC_PATH.save, { ...request, parent } satisfies SaveRequest);
-    try {
-      return await vault.receive(framesIn(response), { roots, exclude, parent, quota, mayPassQuota });
-    } catch (error) {
-      if (!failedWith(error, "QUOTA_EXCEEDED")) throw error;
-      const largest = await ask(wire, SYNC_PATH.largest, request, z.string().max(16_384));
-      const remedy = 'Delete files or checkpoints, leave directories out with "exclude", or raise "storageQuota".';
-      throw new SandloftError("QUOTA_EXCEEDED", `${error.message} The largest directories: ${largest}. ${remedy}`);
-    }
-  });
+  const parent = (await vault.head())?.digest ?? null;
+  const response = await wire.post(SYNC_PATH.save, { ...request, parent } satisfies SaveRequest);
+  try {
+    return await vault.receive(framesIn(response), { roots, exclude, parent, quota, mayPassQuota });
+  } catch (error) {
+    if (!failedWith(error, "QUOTA_EXCEEDED")) throw error;
+    const largest = await ask(wire, SYNC_PATH.largest, request, z.string().max(16_384));
+    const remedy = 'Delete files or checkpoints, leave directories out with "exclude", or raise "storageQuota".';
+    throw new SandloftError("QUOTA_EXCEEDED", `${error.message} The largest directories: ${largest}. ${remedy}`);
+  }
 }
 
 /** A periodic save waits this many times as long as the last one paused writers: under 5% of the time, with a margin. */
@@ -75,32 +75,29 @@ export interface LoadOptions extends Pick<RestoreRequest, "mount" | "skip" | "ke
 }
 
 /** Makes the container's files equal a vault's head, whose number it gives. With no head it does nothing, and gives 0. */
-export function load(
+export async function load(
   wire: Wire,
-  clock: Clock,
   vault: Vault,
   { mode, ...place }: LoadOptions,
 ): Promise<RestoreResult & { version: number }> {
-  return watching(wire, clock, async () => {
-    const version = (await vault.head())?.number ?? 0;
-    if (version === 0) return { version };
-    const request = { ...place, keepDisk: mode === "keepDisk" };
-    const restoreWith = async (only?: string[]): Promise<RestoreResult & { version: number }> => ({
-      ...(await ask(wire, SYNC_PATH.restore, await vault.send(version, request, only), restoreResult)),
-      version,
-    });
-    if (mode !== "differences") return restoreWith(request.keepDisk ? [] : undefined);
-    const { needed } = await ask(wire, SYNC_PATH.plan, await vault.send(version, request, []), restorePlan);
-    // A running process may change a file after the plan was made. With every chunk, any plan can be carried out.
-    return (await restoreWith(needed).catch(ignoring("RESOURCE_BUSY"))) ?? restoreWith();
+  const version = (await vault.head())?.number ?? 0;
+  if (version === 0) return { version };
+  const request = { ...place, keepDisk: mode === "keepDisk" };
+  const restoreWith = async (only?: string[]): Promise<RestoreResult & { version: number }> => ({
+    ...(await ask(wire, SYNC_PATH.restore, await vault.send(version, request, only), restoreResult)),
+    version,
   });
+  if (mode !== "differences") return restoreWith(request.keepDisk ? [] : undefined);
+  const { needed } = await ask(wire, SYNC_PATH.plan, await vault.send(version, request, []), restorePlan);
+  // A running process may change a file after the plan was made. With every chunk, any plan can be carried out.
+  return (await restoreWith(needed).catch(ignoring("RESOURCE_BUSY"))) ?? restoreWith();
 }
 
 /** Removes the files of a volume that has been detached. */
-export async function unload(wire: Wire, clock: Clock, mount: string): Promise<void> {
+export async function unload(wire: Wire, mount: string): Promise<void> {
   const request: RestoreRequest = { mount, skip: [], version: EMPTY_VOLUME };
   const frames = new Blob([messageFrame(request)]).stream();
-  await watching(wire, clock, () => ask(wire, SYNC_PATH.restore, frames, restoreResult));
+  await ask(wire, SYNC_PATH.restore, frames, restoreResult);
 }
 
 /**
@@ -136,23 +133,22 @@ export interface Restored extends RestoreResult {
 /** Restores a running sandbox: stops, saves the undo, moves the head, rewrites, and starts again. */
 export async function restoreInPlace(wire: Wire, store: Store, options: RestoreOptions): Promise<Restored> {
   const { roots, exclude, skip, quota, onHeadMoved } = options;
-  const { clock } = store;
-  const vault = localVault(store, wire);
+  const vault = localVault(store);
   const target = store.versions.get(options.version);
   const pin = store.pin(target);
   try {
-    const prepared = await watching(wire, clock, () => saveUndo(wire, store, target, options));
-    const saved = prepared ?? (await save(wire, clock, vault, { roots, exclude, skip, quota, mayPassQuota: true }));
+    const prepared = await saveUndo(wire, store, target, options);
+    const saved = prepared ?? (await save(wire, vault, { roots, exclude, skip, quota, mayPassQuota: true }));
     const undo = moveHead(store, target, quota);
     onHeadMoved(undo, saved);
     if (!prepared?.plan) {
-      const { leftOut } = await load(wire, clock, vault, { mode: "differences", skip, keeping: { roots, exclude } });
+      const { leftOut } = await load(wire, vault, { mode: "differences", skip, keeping: { roots, exclude } });
       return { undo, ended: [], leftOut };
     }
     const { needed, ended } = prepared.plan;
     const first: RewriteRequest = { target: digestOf(target) };
-    const frames = send(store, target, { first, chunks: dataOf(target, needed) }, wire.onProgress);
-    const result = await watching(wire, clock, () => ask(wire, SYNC_PATH.rewrite, frames, restoreResult));
+    const frames = send(store, target, { first, chunks: dataOf(target, needed) });
+    const result = await ask(wire, SYNC_PATH.rewrite, frames, restoreResult);
     return { ...result, undo, ended };
   } finally {
     pin.release();
@@ -172,16 +168,11 @@ async function saveUndo(
   const held = new Set(head && store.versions.get(head.number).manifest);
   const { data: _, ...outline } = target;
   const first: UndoRequest = { roots, exclude, skip, parent, target: outline, stop };
-  const frames = send(
-    store,
-    target,
-    { first, chunks: target.manifest.filter((hash) => !held.has(hash)) },
-    wire.onProgress,
-  );
+  const frames = send(store, target, { first, chunks: target.manifest.filter((hash) => !held.has(hash)) });
   const response = await post(wire, SYNC_PATH.undo, frames).catch(ignoring("ROUTE_NOT_FOUND"));
   if (!response) return undefined;
   try {
-    return await localVault(store, wire).receive(framesIn(response), {
+    return await localVault(store).receive(framesIn(response), {
       roots,
       exclude,
       parent,

@@ -17,6 +17,8 @@ const STEPS = [
     "CREATE TABLE sandloft_schedules (id TEXT PRIMARY KEY, at INTEGER NOT NULL, callback TEXT NOT NULL, task TEXT NOT NULL) WITHOUT ROWID",
   ],
   ["CREATE TABLE sandloft_egress (slot INTEGER PRIMARY KEY, seq INTEGER NOT NULL, entry TEXT NOT NULL)"],
+  // No table changes. The step makes release 0.1.0 refuse a record of format 2, which it would misread.
+  [],
 ];
 
 /** Asks without writing, so that an object which was only probed has no storage. */

@@ -1,5 +1,6 @@
 import type { Clock } from "../contracts/clock.ts";
 import type { Database } from "../contracts/database.ts";
+import type { VersionInfo } from "../contracts/vault.ts";
 import { type Chunk, hashOf } from "../protocol/codec.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
@@ -8,7 +9,7 @@ import { withBreaks } from "./breaks.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { Chunks, prefixOf } from "./chunks.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
-import { type VersionInfo, Versions } from "./versions.ts";
+import { Versions } from "./versions.ts";
 
 /** Besides the head, this many unnamed versions are kept, each for this long after it was replaced. */
 const RECENT_VERSIONS = 3;

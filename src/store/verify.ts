@@ -1,3 +1,4 @@
+import type { VersionInfo } from "../contracts/vault.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { Verification } from "../protocol/history.ts";
 import { damaged, digestOf, fromByteString, type Version } from "../protocol/manifest.ts";
@@ -6,7 +7,6 @@ import { withBreaks } from "./breaks.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
 import { SavedTree } from "./saved-tree.ts";
 import type { Store } from "./store.ts";
-import type { VersionInfo } from "./versions.ts";
 
 const MOST_PROBLEMS = 100;
 /** What it costs to deal with one chunk or line at all, as if it were this many bytes to hash. */

@@ -1,13 +1,8 @@
 import type { Clock } from "../contracts/clock.ts";
 import type { Database } from "../contracts/database.ts";
+import type { VersionInfo } from "../contracts/vault.ts";
 import { damaged, digestOf, STORE_FORMAT, type Version } from "../protocol/manifest.ts";
 import { fromNewerRelease } from "./migrations.ts";
-
-export interface VersionInfo {
-  number: number;
-  createdAt: number;
-  digest: string;
-}
 
 const HASH_BYTES = 32;
 const INFO = "SELECT number, created_at AS createdAt, digest FROM sandloft_versions";

@@ -192,10 +192,10 @@ test("a version of too many chunks is refused, and the head stays", async () => 
 }, 30_000);
 
 test.each([
-  ["versionEntries", (n) => [n, 0]],
-  ["manifestBytes", (n) => [0, n]],
+  ["versionEntries", (n) => ({ lines: n, bytes: 0 })],
+  ["manifestBytes", (n) => ({ lines: 0, bytes: n })],
 ])("a manifest may reach its %s, and no more", (name, amounts) => {
   const reader = new ManifestReader(["/workspace"]);
-  reader.skip(reader.position, ...amounts(LIMITS[name]));
-  expect(() => reader.skip(reader.position, ...amounts(1))).toThrow(String(LIMITS[name]));
+  reader.append(amounts(LIMITS[name]));
+  expect(() => reader.append(amounts(1))).toThrow(String(LIMITS[name]));
 });

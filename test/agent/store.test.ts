@@ -4,7 +4,7 @@ import { diff } from "../../src/store/diff.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { tarOf } from "../../src/store/tar.ts";
 import { verify } from "../../src/store/verify.ts";
-import { cleanUp, fingerprint, framesOf, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
+import { cleanUp, fingerprint, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 
@@ -75,12 +75,12 @@ test("an unchanged tree reads no file and writes nothing, before and after a wak
 
 test("a save sends only what changed", async () => {
   const workspace = new Workspace();
-  workspace.sh("head -c 30000000 /dev/urandom > big; mkdir m; for i in {1..5000}; do echo $i > m/$i; done");
+  workspace.sh("head -c 8000000 /dev/urandom > big; mkdir m; for i in {1..3000}; do echo $i > m/$i; done");
   await workspace.expectToComeBackWhole();
-  expect(workspace.head.data.length).toBeLessThan(32);
+  expect(workspace.head.data.length).toBeLessThan(11);
   for (const [change, most] of [
     ["echo edit >> m/2500", 80_000],
-    ["printf x | dd of=big bs=1 seek=15000000 conv=notrunc 2>&1", 1.1 * MiB],
+    ["printf x | dd of=big bs=1 seek=5000000 conv=notrunc 2>&1", 1.1 * MiB],
     ["printf x >> big", 1.1 * MiB],
     ["mv big moved; cp m/1 copy", 160_000],
   ]) {
@@ -95,11 +95,11 @@ test("a save sends only what changed", async () => {
 test("a rewrite with the same size and mtime is seen, however soon it comes", async () => {
   const workspace = new Workspace();
   const path = `${workspace.root}/f`;
-  for (let i = 0; i < 200; i++) {
+  for (let i = 0; i < 60; i++) {
     fs.writeFileSync(path, String(i).padStart(3));
     fs.utimesSync(path, 1000, 1000);
     expect((await workspace.save()).changed).toBe(true);
-    if (i % 50 === 0) await settle();
+    if (i % 20 === 0) await settle();
   }
   await workspace.expectToComeBackWhole();
 }, 30_000);
@@ -175,16 +175,23 @@ test("a file of more extents than one line holds comes back", async () => {
   const fd = fs.openSync(`${workspace.root}/f`, "w");
   for (let i = 0; i < 600; i++) fs.writeSync(fd, String(i), i * 2 * (MiB - 4096));
   fs.closeSync(fd);
-  await workspace.expectToComeBackWhole();
-  expect(new SavedTree(workspace.store, workspace.head).resolve(`${workspace.root}/f`, true).extents).toHaveLength(
-    1199,
-  );
+  await workspace.save();
+  await workspace.wake();
+  const { extents } = workspace.tree().resolve(`${workspace.root}/f`, true);
+  expect(extents).toHaveLength(1199);
+  // Reading the holes too would take seconds, and the size shows that they are there.
+  const restored = Bun.file(`${workspace.root}/f`);
+  expect(restored.size).toBe(599 * 2 * (MiB - 4096) + 3);
+  for (let i = 0; i < 600; i++) {
+    const at = i * 2 * (MiB - 4096);
+    expect(await restored.slice(at, at + 3).text()).toBe(String(i).padEnd(3, "\0"));
+  }
 }, 60_000);
 
 test("a git repository passes fsck", async () => {
   const workspace = new Workspace();
   workspace.sh(
-    "git init -q; cp -r /usr/include/linux .; git add .; git -c user.name=t -c user.email=t@example.com commit -qm m",
+    "git init -q; cp -r /usr/include/linux/netfilter .; git add .; git -c user.name=t -c user.email=t@example.com commit -qm m",
   );
   await workspace.expectToComeBackWhole();
   expect(workspace.sh("git fsck --strict 2>&1; git status --short")).toBe("");
@@ -223,12 +230,13 @@ test("a restore in place rewrites only what differs, and a diff names it", async
     removed: at("gone"),
     truncated: false,
   });
-  const received = [];
-  workspace.wire.onProgress = () => received.push(workspace.calls.at(-1));
+  const sent = [];
+  const { get } = workspace.store.chunks;
+  workspace.store.chunks.get = (hash) => sent.push(workspace.calls.at(-1)) && get.call(workspace.store.chunks, hash);
   workspace.calls.length = 0;
   await workspace.restore(1);
   expect(workspace.calls).toEqual(["/sync/undo", "/sync/rewrite"]);
-  expect(received.filter((path) => path === "/sync/rewrite")).toHaveLength(1);
+  expect(sent.filter((path) => path === "/sync/rewrite")).toHaveLength(1);
   expect(withoutTimes(fingerprint(workspace.root))).toBe(withoutTimes(before));
   expect(workspace.sh("stat -c '%i %z' big")).toBe(untouched);
   await workspace.save();

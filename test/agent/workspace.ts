@@ -63,6 +63,8 @@ export function fingerprint(root) {
 /** Leaves out what a restore in place is free to change. */
 export const withoutTimes = (print) => print.replace(/ -?\d+\.\d{10}/g, "");
 
+export const AS_USER = ["setpriv", "--reuid=user", "--regid=user", "--init-groups"];
+
 /** Files written in the clock's last tick have no stamp that can be trusted. */
 export const settle = () => Bun.sleep(30);
 
@@ -86,7 +88,7 @@ const programs = new Set();
 
 /** Ends what the test started. Each file that uses a workspace passes this to `afterEach`. */
 export async function cleanUp() {
-  for (const child of programs) child.end();
+  for (const child of [...programs].reverse()) child.end();
   await Promise.all(Array.from(programs, (child) => child.exited));
   for (const workspace of open) workspace.close();
   programs.clear();
@@ -122,6 +124,7 @@ export class Workspace {
     this.trees = new Trees(this.standstill, this.limits);
     this.#app = new Hono();
     answerErrors(this.#app);
+    this.#app.post("/sync/thaw", async () => Response.json(await this.standstill.end()));
     const isOpened = () => this.#opened;
     serveTransfers(this.#app, this.trees, {
       get opened() {
@@ -134,7 +137,7 @@ export class Workspace {
   close() {
     this.trees?.close();
     open.delete(this);
-    if (this.root.startsWith("/tmp/workspace-")) sh(`rm -rf ${this.root}`);
+    if (this.root.includes("/workspace-")) sh(`rm -rf ${this.root} ${this.root}.link`);
   }
 
   sh(script) {
@@ -167,7 +170,7 @@ export class Workspace {
   /** `tamper` may change the frames on their way. */
   save({ tamper, ...options } = {}) {
     const vault = localVault(this.store, { pieces: tamper && ((frames) => tampered(frames, tamper)) });
-    return save(this.wire, systemClock, vault, { ...this.selection, quota: this.quota, ...options });
+    return save(this.wire, vault, { ...this.selection, quota: this.quota, ...options });
   }
 
   /** Saves, and gives the number of the version. */
@@ -196,7 +199,7 @@ export class Workspace {
     if (empty) rmSync(this.root, { recursive: true, force: true });
     this.restartAgent();
     this.#opened = false;
-    const loaded = await load(this.wire, systemClock, localVault(this.store), { mode: "everything", skip: this.skip });
+    const loaded = await load(this.wire, localVault(this.store), { mode: "everything", skip: this.skip });
     this.#opened = true;
     return loaded;
   }
@@ -204,7 +207,7 @@ export class Workspace {
   /** Writes the head to a new directory, as a volume is, and gives that. */
   async copyOfHead() {
     const other = new Workspace(this.db);
-    await load(other.wire, systemClock, localVault(this.store), { mode: "everything", mount: other.root, skip: [] });
+    await load(other.wire, localVault(this.store), { mode: "everything", mount: other.root, skip: [] });
     return other;
   }
 

@@ -35,5 +35,5 @@ export function row(name, target, ours, bare, unit = "ms") {
 
 /** A count that must stay under a fixed bound. */
 export function bounded(name, value, under, unit) {
-  return { name, unit, ours: summary([value]), under, met: value < under };
+  return { name, unit, ours: summary([value]), under, met: under === undefined ? null : value < under };
 }

@@ -4,7 +4,9 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { cpus } from "node:os";
-import { startWrangler } from "../wrangler.ts";
+import { Sandloft } from "../../src/sdk/client.ts";
+import { API_KEY, startWrangler } from "../wrangler.ts";
+import { changes, pauses } from "./changes.ts";
 import { peakHeap } from "./heap.ts";
 import { row } from "./measure.ts";
 
@@ -37,6 +39,8 @@ const GROUPS = {
       () => step(name),
     ]),
   ),
+  changes: () => changes(client),
+  pauses: () => pauses(client),
   async store() {
     const samples = [];
     for (let round = 0; round < 3; round++) samples.push(await step("storeRound", await loaded("ours", "bare")));
@@ -71,6 +75,7 @@ const unknown = chosen.find((name) => !GROUPS[name]);
 if (unknown) throw new Error(`There is no group "${unknown}". The groups are: ${Object.keys(GROUPS).join(", ")}.`);
 
 const wrangler = await startWrangler("test/bench/wrangler.toml");
+const client = new Sandloft({ url: wrangler.origin, apiKey: API_KEY });
 const rows = [];
 try {
   console.log("| Operation | Sandloft | Baseline | Ratio | Target |\n| --- | --- | --- | --- | --- |");

@@ -1,5 +1,9 @@
+import { systemClock } from "../../src/cloudflare/clock.ts";
+import { ContainerMachine } from "../../src/cloudflare/machine.ts";
 import { core } from "../../src/cloudflare/object.ts";
 import { Sandbox as Real } from "../../src/index.ts";
+import { Agent } from "../../src/sandbox/lifecycle/agent.ts";
+import { Disk } from "../../src/sandbox/lifecycle/disk.ts";
 import worker from "../../src/worker.ts";
 import * as calls from "./calls.ts";
 import * as fleet from "./fleet.ts";
@@ -17,21 +21,23 @@ export class Sandbox extends Real {
 
   /** A request straight to the agent, past the SDK and the object's routes. */
   async direct(path, body) {
-    return (await this[core].parts.agent.post(path, body)).text();
+    const agent = new Agent(this[core].records, { machine: new ContainerMachine(this.ctx), clock: systemClock });
+    return (await agent.post(path, body)).text();
   }
 
   nothing() {}
 
   /** Wakes the sandbox, and gives how long its files took, apart from the container's start. */
   async timedWake() {
-    const { disk } = this[core].parts;
+    const { load } = Disk.prototype;
     let ms = Number.NaN;
-    disk.load = async (...args) => {
+    Disk.prototype.load = async function (...args) {
       const began = performance.now();
-      await Object.getPrototypeOf(disk).load.apply(disk, args);
+      const loaded = await load.apply(this, args);
       ms = performance.now() - began;
+      return loaded;
     };
-    await this.start();
+    await this.start().finally(() => Object.assign(Disk.prototype, { load }));
     return ms;
   }
 }

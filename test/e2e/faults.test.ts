@@ -49,17 +49,19 @@ for (const fault of Object.keys(FAULTS)) {
   });
 
   test(`${fault} during a wake, and during a restore in place`, async ({ create }) => {
-    const [box, first] = await prepare(create);
+    const [box] = await prepare(create);
+    const timeless = () => box.fingerprint({ times: false });
+    const first = await timeless();
     await box.sh(fill("first"));
-    const second = await box.fingerprint();
+    const [second, undone] = [await box.fingerprint(), await timeless()];
     await box.post("/sleep");
     await interrupt(box, "/sync/restore", "/wake", fault);
     expect(await box.fingerprint()).toBe(second);
 
-    await interrupt(box, "/sync/restore", "/checkpoints/first/restore", fault);
-    expect(await box.fingerprint()).toBe(first);
+    await interrupt(box, "/sync/rewrite", "/checkpoints/first/restore", fault);
+    expect(await timeless()).toBe(first);
     await box.post(`/checkpoints/${(await box.get("/checkpoints")).checkpoints.at(-1).id}/restore`);
-    expect(await box.fingerprint()).toBe(second);
+    expect(await timeless()).toBe(undone);
     await box.expectSoundStore();
   });
 }

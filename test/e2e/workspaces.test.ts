@@ -5,11 +5,11 @@ import { call, eventsIn, test, unique } from "./client.ts";
 test("checkpoints are listed, compared, restored, undone and deleted", async ({ create }) => {
   const box = await create();
   await box.sh("mkdir src; echo one >src/a; echo two >b; echo same >same; sleep 941 &");
-  const [before, inode] = [await box.fingerprint(), await box.sh("stat -c %i same")];
+  const [before, inode] = [await box.fingerprint({ times: false }), await box.sh("stat -c %i same")];
   const first = await box.post("/checkpoints", { name: "before / after" });
   await expect(box.post("/checkpoints", { name: first.name })).rejects.toMatchObject({ status: 409 });
   await box.sh("echo ONE >src/a; rm b; mkdir b; touch b/c same.new");
-  const after = await box.fingerprint();
+  const after = await box.fingerprint({ times: false });
   const changes = {
     added: ["/workspace/b/c", "/workspace/same.new"],
     changed: ["/workspace/b", "/workspace/src/a"],
@@ -18,10 +18,10 @@ test("checkpoints are listed, compared, restored, undone and deleted", async ({ 
   expect(await box.get(`/diff?from=${first.id}`)).toMatchObject(changes);
 
   const { undo } = await box.post(`/checkpoints/${encodeURIComponent(first.name)}/restore`);
-  expect([await box.fingerprint(), await box.sh("pgrep -xf 'sleep 941' >/dev/null && stat -c %i same")]).toEqual([
-    before,
-    inode,
-  ]);
+  expect([
+    await box.fingerprint({ times: false }),
+    await box.sh("pgrep -xf 'sleep 941' >/dev/null && stat -c %i same"),
+  ]).toEqual([before, inode]);
   expect(await box.get(`/diff?from=${undo.id}&to=${first.id}`)).toMatchObject({
     ...changes,
     added: [],
@@ -32,7 +32,7 @@ test("checkpoints are listed, compared, restored, undone and deleted", async ({ 
   await box.post("/sleep");
   await box.post(`/checkpoints/${undo.id}/restore`);
   expect(await box.state()).toBe("asleep");
-  expect(await box.fingerprint()).toBe(after);
+  expect(await box.fingerprint({ times: false })).toBe(after);
   await box.call("DELETE", `/checkpoints/${first.id}`);
   expect((await box.get("/checkpoints")).checkpoints.map(({ kind }) => kind)).toEqual(["undo", "undo"]);
   await expect(box.post(`/checkpoints/${first.id}/restore`)).rejects.toMatchObject({

@@ -11,7 +11,7 @@ for (let seed = first; seed < first + count; seed++) {
     await new History(seed).run(STEPS);
   } catch (error) {
     console.log(
-      `${error.trace?.join("\n")}\n${error.stack}\nReplay it with: npm run soak -- --histories 1 --seed ${seed} --faults 0`,
+      `${error.trace?.join("\n")}\n${error.stack}\nReplay it with: npm run soak -- --histories 1 --seed ${seed}`,
     );
     result = { histories: seed - first + 1, seed, violation: error.message };
     break;

@@ -1,19 +1,28 @@
-// `npm run soak [-- --sandboxes 20 --faults 500 --seed 1]`: a mixed load under faults, then an audit.
-// The seed fixes every choice. How the load and the faults interleave is still up to the machine.
+// `npm run soak [-- --histories 20000 --kills 30 --sandboxes 20 --faults 500 --seed 1]`: simulated histories, then real
+// programs that are killed, then a mixed load under faults. Naming any of the three leaves the others out.
+// The seed fixes every choice. With real containers, how things interleave is still up to the machine.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { Sandloft, SandloftError } from "../../src/sdk/client.ts";
 import { liveHeap } from "../bench/heap.ts";
+import { runHistories } from "../sim/launcher.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
 import { containersOf, FAULTS, removeOrphans } from "./faults.ts";
+import { expectNoMiss, soakPrograms } from "./programs.ts";
 import { Tenant } from "./tenant.ts";
 
-const text = (value) => ({ type: "string", default: value });
-const { values } = parseArgs({ options: { sandboxes: text("20"), faults: text("500"), seed: text("1") } });
-const [sandboxes, faults] = [Number(values.sandboxes), Number(values.faults)];
-assert.ok(sandboxes >= 1 && sandboxes <= 100 && faults >= 1, "--sandboxes takes 1 to 100, and --faults 1 or more.");
+const FULL = { histories: 20_000, kills: 30, faults: 500 };
+const names = [...Object.keys(FULL), "sandboxes", "seed"];
+const { values: given } = parseArgs({ options: Object.fromEntries(names.map((name) => [name, { type: "string" }])) });
+const values = { sandboxes: 20, seed: 1, ...(Object.keys(FULL).some((name) => name in given) ? {} : FULL), ...given };
+const [histories, kills, faults, sandboxes, seed] = names.map((name) => Number(values[name] ?? 0));
+assert.ok(
+  Object.values(values).every((value) => /^\d+$/.test(value)),
+  "Each option takes a whole number.",
+);
+assert.ok(sandboxes >= 1 && sandboxes <= 100, "--sandboxes takes 1 to 100.");
 
 const HANG_MS = 150_000;
 const CRASH_EVERY = Math.min(100, Math.ceil(faults / 2));
@@ -24,8 +33,7 @@ const PREFIX = `soak${process.pid}-`;
 
 function chooser(name) {
   let turn = 0;
-  return (all) =>
-    all[createHash("sha256").update(`${values.seed} ${name} ${turn++}`).digest().readUInt32BE() % all.length];
+  return (all) => all[createHash("sha256").update(`${seed} ${name} ${turn++}`).digest().readUInt32BE() % all.length];
 }
 
 const counts = { faults: {}, calls: {}, errors: {} };
@@ -101,10 +109,8 @@ async function memoryGrowth(box) {
   }
 }
 
-const wrangler = await startWrangler("test/soak/wrangler.toml");
-try {
+async function soakLoad(client) {
   const began = Date.now();
-  const client = new Sandloft({ url: wrangler.origin, apiKey: API_KEY });
   const tenants = [];
   for (let i = 0; i < sandboxes; i++) {
     const box = await client.create({ id: PREFIX + String(i).padStart(3, "0"), saveEvery: 3 });
@@ -124,6 +130,7 @@ try {
     assert.equal((await box.exec("pgrep -cx yes")).stdout, "0\n", `${box.id} still runs a dropped client's command.`);
     await box.sleep();
     await tenant.audit();
+    await expectNoMiss(box);
     assert.deepEqual((await box.api.call("verify", {})).problems, []);
   }
   await memoryGrowth(tenants[0].box);
@@ -132,7 +139,20 @@ try {
   assert.deepEqual(await Array.fromAsync(client.list()), [], "The Registry still has entries or leases.");
   console.log(counts, `in ${Math.round((Date.now() - began) / 1000)} s`);
   assert.deepEqual(problems, []);
+}
+
+if (histories > 0) {
+  const began = Date.now();
+  assert.deepEqual(await runHistories({ first: seed, count: histories }), { histories });
+  console.log(`${histories} simulated histories kept every invariant, in ${Math.round((Date.now() - began) / 1000)} s`);
+}
+const wrangler = kills + faults > 0 ? await startWrangler("test/soak/wrangler.toml") : undefined;
+try {
+  const client = wrangler && new Sandloft({ url: wrangler.origin, apiKey: API_KEY });
+  if (kills > 0)
+    console.log("Commits kept:", await soakPrograms(client, `${PREFIX}programs`, kills, chooser("programs")));
+  if (faults > 0) await soakLoad(client);
   console.log("The soak found nothing wrong.");
 } finally {
-  await wrangler.stop();
+  await wrangler?.stop();
 }

@@ -28,7 +28,9 @@ const PARSERS = {
     gives: 3,
     parse(pieces) {
       const reader = new ManifestReader(["/w"]);
-      return [...reader.read(Buffer.concat(pieces)), ...reader.end()];
+      const { lines, passage } = reader.read(Buffer.concat(pieces));
+      reader.append(passage);
+      return lines;
     },
   },
   "Connect's frames": {

@@ -1,27 +1,35 @@
 import { readlinkSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { MiB } from "../../../src/protocol/limits.ts";
 import type { Entry, Extent } from "../../../src/protocol/manifest.ts";
-import { codeOf } from "../linux/libc.ts";
 import { awaitDirectory, bytesOf, readXattrs } from "../linux/paths.ts";
 import type { Contents } from "./contents.ts";
 import type { Draft, Inspect, Reason } from "./draft.ts";
 import { Holders } from "./holders.ts";
 import type { Changes, Journal } from "./journal.ts";
 import { isSettled, type Known, sightingOf, stampOf } from "./known.ts";
-import type { Found } from "./scope.ts";
+import { type Found, hasVanished } from "./scope.ts";
 
-/** The path is gone, or is now something else. The next round will see what. */
-const VANISHED = ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", "EINVAL", "ENXIO", "ESPIPE"];
 /** After this many files in one round, flushing their whole file system is quicker. */
 const SINGLE_FLUSHES = 16;
+const LARGE_BYTES = MiB;
+
+/** After a restore in place, the tree has the target's time for a file that kept its own. */
+function withTimeOf({ status: { mtime } }: Found, known: Known): Known {
+  const { entry } = known;
+  const agrees = entry.type === "hardlink" || (entry.mtime[0] === mtime[0] && entry.mtime[1] === mtime[1]);
+  return agrees ? known : { ...known, entry: { ...entry, mtime } };
+}
 
 /** What the rounds of one save share. */
 export interface Survey {
   draft: Draft;
   journal: Journal;
   contents: Contents;
-  /** Files that were read while all who could write to them through memory were paused. */
-  readWhileStill: WeakSet<Known>;
+  /** Files that were read while all who could write to them through memory were paused, and whether each was settled. */
+  readWhileStill: WeakMap<Known, boolean>;
+  /** The large files that have been read. */
+  large: Set<string>;
   filesRead: number;
   rereadBytes: number;
 }
@@ -66,9 +74,9 @@ export class Round {
     return this.moved + this.unsure === 0;
   }
 
-  /** Whether the journal named this path. */
+  /** Whether this path would have been looked at with no full scan. */
   wasTold(path: string): boolean {
-    return this.#changes.paths.has(path);
+    return this.#changes.paths.has(path) || this.#silent.has(path);
   }
 
   async run(): Promise<this> {
@@ -93,14 +101,14 @@ export class Round {
       try {
         awaitDirectory(directory);
       } catch (error) {
-        if (!VANISHED.includes(codeOf(error) ?? "")) throw error;
+        if (!hasVanished(error)) throw error;
       }
     }
   }
 
   readonly #inspect: Inspect = (found, before, reason) => {
     const verdict = this.#judge(found, before, reason);
-    if (verdict === "same") return before;
+    if (verdict === "same") return before && withTimeOf(found, before);
     this[verdict]++;
     return this.#read(found, before);
   };
@@ -117,7 +125,10 @@ export class Round {
     if (traceless && walked && this.#changes.everything) return "unsure";
     if (!walked && !this.#silent.has(path)) return "same";
     if (before.sure && !(traceless && this.#silent.has(path))) return "same";
-    return this.survey.readWhileStill.has(before) && !walked && this.#isStill(found) ? "same" : "unsure";
+    // A write by anyone else shows in the journal or, where that is blind, in a stamp that was settled.
+    const settled = this.survey.readWhileStill.get(before);
+    const watched = settled === false && !walked && !this.survey.journal.blind.has(path);
+    return (settled || watched) && this.#isStill(found) ? "same" : "unsure";
   }
 
   #isStill(found: Found): boolean {
@@ -140,10 +151,10 @@ export class Round {
         sighting.sure = await this.#flush(found);
       const known = twin ?? { path, entry: await this.#entryOf(found, onDisk, before), ...sighting };
       if (known.linked) this.#linked.set(known.stamp, known);
-      if (this.#isStill(found) && !journal.blind.has(path)) readWhileStill.add(known);
+      if (this.#isStill(found)) readWhileStill.set(known, isSettled(status, this.#startedAt));
       return known;
     } catch (error) {
-      if (!VANISHED.includes(codeOf(error) ?? "")) throw error;
+      if (!hasVanished(error)) throw error;
       journal.note(path);
       return undefined;
     }
@@ -161,8 +172,14 @@ export class Round {
     this.survey.filesRead++;
     const extents: Extent[] | undefined = await this.survey.contents.read(onDisk, size, this.still !== undefined);
     if (!extents) this.survey.journal.note(path, true);
-    else if (before && this.survey.draft.base.get(path)) this.survey.rereadBytes += size;
+    else if (size > LARGE_BYTES) this.#countLarge(path, size);
     return { path, type: "file", mode, uid, gid, mtime, xattrs, extents: extents ?? [] };
+  }
+
+  #countLarge(path: string, size: number): void {
+    const { survey } = this;
+    if (survey.large.has(path) || survey.journal.large.has(path)) survey.rereadBytes += size;
+    survey.large.add(path);
   }
 
   /**

@@ -9,6 +9,7 @@ import { Sampler } from "../metrics.ts";
 import { findListener } from "../ports/find.ts";
 import { trafficIdleMs } from "../traffic.ts";
 import { trustProxy } from "../trust.ts";
+import { diskName, nameDisk } from "./disk-name.ts";
 import { Standstill } from "./standstill.ts";
 import { serveTransfers } from "./transfers.ts";
 import { Trees } from "./trees.ts";
@@ -17,10 +18,13 @@ interface Controlled {
   gate: Gate;
   environment: Environment;
   supervisor: Supervisor;
+  tokenHash: string;
 }
 
 /** The object is the only caller, so its requests are taken as they come. What it stored is not. */
-export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, supervisor }: Controlled): void {
+export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlled): void {
+  const { gate, environment, supervisor, tokenHash } = controlled;
+  const run = crypto.randomUUID();
   const standstill = new Standstill(supervisor, gate.imageCommand);
   const trees = new Trees(standstill);
   const sampler = new Sampler();
@@ -41,13 +45,18 @@ export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, 
       cpuSeconds: sampler.cpuSeconds,
       socketIdleMs: trafficIdleMs(),
       sharesProcessIds: SHARES_PROCESS_IDS,
+      disk: gate.opened ? undefined : diskName(),
+      run,
       progress: trees.progress,
     };
     return Response.json(status);
   });
   app.post(SYNC_PATH.open, async ({ req }) => {
-    const { env, roots, first, egress, services = [] } = await req.json<OpenRequest>();
-    if (!first && !gate.opened) return refusal("not-restored");
+    const { env, roots, first, egress, services = [], run: filled = run } = await req.json<OpenRequest>();
+    if (!gate.opened) {
+      if (!first || filled !== run) return refusal("not-restored");
+      nameDisk(tokenHash);
+    }
     environment.set(env, egress && { ...(await trustProxy()), ...egress.placeholders });
     for (const root of roots) {
       try {
@@ -63,6 +72,8 @@ export function serveSync(app: Hono<{ Bindings: object }>, { gate, environment, 
   app.post(SYNC_PATH.metrics, () => Response.json(sampler.samples));
   app.post(SYNC_PATH.services, () => Response.json(supervisor.states));
   app.post(SYNC_PATH.freeze, async () => {
+    // Otherwise what an abandoned restore stopped could start by itself during the last save.
+    await standstill.end();
     await gate.freeze();
     return Response.json({});
   });

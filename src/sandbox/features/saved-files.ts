@@ -10,11 +10,11 @@ import { fileSize, fromByteString, toByteString } from "../../protocol/manifest.
 import type { Input } from "../../protocol/operation.ts";
 import { isWithin, resolveFrom } from "../../protocol/paths.ts";
 import { rangeReply } from "../../protocol/range.ts";
+import { parseReply } from "../../protocol/reply.ts";
 import { iso } from "../../protocol/time.ts";
 import { WORKSPACE } from "../../protocol/wire.ts";
 import { type Node, SavedTree } from "../../store/saved-tree.ts";
 import { tarOf } from "../../store/tar.ts";
-import { parseReply } from "../lifecycle/agent.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Call } from "./call.ts";

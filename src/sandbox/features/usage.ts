@@ -1,13 +1,13 @@
 import * as z from "zod";
 import type { Clock } from "../../contracts/clock.ts";
 import { LIMITS } from "../../protocol/limits.ts";
+import { misbehaved } from "../../protocol/reply.ts";
 import { SYNC_PATH } from "../../protocol/sync.ts";
 import type { Metrics, Sample, SandboxUsage } from "../../protocol/usage.ts";
 import { sample } from "../../protocol/usage.ts";
 import { within } from "../../protocol/waiting.ts";
 import type { Meter } from "../accounting/meter.ts";
 import type { Agent } from "../lifecycle/agent.ts";
-import { misbehaved } from "../lifecycle/agent.ts";
 import type { Pulse } from "../lifecycle/pulse.ts";
 import type { RecordView } from "../state/records.ts";
 

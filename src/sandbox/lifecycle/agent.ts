@@ -1,16 +1,13 @@
 import type * as z from "zod";
 import type { AgentRequest } from "../../contracts/machine.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
-import { decodeText, randomName, readBounded } from "../../protocol/bytes.ts";
-import { errorIn, SandloftError } from "../../protocol/errors.ts";
+import { randomName, readBounded } from "../../protocol/bytes.ts";
 import { MiB } from "../../protocol/limits.ts";
+import { misbehaved, parseReply, readReply, succeeded } from "../../protocol/reply.ts";
 import { type AgentStatus, agentStatus, SYNC_PATH } from "../../protocol/sync.ts";
 import { HEADER, PROTOCOL_VERSION, RESEND_WITHIN_MS, type Refusal } from "../../protocol/wire.ts";
 import { startOf } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
-
-/** Room for a restore plan that names the most chunks allowed. */
-const SYNC_REPLY_BYTES = 5 * MiB;
 
 /** The platform keeps connections for reuse, and may hand out one that has just closed. */
 const RESENDS = 3;
@@ -20,32 +17,6 @@ export class Refused extends Error {
   constructor(readonly reason: Refusal) {
     super(`The agent refused the call: ${reason}.`);
   }
-}
-
-export function misbehaved(problem: string): SandloftError {
-  return new SandloftError("AGENT_MISBEHAVED", `The container's agent ${problem}.`);
-}
-
-async function readJson(response: Response): Promise<unknown> {
-  const bytes = await readBounded(response, SYNC_REPLY_BYTES, () => misbehaved("sent too long a reply"));
-  try {
-    return JSON.parse(decodeText(bytes));
-  } catch {
-    throw misbehaved("sent a reply that is not JSON");
-  }
-}
-
-/** A reply that the object itself reads. It is bounded, and checked against `schema`. */
-export async function parseReply<T>(response: Response, schema: z.ZodType<T>): Promise<T> {
-  const reply = schema.safeParse(await readJson(response));
-  if (!reply.success) throw misbehaved("sent a malformed reply");
-  return reply.data;
-}
-
-/** The response, unless it holds an error, which is then thrown. */
-export async function succeeded(response: Response): Promise<Response> {
-  if (response.ok) return response;
-  throw SandloftError.from(errorIn(await readJson(response)));
 }
 
 /** HTTP to this start's agent. A failure of the wire is thrown as the platform gave it. */
@@ -115,7 +86,7 @@ export class Agent {
   }
 
   async tell(path: string, body: object, signal?: AbortSignal): Promise<void> {
-    await readJson(await this.post(path, body, signal));
+    await readReply(await this.post(path, body, signal));
   }
 
   async ask<T>(path: string, body: object, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T> {

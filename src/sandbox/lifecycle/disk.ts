@@ -1,19 +1,17 @@
 import type { Platform } from "../../contracts/platform.ts";
+import type { Received, Vault } from "../../contracts/vault.ts";
 import { streamOf } from "../../protocol/bytes.ts";
 import { LIMITS } from "../../protocol/limits.ts";
+import { misbehaved } from "../../protocol/reply.ts";
 import type { Attachment } from "../../protocol/settings.ts";
 import type { RestoreResult, SaveRequest, Selection } from "../../protocol/sync.ts";
-import { SYNC_PATH } from "../../protocol/sync.ts";
 import { within } from "../../protocol/waiting.ts";
 import type { LoadOptions, Restored, RestoreOptions } from "../../store/conversations.ts";
 import * as conversations from "../../store/conversations.ts";
-import type { Received } from "../../store/transfer.ts";
-import type { Vault } from "../../store/vault.ts";
 import { EMPTY_VOLUME, localVault } from "../../store/vault.ts";
 import type { Wire } from "../../store/wire.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Agent } from "./agent.ts";
-import { misbehaved } from "./agent.ts";
 import type { Patience } from "./patience.ts";
 import type { Pulse } from "./pulse.ts";
 import type { Held } from "./turns.ts";
@@ -49,24 +47,24 @@ export class Disk {
   /** Fills a new container's persisted directories from the head. */
   load(held: Held, mode: RestoreMode): Promise<RestoreResult> {
     const { skip } = this.#selection;
-    return this.#transfer(held, (wire) => conversations.load(wire, this.platform.clock, this.#own, { mode, skip }));
+    return this.#transfer(held, (wire) => conversations.load(wire, this.#own, { mode, skip }));
   }
 
   /** Makes a volume's directory equal its head, and gives that version's number. */
   mount(held: Held, { name, path }: Attachment, mode: RestoreMode): Promise<RestoreResult & { version: number }> {
     const options = { mode, mount: path, skip: [] };
-    return this.#transfer(held, (wire) => conversations.load(wire, this.platform.clock, this.#volume(name), options));
+    return this.#transfer(held, (wire) => conversations.load(wire, this.#volume(name), options));
   }
 
   /** Removes a detached volume's files. */
   unmount(held: Held, { path }: Attachment): Promise<void> {
-    return this.#transfer(held, (wire) => conversations.unload(wire, this.platform.clock, path));
+    return this.#transfer(held, (wire) => conversations.unload(wire, path));
   }
 
   /** Saves the persisted directories. */
   save(held: Held, manner: SaveManner): Promise<Received> {
     const options = { ...this.#selection, ...manner, quota: this.needs.records.settings.storageQuota };
-    return this.#transfer(held, (wire) => conversations.save(wire, this.platform.clock, this.#own, options));
+    return this.#transfer(held, (wire) => conversations.save(wire, this.#own, options));
   }
 
   saveVolume(held: Held, { name, path }: Attachment, manner: SaveManner): Promise<Received> {
@@ -78,7 +76,7 @@ export class Disk {
       ...manner,
       quota: LIMITS.storedBytes,
     };
-    return this.#transfer(held, (wire) => conversations.save(wire, this.platform.clock, this.#volume(name), options));
+    return this.#transfer(held, (wire) => conversations.save(wire, this.#volume(name), options));
   }
 
   /** Takes the running container back to a version, after saving the undo. */
@@ -130,7 +128,7 @@ export class Disk {
           async post(path, body) {
             signal.throwIfAborted();
             const response = await agent.post(path, body instanceof ReadableStream ? through(body) : body, signal);
-            return path === SYNC_PATH.status ? response : new Response(response.body && through(response.body));
+            return new Response(response.body && through(response.body));
           },
         }),
       );

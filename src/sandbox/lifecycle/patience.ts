@@ -1,10 +1,11 @@
 // How long a transfer of files may take. An agent can claim progress for ever, so its word alone buys little time.
+
 import type { Clock } from "../../contracts/clock.ts";
 import type { SandloftError } from "../../protocol/errors.ts";
+import { misbehaved } from "../../protocol/reply.ts";
 import { INSTANCES } from "../../protocol/usage.ts";
 import { abortable } from "../../protocol/waiting.ts";
 import type { RecordView } from "../state/records.ts";
-import { misbehaved } from "./agent.ts";
 
 export type Urgency = "usual" | "sleep" | "urgent";
 

@@ -1,10 +1,11 @@
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { SandloftError } from "../../protocol/errors.ts";
+import { misbehaved } from "../../protocol/reply.ts";
 import type { AgentStatus } from "../../protocol/sync.ts";
 import { unlessAborted, within } from "../../protocol/waiting.ts";
 import type { Meter } from "../accounting/meter.ts";
 import type { Agent } from "./agent.ts";
-import { misbehaved, Refused } from "./agent.ts";
+import { Refused } from "./agent.ts";
 import type { Run } from "./run.ts";
 
 /** How long an agent has to say that it is there. */

@@ -1,4 +1,5 @@
 import type { Clock } from "../../contracts/clock.ts";
+import type { Received } from "../../contracts/vault.ts";
 import type { SaveResult } from "../../protocol/control.ts";
 import { toMs } from "../../protocol/duration.ts";
 import { messageOf, SandloftError } from "../../protocol/errors.ts";
@@ -8,7 +9,6 @@ import type { LeftOut } from "../../protocol/sync.ts";
 import { MOST_NAMED } from "../../protocol/sync.ts";
 import { earliest } from "../../protocol/time.ts";
 import { nextSaveIn } from "../../store/conversations.ts";
-import type { Received } from "../../store/transfer.ts";
 import type { Activity, OnCaller } from "../state/activity.ts";
 import type { Events } from "../state/events.ts";
 import type { SaveState } from "../state/record.ts";

@@ -1,11 +1,11 @@
 import type { StopParams } from "../../contracts/host.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { failedWith, SandloftError } from "../../protocol/errors.ts";
+import { misbehaved } from "../../protocol/reply.ts";
 import { SYNC_PATH } from "../../protocol/sync.ts";
 import type { Events } from "../state/events.ts";
 import type { Stopper } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
-import { misbehaved } from "./agent.ts";
 import type { Disk, SaveManner } from "./disk.ts";
 import type { Hurry, Patience } from "./patience.ts";
 import type { Pulse } from "./pulse.ts";

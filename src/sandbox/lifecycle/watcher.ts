@@ -2,6 +2,7 @@ import type { Ending } from "../../contracts/machine.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { failedWith, logUnexpected } from "../../protocol/errors.ts";
 import { SYNC_PATH } from "../../protocol/sync.ts";
+import type { RecordView } from "../state/records.ts";
 import type { Agent } from "./agent.ts";
 import type { Run } from "./run.ts";
 
@@ -9,6 +10,7 @@ import type { Run } from "./run.ts";
 const RETRY = { ms: 1000, times: 5 };
 
 interface Needs {
+  records: RecordView;
   run: Run;
   agent: Agent;
   /** The running container has ended by itself. */
@@ -51,6 +53,8 @@ export class Watcher {
     const { container, state } = this.needs.run;
     if (state !== "running" || this.#listeningTo === container) return;
     this.#listeningTo = container;
+    // So that the first checkpoint need not wait for the whole manifest to be read. It reports any damage itself.
+    this.needs.records.store.study().catch(() => {});
     this.#listen(container).catch(logUnexpected);
   }
 
