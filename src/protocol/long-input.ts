@@ -52,5 +52,5 @@ export async function unshorten(request: Request): Promise<Request> {
   const length = headers.get("content-length");
   if (length !== null) headers.set("content-length", String(Number(length) - wanted));
   const body = streamOf(joined(front.subarray(wanted), pieces));
-  return new Request(url, { method: request.method, headers, body, signal: request.signal });
+  return new Request(url.href, { method: request.method, headers, body, signal: request.signal });
 }

@@ -1,4 +1,4 @@
-// What design.md's invariants allow, in plain terms. It watches the real disks and the real tables, and never asks the
+// What the invariants of docs/architecture.md allow, in plain terms. It watches the real disks and the real tables, and never asks the
 // core what it believes, except to know which volume is mounted where.
 import assert from "node:assert/strict";
 import { WORKSPACE } from "../../src/protocol/wire.ts";

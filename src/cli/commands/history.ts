@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { formatTime } from "../../protocol/format.ts";
 import type { Diff } from "../../protocol/history.ts";
+import { type Noticed, noticesIn } from "../../sdk/notices.ts";
 import { connect } from "../connection.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
@@ -14,6 +15,11 @@ function describeDiff({ added, changed, removed, truncated }: Diff): string {
   return [...lines.sort((a, b) => (a.slice(2) < b.slice(2) ? -1 : 1)), ...(truncated ? ["(and more)"] : [])].join("\n");
 }
 
+function told<Reply extends Noticed>(reply: Reply): Reply {
+  for (const notice of noticesIn(reply)) console.error(plain(notice));
+  return reply;
+}
+
 export function addHistoryCommands(program: Command, host: Host): void {
   const command = (name: string, description: string): Command =>
     addJson(program.command(name)).description(description).argument("<id>");
@@ -23,7 +29,7 @@ export function addHistoryCommands(program: Command, host: Host): void {
     .option("--list", "list the checkpoints instead")
     .action(async (id: string, name: string | undefined, options: Json & { list?: boolean }) => {
       const sandbox = connect(host).sandbox(id);
-      if (!options.list) return show(options, await sandbox.checkpoint(name), (checkpoint) => checkpoint.id);
+      if (!options.list) return show(options, told(await sandbox.checkpoint(name)), (checkpoint) => checkpoint.id);
       if (name) throw new CliError("--list takes no name.");
       show(options, (await sandbox.api.call("listCheckpoints", {})).checkpoints, (all) =>
         table([
@@ -40,15 +46,20 @@ export function addHistoryCommands(program: Command, host: Host): void {
       const sandbox = connect(host).sandbox(id);
       const from = given ?? (await sandbox.api.call("listCheckpoints", {})).checkpoints.at(-1)?.id;
       if (!from) throw new CliError(`Sandbox '${id}' has no checkpoint. Take one with \`sandloft checkpoint ${id}\`.`);
-      show(options, await sandbox.diff(from, to), describeDiff);
+      show(options, told(await sandbox.diff(from, to)), describeDiff);
     });
 
   command("restore", "put a sandbox's files back as they were at a checkpoint")
     .argument("<checkpoint>", "its ID or name")
-    .action(async (id: string, checkpoint: string, options: Json) =>
+    .option("--keep-running", "stop no service, and end no process")
+    .action(async (id: string, checkpoint: string, options: Json & { keepRunning?: true }) =>
       show(
         options,
-        await connect(host).sandbox(id).restore(checkpoint),
+        told(
+          await connect(host)
+            .sandbox(id)
+            .restore(checkpoint, options.keepRunning && { restartServices: false }),
+        ),
         ({ undo }) => `Restored. To undo: sandloft restore ${id} ${undo.id}`,
       ),
     );
@@ -59,7 +70,7 @@ export function addHistoryCommands(program: Command, host: Host): void {
     .action(async (id: string, copy: string | undefined, options: Json & { at?: string }) =>
       show(
         options,
-        await connect(host).sandbox(id).api.call("fork", { id: copy, checkpoint: options.at }),
+        told(await connect(host).sandbox(id).api.call("fork", { id: copy, checkpoint: options.at })),
         (info) => info.id,
       ),
     );

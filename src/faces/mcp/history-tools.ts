@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Checkpoint } from "../../protocol/history.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
 import { describeChanges } from "./output.ts";
-import { failure, noteLoss, type Tool, tool } from "./tool.ts";
+import { failure, type Tool, takeNotice, tool } from "./tool.ts";
 
 const MOST_PATHS = 200;
 const LOOK_BACK = 50;
@@ -32,7 +32,7 @@ export const historyTools: Record<string, Tool> = {
       "Keep the present state of the saved files (/workspace) under a name, to diff against or go back to. One is also taken before each command and edit.",
     input: { name: z.string().optional() },
     async run(input, api, notes) {
-      const { id } = noteLoss(await api.call("createCheckpoint", input), notes);
+      const { id } = takeNotice(await api.call("createCheckpoint", input), notes);
       return `Checkpoint ${input.name ?? ""}${input.name ? ", with ID " : ""}${id} taken.`;
     },
   }),
@@ -44,7 +44,7 @@ export const historyTools: Record<string, Tool> = {
     async run(input, api, notes) {
       const from = input.checkpoint ?? (await beforeLatestChange(api))?.id;
       return (
-        (from && describeChanges(noteLoss(await api.call("diff", { from }), notes), MOST_PATHS)) ||
+        (from && describeChanges(takeNotice(await api.call("diff", { from }), notes), MOST_PATHS)) ||
         "[Nothing has changed.]"
       );
     },
@@ -52,12 +52,12 @@ export const historyTools: Record<string, Tool> = {
 
   undo: tool({
     description:
-      "Put the saved files (/workspace) back as they were at a checkpoint. Processes and packages installed elsewhere stay as they are.",
+      "Put the saved files (/workspace) back as they were at a checkpoint. Services restart, and a process that is writing one of those files is ended. Packages installed elsewhere stay.",
     input: { checkpoint },
     async run(input, api, notes) {
       const target = input.checkpoint ?? (await beforeLatestChange(api))?.id;
       if (!target) return failure("There is no recent change to undo. To go further back, name a checkpoint.");
-      const { restored, undo } = noteLoss(await api.call("restoreCheckpoint", { checkpoint: target }), notes);
+      const { restored, undo } = takeNotice(await api.call("restoreCheckpoint", { checkpoint: target }), notes);
       const changes = describeChanges(await api.call("diff", { from: undo.id, to: restored.id }));
       return `Back at checkpoint ${target}. To reverse this, undo with checkpoint ${undo.id}.\n${changes}`;
     },

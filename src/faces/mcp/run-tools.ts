@@ -4,7 +4,7 @@ import { failedWith } from "../../protocol/errors.ts";
 import { MiB } from "../../protocol/limits.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
 import { describeChanges, fit } from "./output.ts";
-import { failure, noteLoss, safetyCheckpoint, type Tool, tool } from "./tool.ts";
+import { failure, safetyCheckpoint, type Tool, takeNotice, tool } from "./tool.ts";
 
 /** Inside the 60 s after which most clients give up on a call. */
 const DEFAULT_SECONDS = 50;
@@ -19,7 +19,7 @@ function joined(...parts: (string | false | undefined)[]): string {
 
 async function changesSince(api: SandboxApi, checkpoint: string | undefined, notes: Set<string>): Promise<string> {
   const diff = checkpoint && (await api.call("diff", { from: checkpoint }).catch(() => undefined));
-  const changes = diff && describeChanges(noteLoss(diff, notes));
+  const changes = diff && describeChanges(takeNotice(diff, notes));
   return changes ? `[files changed since checkpoint ${checkpoint}]\n${changes}` : "";
 }
 

@@ -1,5 +1,7 @@
 import type { JSX } from "preact";
+import { useState } from "preact/hooks";
 import type { Checkpoint } from "../../../protocol/history.ts";
+import { type Noticed, noticesIn } from "../../../sdk/notices.ts";
 import { linkTo, useAction, useLoad } from "./hooks.ts";
 import { Badge, Problem, Prompt, Show, Table, type TabProps, When } from "./parts.tsx";
 
@@ -17,7 +19,7 @@ function Changes({ sandbox, from }: Pick<TabProps, "sandbox"> & { from: string }
         Changed since <span class="mono">{from}</span>
       </h2>
       <Show of={useLoad(from, () => sandbox.diff(from), 0)}>
-        {({ truncated, ...paths }) => {
+        {({ truncated, lostChanges: _, ...paths }) => {
           const rows = Object.entries(paths).flatMap(([kind, all]) =>
             all.map((path) => [
               <Badge key="kind" text={kind} />,
@@ -41,9 +43,11 @@ function Changes({ sandbox, from }: Pick<TabProps, "sandbox"> & { from: string }
 export function Checkpoints({ sandbox, info, detail }: TabProps): JSX.Element {
   const loaded = useLoad("checkpoints", () => sandbox.api.call("listCheckpoints", {}));
   const action = useAction(loaded.reload);
+  const [notice, setNotice] = useState<string>();
+  const tell = (reply: Noticed): void => setNotice(noticesIn(reply).join(" ") || undefined);
   function restore({ id, name = id }: Checkpoint): void {
     if (confirm(`Put the files back as they were at ${name}? The present is kept as a checkpoint.`))
-      action.run(() => sandbox.restore(id));
+      action.run(() => sandbox.restore(id).then(tell));
   }
   const rowOf = (each: Checkpoint): (JSX.Element | string)[] => [
     <span key="name" class="mono">
@@ -64,9 +68,9 @@ export function Checkpoints({ sandbox, info, detail }: TabProps): JSX.Element {
         label="Name (optional)"
         button="Take a checkpoint"
         busy={action.busy}
-        onSubmit={(name) => action.run(() => sandbox.checkpoint(name || undefined))}
+        onSubmit={(name) => action.run(() => sandbox.checkpoint(name || undefined).then(tell))}
       />
-      <Problem message={action.error} />
+      <Problem message={action.error ?? notice} />
       {detail && <Changes key={info.version} sandbox={sandbox} from={detail} />}
       <Show of={loaded}>
         {({ checkpoints }) => (
