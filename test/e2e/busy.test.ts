@@ -17,7 +17,7 @@ const DATABASES = {
   SQLite: {
     prepare: (box) => box.write("server.py", SQLITE),
     service: { command: "python3 server.py", port: 8000 },
-    ask: (name = "") => `curl -s --retry 99 --retry-delay 0 --retry-connrefused localhost:8000/${name}`,
+    ask: (name = "") => `until curl -s 127.0.0.1:8000/${name}; do sleep 0.05; done`,
   },
   Postgres: {
     image: "database",
@@ -25,7 +25,10 @@ const DATABASES = {
       box.sh(
         "install -do postgres pg; su postgres -c 'initdb -ND pg; echo \"create table fruit (name text)\" | postgres --single -D pg'",
       ),
-    service: { command: "exec postgres -D pg -k /tmp", user: "postgres", port: 5432 },
+    service: {
+      command: "exec setpriv --reuid=postgres --regid=postgres --init-groups postgres -D pg -k /tmp",
+      port: 5432,
+    },
     ask: (name) =>
       `${PSQL} ${name ? `-c "insert into fruit values ('${name}')"` : ""} -c "select string_agg(name, ',') from fruit"`,
   },
@@ -55,11 +58,18 @@ test.for(Object.keys(DATABASES))(
 test("another user's write through a mapping is in the next save", async ({ create }) => {
   const box = await create({ saveEvery: "1h" });
   await box.sh("echo aaaa >file; chown user file");
-  const code = (text) => box.post("/code", { code: text, context: "mapper" });
-  await box.post("/contexts", { id: "mapper", user: "user" });
-  await code("import mmap\nwith open('file', 'r+b') as f: m = mmap.mmap(f.fileno(), 0)\nm[0] = 98");
+  const script = `import mmap
+with open("file", "r+b") as f: m = mmap.mmap(f.fileno(), 0)
+for i in range(2): m[i] = ord(input()); print("wrote", i, flush=True)
+input()`;
+  const { id } = await box.post("/processes", { argv: ["python3", "-c", script], user: "user", openStdin: true });
+  const write = async (i, letter) => {
+    await box.post(`/processes/${id}/stdin`, { stdin: `${letter}\n` });
+    await box.post(`/processes/${id}/wait`, { log: `wrote ${i}` });
+  };
+  await write(0, "b");
   await box.post("/save");
-  await code("m[1] = 99");
+  await write(1, "c");
   await box.post("/checkpoints", { name: "mapped" });
   expect(await box.read("file", { checkpoint: "mapped" })).toBe("bcaa\n");
 });

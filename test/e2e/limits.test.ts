@@ -113,5 +113,5 @@ test("byte stdin goes with the largest env, in a URL that Cloudflare would take"
     expect(stdout).toBe(`${stdin.length ?? bytes.length}\n60000\n`);
   }
   expect(Math.max(...urls.map(({ length }) => length))).toBeLessThan(16_000);
-  await expect(box.readText("語".repeat(2000))).rejects.toMatchObject({ status: 400 });
+  await expect(box.readText("語".repeat(2000))).rejects.toMatchObject({ code: "NAME_TOO_LONG" });
 });

@@ -17,7 +17,7 @@ const { origin, state, stop } = await startWrangler(
     SANDLOFT_WEBHOOK_SECRET: "plain",
   },
   {},
-  (cwd) => extract({ file: "test/fixtures/release-0.1.0.tgz", cwd, sync: true }),
+  (cwd) => extract({ file: "test/fixtures/release-0.1.0.tar.gz", cwd, sync: true }),
 );
 const client = new Sandloft({ url: origin, apiKey: API_KEY });
 afterAll(async () => {
