@@ -59,7 +59,7 @@ test("another user's write through a mapping is in the next save", async ({ crea
   const box = await create({ saveEvery: "1h" });
   await box.sh("echo aaaa >file; chown user file");
   const script = `import mmap
-with open("file", "r+b") as f: m = mmap.mmap(f.fileno(), 0)
+with open("/workspace/file", "r+b") as f: m = mmap.mmap(f.fileno(), 0)
 for i in range(2): m[i] = ord(input()); print("wrote", i, flush=True)
 input()`;
   const { id } = await box.post("/processes", { argv: ["python3", "-c", script], user: "user", openStdin: true });

@@ -8,7 +8,7 @@ import { afterAll, expect, test } from "vitest";
 import { Sandloft } from "../../src/sdk/client.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
 
-const { serviceHost, e2b } = JSON.parse(readFileSync("test/fixtures/release-0.1.0.json", "utf8"));
+const { serviceHost, portHost, e2b } = JSON.parse(readFileSync("test/fixtures/release-0.1.0.json", "utf8"));
 const { origin, state, stop } = await startWrangler(
   "wrangler.toml",
   {
@@ -36,7 +36,7 @@ test("a sandbox keeps its settings, files, volume, checkpoint, context and links
   expect(String(visited)).toBe("two\n");
   expect((await box.exec("echo $A; cat file /data/file")).stdout).toBe("a\ntwo\nshared\n");
   expect((await box.api.call("listContexts", {})).contexts).toMatchObject([{ id: "kept" }]);
-  expect(JSON.stringify(await box.api.call("listPorts", {}))).toContain("9000-old-");
+  expect((await box.exposePort(9000)).url).toContain(portHost);
   await box.api.call("restoreCheckpoint", { checkpoint: "first" });
   await box.sleep();
   expect([await box.readText("file"), (await box.api.call("verify", {})).problems]).toEqual(["one\n", []]);
