@@ -80,7 +80,7 @@ export interface VolumeWriter {
 export interface VolumePeer extends Omit<Vault, "receive"> {
   create(): Promise<VolumeInfo>;
   info(): Promise<VolumeInfo>;
-  head(): Promise<VersionInfo>;
+  head(toSave?: boolean): Promise<VersionInfo>;
   /** Takes the one lease for writing. It lasts for as long as the holder's `writesVolume` says so. */
   claim(writer: VolumeWriter): Promise<void>;
   receive(frames: ReadableStream<Uint8Array>, incoming: Incoming, objectId: string): Promise<Received>;

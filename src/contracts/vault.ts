@@ -27,7 +27,8 @@ export type Frames = ReadableStream<Uint8Array>;
  * as it was, unless the failure is OPERATION_INTERRUPTED, which leaves that open.
  */
 export interface Vault {
-  head(): Promise<VersionInfo | undefined>;
+  /** With `toSave`, no `receive` that is under way will move it any more. */
+  head(toSave?: boolean): Promise<VersionInfo | undefined>;
   /** The frames of a restore of one version, with only the data chunks in `only` if that is given. */
   send(number: number, request: Omit<RestoreRequest, "version">, only?: string[]): Promise<Frames>;
   receive(frames: Frames, incoming: Incoming): Promise<Received>;

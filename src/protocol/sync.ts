@@ -162,7 +162,12 @@ export interface RewriteRequest {
 export const saveMessage = z.discriminatedUnion("type", [
   /** A sign of life, for an object that does not ask for `AgentStatus.progress`. */
   z.object({ type: z.literal("progress") }),
-  z.object({ type: z.literal("failed"), message: z.string().max(8192) }),
+  z.object({
+    type: z.literal("failed"),
+    message: z.string().max(8192),
+    /** Only if it failed while writers were paused, for this long. */
+    pausedMs: z.number().min(0).optional(),
+  }),
   z.object({
     type: z.literal("done"),
     /** Null when the tree equals the parent. */

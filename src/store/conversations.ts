@@ -37,7 +37,7 @@ function framesIn({ body }: Response): ReadableStream<Uint8Array> {
 export async function save(wire: Wire, vault: Vault, options: SaveOptions): Promise<Received> {
   const { quota, mayPassQuota, ...request } = options;
   const { roots, exclude } = request;
-  const parent = (await vault.head())?.digest ?? null;
+  const parent = (await vault.head(true))?.digest ?? null;
   const response = await wire.post(SYNC_PATH.save, { ...request, parent } satisfies SaveRequest);
   try {
     return await vault.receive(framesIn(response), { roots, exclude, parent, quota, mayPassQuota });
@@ -163,7 +163,7 @@ async function saveUndo(
   options: RestoreOptions,
 ): Promise<Received | undefined> {
   const { roots, exclude, skip, quota, restartServices: stop } = options;
-  const { head } = store.versions;
+  const head = store.beginSave();
   const parent = head?.digest ?? null;
   const held = new Set(head && store.versions.get(head.number).manifest);
   const { data: _, ...outline } = target;

@@ -23,6 +23,7 @@ export interface Pin {
 
 /** Versions of some directories, over SQLite. It knows no container, and trusts nothing that it is given. */
 export class Store {
+  savesBegun = 0;
   readonly chunks: Chunks;
   readonly versions: Versions;
   readonly checkpoints: Checkpoints;
@@ -69,6 +70,15 @@ export class Store {
     } finally {
       pin.release();
     }
+  }
+
+  /**
+   * Gives the head for a save to build on. The agent then forgets any version that it offered earlier, so a save that
+   * was abandoned and is still being checked must not commit.
+   */
+  beginSave(): VersionInfo | undefined {
+    this.savesBegun++;
+    return this.versions.head;
   }
 
   /** Makes `version` the head, if `parent` still is, and if it could be restored. */

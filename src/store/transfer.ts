@@ -1,6 +1,6 @@
 import type { Incoming, Received } from "../contracts/vault.ts";
 import { streamOf } from "../protocol/bytes.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { failedWith, interrupted, SandloftError } from "../protocol/errors.ts";
 import { chunkFrame, messageFrame, readFrames } from "../protocol/frames.ts";
 import { LIMITS, MiB } from "../protocol/limits.ts";
 import type { Version } from "../protocol/manifest.ts";
@@ -14,10 +14,17 @@ const UNSYNCED_BYTES = 8 * MiB;
 /** More than one a second for the longest that a save may take. */
 const MOST_SIGNS_OF_LIFE = 10_000;
 
+/** For a save that failed while it had writers paused: for how long. */
+export function pauseOf(error: unknown): number | undefined {
+  const pausedMs = failedWith(error, "SAVE_FAILED") ? error.context?.pausedMs : undefined;
+  return typeof pausedMs === "number" ? pausedMs : undefined;
+}
+
 /** Stores the chunks of a save and then, in one step, its version. Anything less leaves only garbage. */
 export async function receive(store: Store, source: AsyncIterable<Uint8Array>, incoming: Incoming): Promise<Received> {
   const { roots, exclude, parent, quota, mayPassQuota = false } = incoming;
   const allowance = new Allowance(store, quota, mayPassQuota);
+  const { savesBegun } = store;
   const pin = store.pin();
   let [uploadedBytes, syncedBytes, chunks, signs] = [0, 0, 0, 0];
   try {
@@ -36,11 +43,19 @@ export async function receive(store: Store, source: AsyncIterable<Uint8Array>, i
       if (!message) throw misbehaved("sent a message that is malformed or too long");
       if (message.type === "progress" && ++signs > MOST_SIGNS_OF_LIFE) throw misbehaved("made a save that has no end");
       if (message.type === "progress") continue;
-      if (message.type === "failed") throw new SandloftError("SAVE_FAILED", `The save failed: ${message.message}`);
+      if (message.type === "failed") {
+        const { pausedMs } = message;
+        throw new SandloftError(
+          "SAVE_FAILED",
+          `The save failed: ${message.message}`,
+          pausedMs === undefined ? undefined : { pausedMs },
+        );
+      }
       const { type: _, chunks: lists, ...report } = message;
       if (lists) {
         const version = { roots, exclude, ...lists };
         await store.study(version);
+        if (store.savesBegun !== savesBegun) throw interrupted("A later save took this one's place");
         allowance.admitVersion(version);
         store.commit(version, parent);
         pin.release();

@@ -8,7 +8,7 @@ import { dataOf, receive, send } from "./transfer.ts";
 /** `pieces` reads a stream, for a runtime that has a quicker way than the standard one. */
 export function localVault(store: Store, pieces: (frames: Frames) => AsyncIterable<Uint8Array> = piecesIn): Vault {
   return {
-    head: async () => store.versions.head,
+    head: async (toSave) => (toSave ? store.beginSave() : store.versions.head),
     async send(number, request, only) {
       const version = store.versions.get(number);
       const first: RestoreRequest = { ...request, version };

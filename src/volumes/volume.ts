@@ -46,8 +46,8 @@ export class Volume implements VolumePeer {
     });
   }
 
-  async head(): Promise<VersionInfo> {
-    return (await this.#vault().head()) as VersionInfo;
+  async head(toSave?: boolean): Promise<VersionInfo> {
+    return (await this.#vault().head(toSave)) as VersionInfo;
   }
 
   async send(...args: Parameters<Vault["send"]>): ReturnType<Vault["send"]> {

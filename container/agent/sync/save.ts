@@ -1,3 +1,4 @@
+import { messageOf } from "../../../src/protocol/errors.ts";
 import { sameAccess, sameContent } from "../../../src/protocol/manifest.ts";
 import { extentsOf } from "../../../src/protocol/manifest-reader.ts";
 import type { SaveRequest } from "../../../src/protocol/sync.ts";
@@ -34,6 +35,16 @@ function neverStill(): Error {
   return new Error(
     `The files could not be copied within a pause of ${PAUSE_WITHIN_MS / 1000} s. Stop what is writing to them, or leave them out with "exclude".`,
   );
+}
+
+/** The files that keep changing could not be copied aside, for lack of time or of room. */
+export class PauseFailed extends Error {
+  constructor(
+    cause: unknown,
+    readonly pausedMs: number,
+  ) {
+    super(messageOf(cause), { cause });
+  }
 }
 
 /** Makes a version of the disk as it was at one instant, and sends the chunks that the parent lacks. */
@@ -139,9 +150,10 @@ export class Save {
           round = await this.#nextRound(round, pause);
           if (!round.foundNothing) round = await this.#nextRound(round, pause);
         }
-      } finally {
-        this.#pausedMs = pause.end();
+      } catch (error) {
+        throw new PauseFailed(error, pause.end());
       }
+      this.#pausedMs = pause.end();
     });
   }
 

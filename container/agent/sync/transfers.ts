@@ -17,6 +17,7 @@ import {
 import { refusal } from "../gate.ts";
 import { codeOf } from "../linux/libc.ts";
 import { Pace } from "../pace.ts";
+import { PauseFailed } from "./save.ts";
 import { largestDirectories, scan } from "./scan.ts";
 import type { Outlet, SaveOutcome, Trees } from "./trees.ts";
 
@@ -80,7 +81,12 @@ function saving(request: Request, around: Surroundings, work: (outlet: Outlet) =
   void work(outlet)
     .then(
       (outcome) => say({ type: "done", ...outcome, ...condition }),
-      (error) => say({ type: "failed", message: messageOf(error).slice(0, 8192) }),
+      (error) =>
+        say({
+          type: "failed",
+          message: messageOf(error).slice(0, 8192),
+          pausedMs: error instanceof PauseFailed ? error.pausedMs : undefined,
+        }),
     )
     .then(() => writer.close().catch(() => {}));
   return new Response(streamOf(readable, () => abandoned.abort()));

@@ -10,6 +10,7 @@ import type { LoadOptions, Restored, RestoreOptions } from "../../store/conversa
 import * as conversations from "../../store/conversations.ts";
 import { EMPTY_VOLUME, localVault } from "../../store/vault.ts";
 import type { Wire } from "../../store/wire.ts";
+import { OWN_STORE } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Agent } from "./agent.ts";
 import type { Patience } from "./patience.ts";
@@ -47,24 +48,24 @@ export class Disk {
   /** Fills a new container's persisted directories from the head. */
   load(held: Held, mode: RestoreMode): Promise<RestoreResult> {
     const { skip } = this.#selection;
-    return this.#transfer(held, (wire) => conversations.load(wire, this.#own, { mode, skip }));
+    return this.#transfer(held, OWN_STORE, (wire) => conversations.load(wire, this.#own, { mode, skip }));
   }
 
   /** Makes a volume's directory equal its head, and gives that version's number. */
   mount(held: Held, { name, path }: Attachment, mode: RestoreMode): Promise<RestoreResult & { version: number }> {
     const options = { mode, mount: path, skip: [] };
-    return this.#transfer(held, (wire) => conversations.load(wire, this.#volume(name), options));
+    return this.#transfer(held, name, (wire) => conversations.load(wire, this.#volume(name), options));
   }
 
   /** Removes a detached volume's files. */
-  unmount(held: Held, { path }: Attachment): Promise<void> {
-    return this.#transfer(held, (wire) => conversations.unload(wire, path));
+  unmount(held: Held, { name, path }: Attachment): Promise<void> {
+    return this.#transfer(held, name, (wire) => conversations.unload(wire, path));
   }
 
   /** Saves the persisted directories. */
   save(held: Held, manner: SaveManner): Promise<Received> {
     const options = { ...this.#selection, ...manner, quota: this.needs.records.settings.storageQuota };
-    return this.#transfer(held, (wire) => conversations.save(wire, this.#own, options));
+    return this.#transfer(held, OWN_STORE, (wire) => conversations.save(wire, this.#own, options));
   }
 
   saveVolume(held: Held, { name, path }: Attachment, manner: SaveManner): Promise<Received> {
@@ -76,14 +77,14 @@ export class Disk {
       ...manner,
       quota: LIMITS.storedBytes,
     };
-    return this.#transfer(held, (wire) => conversations.save(wire, this.#volume(name), options));
+    return this.#transfer(held, name, (wire) => conversations.save(wire, this.#volume(name), options));
   }
 
   /** Takes the running container back to a version, after saving the undo. */
   restore(held: Held, options: Pick<RestoreOptions, "version" | "restartServices" | "onHeadMoved">): Promise<Restored> {
     const { store, settings } = this.needs.records;
     const all = { ...this.#selection, ...options, quota: settings.storageQuota };
-    return this.#transfer(held, (wire) => conversations.restoreInPlace(wire, store, all));
+    return this.#transfer(held, OWN_STORE, (wire) => conversations.restoreInPlace(wire, store, all));
   }
 
   get #selection(): Selection {
@@ -98,20 +99,20 @@ export class Disk {
   #volume(name: string): Vault {
     const volume = this.platform.peers.volume(name);
     return {
-      head: () => volume.head(),
+      head: (...args) => volume.head(...args),
       send: (...args) => volume.send(...args),
       receive: (frames, incoming) => volume.receive(frames, incoming, this.platform.objectId),
     };
   }
 
-  #transfer<T>(held: Held, conversation: (wire: Wire) => Promise<T>): Promise<T> {
+  #transfer<T>(held: Held, store: string, conversation: (wire: Wire) => Promise<T>): Promise<T> {
     const { agent, pulse, patience } = this.needs;
-    return patience.transfer(held.signal, ({ signal: outer, progress }) => {
-      let first: number | undefined;
+    return patience.transfer(store, held.signal, ({ signal: outer, progress }) => {
+      let seen: number | undefined;
       const { signal, waitFor } = pulse.watch(outer, {
         onStatus({ progress: count = 0 }) {
-          first ??= count;
-          progress({ steps: count - first });
+          if (count > (seen ?? count)) progress("work");
+          seen = count;
         },
       });
       const { piecesOf } = this.platform.bodies;

@@ -59,7 +59,7 @@ interface Needs {
 export class Lifecycle implements Runtime {
   readonly #turns = new Turns();
   #waking: Promise<void> | undefined;
-  #preparing: Promise<void> | undefined;
+  #preparing: { container: string | undefined; done: Promise<void> } | undefined;
   #holdingCalls = false;
 
   constructor(
@@ -169,7 +169,8 @@ export class Lifecycle implements Runtime {
       return true;
     };
     const volumesAtStake = (): boolean =>
-      (run.state === "running" || run.state === "saving") && writableVolumes(records.settings).length > 0;
+      (run.state === "running" || run.state === "rewriting" || run.state === "saving") &&
+      writableVolumes(records.settings).length > 0;
 
     await pulse.readMeter();
     const begun = !volumesAtStake()
@@ -250,11 +251,12 @@ export class Lifecycle implements Runtime {
     return startOf(records.stored)?.awaitsOnStart === true && !(this.#preparing && hooks.inside);
   }
 
-  /** Callers share one run of `onStart`, and its failure. The next call after a failure runs it again. */
+  /** Callers share one run of `onStart` for each container, and its failure. The next call after a failure runs it again. */
   #prepare(): Promise<void> {
     const { run, events, hooks, host } = this.needs;
     const { container } = run;
-    this.#preparing ??= Promise.resolve()
+    if (this.#preparing && this.#preparing.container === container) return this.#preparing.done;
+    const done: Promise<void> = Promise.resolve()
       .then(() => hooks.run(() => host.onStart()))
       .then(
         () => {
@@ -262,14 +264,15 @@ export class Lifecycle implements Runtime {
         },
         (cause) => {
           const message = `The class's onStart failed, and runs again before the next call: ${messageOf(cause)}`;
-          events.add("start-failed", message);
+          if (run.container === container) events.add("start-failed", message);
           throw new SandloftError("ON_START_FAILED", message);
         },
       )
       .finally(() => {
-        this.#preparing = undefined;
+        if (this.#preparing?.done === done) this.#preparing = undefined;
       });
-    return this.#preparing;
+    this.#preparing = { container, done };
+    return done;
   }
 
   /** Callers share one start and its failure. The sharing ends with the lock, so that a hook can call in. */

@@ -1,4 +1,4 @@
-// How long a transfer of files may take. An agent can claim progress for ever, so its word alone buys little time.
+// How long a transfer of files may take. An agent can claim progress for ever, so every allowance has a ceiling.
 
 import type { Clock } from "../../contracts/clock.ts";
 import type { SandloftError } from "../../protocol/errors.ts";
@@ -9,7 +9,7 @@ import type { RecordView } from "../state/records.ts";
 
 export type Urgency = "usual" | "sleep" | "urgent";
 
-/** `baseMs` is for an instance with a whole core, and a smaller one gets more. Work that is done adds to it. */
+/** `baseMs` is for an instance with a whole core, and a smaller one gets more. It counts from the agent's latest work. */
 const ALLOWED: Record<Urgency, { baseMs: number; mostMs: number }> = {
   usual: { baseMs: 5 * 60_000, mostMs: 60 * 60_000 },
   sleep: { baseMs: 15_000, mostMs: 15 * 60_000 },
@@ -17,8 +17,6 @@ const ALLOWED: Record<Urgency, { baseMs: number; mostMs: number }> = {
 };
 /** A link of 250 kB/s keeps up with this. */
 const MS_PER_BYTE = 0.004;
-/** For a file or a block that the agent says it has dealt with. */
-const MS_PER_STEP = 1;
 const MOST_LEEWAY = 8;
 const SILENT_MS = 90_000;
 /** What a transfer that was already under way still gets, once something begins to wait for it. */
@@ -31,15 +29,15 @@ export interface Hurry {
 
 export interface Transfer {
   signal: AbortSignal;
-  /** The bytes that have just moved, or how many steps the agent says that it has made in all. */
-  progress(done: { bytes?: number; steps?: number }): void;
+  /** The bytes that have just moved, or that the agent's count of its work has grown. */
+  progress(done: { bytes: number } | "work"): void;
 }
 
 export class Patience {
   readonly #hurries = new Map<Hurry, number>();
   readonly #reviews = new Set<() => void>();
-  #outOfTime: SandloftError | undefined;
-  /** Doubles with each hurried transfer in a row that is cut short, so that an honest, slow one gets through at last. */
+  readonly #outOfTime = new Map<string, SandloftError>();
+  /** Doubles with each stop in a row that cuts a transfer short, so that an honest, slow one gets through at last. */
   #leeway = 1;
 
   constructor(
@@ -47,9 +45,9 @@ export class Patience {
     private readonly clock: Clock,
   ) {}
 
-  /** Set from when a hurried transfer is cut short until nothing waits any more. No other transfer begins meanwhile. */
-  get outOfTime(): SandloftError | undefined {
-    return this.#outOfTime;
+  /** Set from when a store's hurried transfer is cut short until nothing waits. That store gets no other meanwhile. */
+  outOfTime(store: string): SandloftError | undefined {
+    return this.#outOfTime.get(store);
   }
 
   /** Shortens every transfer, the one under way too, for as long as `work` takes. That is how a stop pre-empts them. */
@@ -60,25 +58,28 @@ export class Patience {
       return await work();
     } finally {
       this.#hurries.delete(hurry);
-      if (this.#hurries.size === 0) this.#outOfTime = undefined;
+      if (this.#hurries.size === 0) {
+        this.#leeway = this.#outOfTime.size > 0 ? Math.min(this.#leeway * 2, MOST_LEEWAY) : 1;
+        this.#outOfTime.clear();
+      }
     }
   }
 
-  async transfer<T>(outer: AbortSignal, work: (transfer: Transfer) => Promise<T>): Promise<T> {
-    if (this.#outOfTime) throw this.#outOfTime;
+  async transfer<T>(store: string, outer: AbortSignal, work: (transfer: Transfer) => Promise<T>): Promise<T> {
+    if (this.#outOfTime.has(store)) throw this.#outOfTime.get(store);
     const { clock } = this;
     const slowness = 1 / Math.min(1, INSTANCES[this.records.settings.size].vcpu);
     const beganAt = clock.now();
-    let [heardAt, bytes, steps] = [beganAt, 0, 0];
+    let [heardAt, workedAt, bytes] = [beganAt, beganAt, 0];
     let [review, cancel] = [(): void => {}, (): void => {}];
 
     const endAt = (urgency: Urgency): number => {
       const { baseMs, mostMs } = ALLOWED[urgency];
       const leeway = urgency === "usual" ? 1 : this.#leeway;
-      return beganAt + Math.min((baseMs * leeway + steps * MS_PER_STEP) * slowness + bytes * MS_PER_BYTE, mostMs);
+      return Math.min(workedAt + baseMs * leeway * slowness + bytes * MS_PER_BYTE, beganAt + mostMs);
     };
     try {
-      const result = await abortable(outer, (controller) => {
+      return await abortable(outer, (controller) => {
         review = () => {
           cancel();
           const hurriedAt = Math.min(
@@ -95,21 +96,18 @@ export class Patience {
             clock.now() >= heardAt + SILENT_MS
               ? misbehaved(`was silent for ${SILENT_MS / 1000} s`)
               : misbehaved(`did not finish moving files in ${Math.round((clock.now() - beganAt) / 1000)} s`);
-          if (this.#hurries.size > 0)
-            [this.#outOfTime, this.#leeway] = [error, Math.min(this.#leeway * 2, MOST_LEEWAY)];
+          if (this.#hurries.size > 0) this.#outOfTime.set(store, error);
           controller.abort(error);
         };
         this.#reviews.add(review);
         review();
         const progress: Transfer["progress"] = (done) => {
-          if (done.bytes || (done.steps ?? 0) > steps) heardAt = clock.now();
-          bytes += done.bytes ?? 0;
-          steps = Math.max(steps, done.steps ?? 0);
+          heardAt = clock.now();
+          if (done === "work") workedAt = heardAt;
+          else bytes += done.bytes;
         };
         return work({ signal: controller.signal, progress });
       });
-      this.#leeway = 1;
-      return result;
     } finally {
       cancel();
       this.#reviews.delete(review);

@@ -9,6 +9,7 @@ import type { LeftOut } from "../../protocol/sync.ts";
 import { MOST_NAMED } from "../../protocol/sync.ts";
 import { earliest } from "../../protocol/time.ts";
 import { nextSaveIn } from "../../store/conversations.ts";
+import { pauseOf } from "../../store/transfer.ts";
 import type { Activity, OnCaller } from "../state/activity.ts";
 import type { Events } from "../state/events.ts";
 import type { SaveState } from "../state/record.ts";
@@ -20,6 +21,8 @@ import type { Held } from "./turns.ts";
 /** Collection deletes rows, which are billed, so it waits to take several saves' garbage at once. */
 const COLLECT_AFTER_MS = 5 * 60_000;
 const LONGEST_RETRY_MS = 5 * 60_000;
+/** A destroy that comes this soon after one was refused is meant in spite of that. */
+const REFUSAL_COUNTS_MS = 3_600_000;
 
 export type Saved = SaveResult & { leaving?: boolean };
 
@@ -178,7 +181,7 @@ export class Saves {
     events.add("save-failed", error.message);
     this.#change({
       failing: { since, error: error.message.slice(0, 2048) },
-      dueAt: now + retryMs,
+      dueAt: now + nextSaveIn(retryMs, { pausedMs: pauseOf(error) }),
       collectAt: earliest(this.state.collectAt, now + COLLECT_AFTER_MS),
     });
     return error;
@@ -197,12 +200,21 @@ export class Saves {
     this.#change({ stopFailingSince: this.#stopFailingSince ?? this.clock.now() });
   }
 
+  get destroyWasRefused(): boolean {
+    return this.clock.now() - (this.state.destroyRefusedAt ?? Number.NEGATIVE_INFINITY) < REFUSAL_COUNTS_MS;
+  }
+
+  noteDestroyRefused(): void {
+    this.#change({ destroyRefusedAt: this.clock.now() });
+  }
+
   /** The container has ended. Unless it was `saved` first, what it may have changed is lost. */
   containerEnded(saved: boolean): void {
     const { dueAt, failing, rescue, loss, collectAt } = this.state;
     this.#change({
       dueAt: undefined,
       stopFailingSince: undefined,
+      destroyRefusedAt: undefined,
       failing: rescue && failing,
       loss: !saved && dueAt !== undefined ? {} : loss,
       collectAt: saved ? this.clock.now() : collectAt,

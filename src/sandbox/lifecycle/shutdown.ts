@@ -3,8 +3,10 @@ import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { failedWith, SandloftError } from "../../protocol/errors.ts";
 import { misbehaved } from "../../protocol/reply.ts";
 import { SYNC_PATH } from "../../protocol/sync.ts";
+import { pauseOf } from "../../store/transfer.ts";
 import type { Events } from "../state/events.ts";
 import type { Stopper } from "../state/record.ts";
+import { OWN_STORE } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Disk, SaveManner } from "./disk.ts";
 import type { Hurry, Patience } from "./patience.ts";
@@ -88,7 +90,8 @@ export class Shutdown {
       // Most of the work is done while calls are still served, and a save that cannot work ends no process.
       if (saves.state.dueAt !== undefined && by !== "silence") await this.save(held);
     } catch (error) {
-      if (run.state !== "running" || !this.#mustStop(by, error)) throw error;
+      // One that the writers got in the way of will work once they have ended.
+      if (run.state !== "running" || (pauseOf(error) === undefined && !this.#mustStop(by, error))) throw error;
     }
     if (!wanted()) return;
     run.enter(held, { state: "saving", start: run.start, reason, by });
@@ -123,8 +126,8 @@ export class Shutdown {
   }
 
   /**
-   * Saves the volumes, which outlive a sandbox that is to be destroyed. A failure stops one destroy and, since it is
-   * then on record, not the next. Gives what the event should add.
+   * Saves the volumes, which outlive a sandbox that is to be destroyed. A failure stops one destroy, and not the
+   * next. Gives what the event should add.
    */
   async secureVolumes(held: Held): Promise<string> {
     const { saves, pulse } = this.needs;
@@ -133,10 +136,10 @@ export class Shutdown {
       await saves.saveVolumes(held, { fullScan: true });
     } catch (cause) {
       held.signal.throwIfAborted();
-      if (saves.failingForMs(true) !== undefined || (await pulse.isLost(cause))) return VOLUME_CHANGES_LOST;
+      if (saves.destroyWasRefused || (await pulse.isLost(cause))) return VOLUME_CHANGES_LOST;
       await this.thaw(held);
       const { code, message } = saves.failed(cause);
-      saves.noteStopFailed();
+      saves.noteDestroyRefused();
       throw new SandloftError(code, `${message} Destroy it again to give up the volume's unsaved changes.`);
     }
     return "";
@@ -150,9 +153,11 @@ export class Shutdown {
 
   /** Says false if the container had to be given up, and throws if it is to go on running. */
   async #secureFiles(held: Held, by: Stopper): Promise<boolean> {
-    const { records, run, saves, snapshots, pulse } = this.needs;
+    const { records, run, saves, snapshots, pulse, patience } = this.needs;
     try {
       if (by === "silence" && pulse.silentSince !== undefined) throw saves.failed(misbehaved("does not answer"));
+      // A save that cannot work is no reason to end the processes.
+      if (patience.outOfTime(OWN_STORE)) throw saves.failed(patience.outOfTime(OWN_STORE));
       await this.#freeze(held).catch(async (error) => {
         // A container that is gone is for the save to find. One that is there may still be running its writers.
         held.signal.throwIfAborted();
@@ -175,10 +180,8 @@ export class Shutdown {
     }
   }
 
-  async #freeze(held: Held): Promise<void> {
-    const { disk, patience } = this.needs;
-    if (patience.outOfTime) throw patience.outOfTime;
-    await disk.tell(held, SYNC_PATH.freeze, {}, FREEZE_MS);
+  #freeze(held: Held): Promise<void> {
+    return this.needs.disk.tell(held, SYNC_PATH.freeze, {}, FREEZE_MS);
   }
 
   /** Call it when a save has stood in the way of a stop. */

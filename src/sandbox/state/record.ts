@@ -64,6 +64,8 @@ export interface SaveState {
   failing?: { since: number; error: string };
   /** Since when a deadline or a budget has been trying to stop the container, and a save has stood in the way. */
   stopFailingSince?: number;
+  /** When a destroy was last refused, since a volume could not be saved. */
+  destroyRefusedAt?: number;
   /** Changes may have been lost, and no save has reported it. `refused`: a call has failed with the news. */
   loss?: { refused?: true };
   collectAt?: number;
