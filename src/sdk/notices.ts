@@ -8,7 +8,7 @@ export function noticesIn({ lostChanges, leftOut, stopped = [] }: Noticed): stri
     "The container was lost, and the files went back to their last save. Check your latest changes, and make them again.";
   return [
     ...(lostChanges ? [loss] : []),
-    ...(leftOut ? [`Paths were left out (${leftOut.count}), such as ${leftOut.paths[0]?.slice(0, 200)}`] : []),
+    ...(leftOut?.count ? [`Paths were left out (${leftOut.count}), such as ${leftOut.paths[0]?.slice(0, 200)}`] : []),
     ...stopped.flatMap((each) =>
       each.kind === "process"
         ? [`Process ${each.pid} (${each.command}) was ended, since it was writing ${each.path}`]

@@ -232,9 +232,9 @@ test("a reader of a volume gets its changes, loses its own, and can detach it", 
   reader.sh("echo 3 | tee scribbled extra > /dev/null");
   await writer.save();
   const { clock } = writer.store;
-  await load(reader.wire, clock, localVault(writer.store), { mode: "differences", mount: reader.root, skip: [] });
+  await load(reader.wire, localVault(writer.store), { mode: "differences", mount: reader.root, skip: [] });
   expect(withoutTimes(fingerprint(reader.root))).toBe(withoutTimes(fingerprint(writer.root)));
-  await unload(reader.wire, clock, reader.root);
+  await unload(reader.wire, reader.root);
   expect(fs.existsSync(reader.root)).toBe(false);
 });
 
@@ -245,7 +245,7 @@ test("a disk that is newer than the head is left alone, and its differences are 
   workspace.sh("echo 2 > changed; rm gone");
   await settle();
   workspace.restartAgent();
-  await load(workspace.wire, workspace.store.clock, localVault(workspace.store), { mode: "keepDisk", skip: [] });
+  await load(workspace.wire, localVault(workspace.store), { mode: "keepDisk", skip: [] });
   expect(workspace.sh("grep -r . | sort | xargs")).toBe("changed:2 same:1\n");
   await workspace.expectToComeBackWhole();
 });

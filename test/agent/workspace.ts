@@ -169,7 +169,7 @@ export class Workspace {
 
   /** `tamper` may change the frames on their way. */
   save({ tamper, ...options } = {}) {
-    const vault = localVault(this.store, { pieces: tamper && ((frames) => tampered(frames, tamper)) });
+    const vault = localVault(this.store, tamper && ((frames) => tampered(frames, tamper)));
     return save(this.wire, vault, { ...this.selection, quota: this.quota, ...options });
   }
 

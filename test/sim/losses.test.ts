@@ -22,10 +22,9 @@ for (const [name, between] of Object.entries({
         await box.write("file", "lost");
         box.machine.kill();
         if (woken) await box.call("wake");
-        for (const call of [between, () => box.call("save")]) {
-          const reply = await outcome(call(box));
-          expect(reply.lostChanges ?? reply.code === "CONTAINER_LOST").toBe(true);
-        }
+        const reply = await outcome(between(box));
+        expect(reply.lostChanges ?? reply.code === "CONTAINER_LOST").toBe(true);
+        expect((await box.call("save")).lostChanges).toBe(true);
         expect((await box.call("save")).lostChanges).toBeUndefined();
       },
     );

@@ -51,7 +51,7 @@ export function addHistoryCommands(program: Command, host: Host): void {
 
   command("restore", "put a sandbox's files back as they were at a checkpoint")
     .argument("<checkpoint>", "its ID or name")
-    .option("--keep-running", "stop no service, and end no process")
+    .option("--keep-running", "stop no service and end no process; what they write to a replaced file is lost")
     .action(async (id: string, checkpoint: string, options: Json & { keepRunning?: true }) =>
       show(
         options,

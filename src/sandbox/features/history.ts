@@ -117,11 +117,13 @@ export class History {
       saves.noteLeftOut("restored", result ?? {});
     } else
       headMoved(moveHead(records.store, records.store.versions.get(restored.version), records.settings.storageQuota));
+    // The caller has chosen what the files are to be, so a save can vouch for them again.
+    saves.lossRefused();
     return {
       restored,
       undo: undo as Checkpoint,
       stopped: stoppedBy(result),
-      leftOut: result?.leftOut,
+      leftOut: result?.leftOut?.count ? result.leftOut : undefined,
       lostChanges: this.lostChanges,
     };
   }
@@ -174,16 +176,10 @@ export class History {
 
   /** Forgets a loss only once a reply to a caller who is still there is about to carry it. */
   async #reportingLoss<T extends SaveResult>({ signal }: Call, save: () => Promise<T>): Promise<T> {
-    const { saves } = this.needs;
-    try {
-      const result = await save();
-      if (signal?.aborted || !this.lostChanges) return result;
-      saves.lossReported();
-      return { ...result, lostChanges: true };
-    } catch (error) {
-      if (failedWith(error, "CONTAINER_LOST") && !signal?.aborted) saves.lossReported();
-      throw error;
-    }
+    const result = await save();
+    if (signal?.aborted || !this.lostChanges) return result;
+    this.needs.saves.lossReported();
+    return { ...result, lostChanges: true };
   }
 
   #name(kind: Checkpoint["kind"], name?: string): Checkpoint {

@@ -225,7 +225,7 @@ export class Saves {
     this.#change({ loss: {} });
   }
 
-  /** A call has failed with the news of a loss, so the next need not. */
+  /** A call has broken the news of a loss, so the next save need not fail with it. */
   lossRefused(): void {
     if (this.state.loss) this.#change({ loss: { refused: true } });
   }

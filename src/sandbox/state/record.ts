@@ -66,7 +66,7 @@ export interface SaveState {
   stopFailingSince?: number;
   /** When a destroy was last refused, since a volume could not be saved. */
   destroyRefusedAt?: number;
-  /** Changes may have been lost, and no save has reported it. `refused`: a call has failed with the news. */
+  /** Changes may have been lost, and no save has reported it. `refused`: a call has broken the news. */
   loss?: { refused?: true };
   collectAt?: number;
   system?: Snapshot;
