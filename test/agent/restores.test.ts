@@ -231,7 +231,6 @@ test("a reader of a volume gets its changes, loses its own, and can detach it", 
   writer.sh("echo 2 > changed");
   reader.sh("echo 3 | tee scribbled extra > /dev/null");
   await writer.save();
-  const { clock } = writer.store;
   await load(reader.wire, localVault(writer.store), { mode: "differences", mount: reader.root, skip: [] });
   expect(withoutTimes(fingerprint(reader.root))).toBe(withoutTimes(fingerprint(writer.root)));
   await unload(reader.wire, reader.root);
