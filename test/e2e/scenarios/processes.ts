@@ -31,7 +31,8 @@ scenario("processes: a server is started, awaited, listed and killed", async ({ 
 scenario("processes: any signal is delivered, and an early exit is an error", async ({ box }) => {
   const process = await box.startProcess("trap 'echo heard; exit 7' USR1; echo ready; sleep 961 & wait");
   like(process.id, /^proc_\d+_\w{6}$/);
-  await process.waitForLog("ready");
+  // Until it has become `sleep`, the child would miss the signal or run the trap.
+  await until(async () => (await count(box, "sleep 961")) === 1);
   const waiting = fails(process.waitForLog("never"), sandloft.ProcessExitedBeforeReadyError, {
     context: { exitCode: 7 },
   });

@@ -28,6 +28,7 @@ const NOT_RUN_HERE = {
   "README.md sh 1": "It is `npm start` and `npm test`.",
   "local-setup.md sh 1": "It is how this project was made.",
   "local-setup.md sh 2": "It is `npm start` with options, which test/setup covers.",
+  "architecture.md sh 1": "It is `npm test` and `npm run soak`.",
   "deploying.md sh 1": "It needs a Cloudflare account.",
   "tools.md sh 1": "It needs Claude Code.",
 };
