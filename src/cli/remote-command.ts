@@ -8,6 +8,8 @@ import type { SandboxHandle } from "../sdk/client.ts";
 const PASSED_ON = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 /** How long a command has to heed a signal, before it is killed. */
 const HEED_MS = 2000;
+/** How feeding fails when the command has ended: before a write, during one, or while we wait for input. */
+const STOPPED_READING = ["PROCESS_NOT_FOUND", "STDIN_CLOSED", "ERR_STREAM_PREMATURE_CLOSE"];
 
 /** One word is a line for bash. Several are a program and its arguments, so that quoting survives. */
 export function programOf(words: string[]): Pick<CommandInput, "command" | "argv"> {
@@ -60,7 +62,7 @@ export async function runRemote(
         if (input.openStdin) {
           feed(sandbox, id).catch((error) => {
             // Half of its input must not pass for all of it. But it may end without reading on.
-            if (error?.code === "PROCESS_NOT_FOUND" || error?.code === "ERR_STREAM_PREMATURE_CLOSE") return;
+            if (STOPPED_READING.includes(error?.code)) return;
             inputFailure = error;
             kill("SIGKILL");
           });
