@@ -3,10 +3,14 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 
 const EMPTY_ASSIGNMENT = /^(\uFEFF?)[ \t]*(export[ \t]+)?SANDLOFT_API_KEY[ \t]*=[ \t]*(""|'')?[ \t]*(#.*)?$/gm;
 
+/** In the shape of an E2B key, which E2B's SDKs insist on. */
+export function newApiKey(): string {
+  return `e2b_${randomBytes(20).toString("hex")}`;
+}
+
 /** Adds a new API key to a variables file that has none, keeping the rest of the file as it is. */
 export function addApiKey(file: string): void {
-  // The shape of an E2B key, which E2B's SDKs insist on.
-  const line = `SANDLOFT_API_KEY=e2b_${randomBytes(20).toString("hex")}`;
+  const line = `SANDLOFT_API_KEY=${newApiKey()}`;
   const before = existsSync(file) ? readFileSync(file, "utf8") : "";
   let after = before.replace(EMPTY_ASSIGNMENT, `$1${line}`);
   if (!after.includes(line)) {

@@ -2,8 +2,8 @@
 import { spawnSync } from "node:child_process";
 import { chmodSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { buildBundles } from "./bundles.mjs";
 import { packageRoot, reportingErrors, SetupError, say } from "./common.mjs";
-import { buildPages } from "./pages.mjs";
 
 const DECLARATIONS = ["--declaration", "--declarationMap", "--sourceMap"];
 const PROJECTS = [
@@ -36,7 +36,7 @@ function compile() {
 
 process.exitCode = await reportingErrors(async () => {
   if (existsSync(compiler)) {
-    await buildPages();
+    await buildBundles();
     compile();
   } else if (["pack", "publish"].includes(process.env.npm_command ?? "")) {
     // A fresh clone. The install ends by running this file again, with a compiler.

@@ -8,7 +8,7 @@ export interface Compatibility {
   flags: string[];
 }
 
-function isOn({ flag, since, opposite }: Need, { date, flags }: Compatibility): boolean {
+export function isOn({ flag, since, opposite }: Need, { date, flags }: Compatibility): boolean {
   if (flags.includes(opposite)) return false;
   return flags.includes(flag) || (since !== undefined && (date === undefined || date >= since));
 }

@@ -10,6 +10,7 @@ import { missingFlags } from "./compatibility.ts";
 import { withEngine } from "./engine/index.ts";
 import { OwnContainers } from "./engine/own-containers.ts";
 import { type Env, hurryRequested, interruptible, stopRequested } from "./process.ts";
+import { chosenProfile, imposeProfile } from "./profile/index.ts";
 import { loadProject, type Project } from "./project.ts";
 import { announceServer } from "./servers.mjs";
 import { claimProject, noteWrangler } from "./wrangler/claim.ts";
@@ -33,22 +34,31 @@ export async function serve({ projectDir, args }: DevOptions): Promise<number> {
   const cwd = resolve(projectDir);
   const project = loadProject(cwd, args);
   for (const sentence of missingFlags(project.compatibility)) say(sentence);
+  const profile = chosenProfile(process.env);
   const release = await claimProject(project);
   try {
     await requireFreePort(project);
-    return await withEngine("general", ({ env }) => runWorker(project, cwd, env));
+    return await withEngine("general", async ({ env }) => {
+      const imposed = profile && (await imposeProfile(profile, env));
+      return runWorker(project, cwd, env, imposed?.env).finally(() => imposed?.stop());
+    });
   } finally {
     release();
   }
 }
 
-async function runWorker(project: Project, cwd: string, env: Env): Promise<number> {
+async function runWorker(project: Project, cwd: string, env: Env, imposed: Env = {}): Promise<number> {
   const containers = new OwnContainers(env, project.dir, "dev", project.stateDir);
   await containers.remove();
   stopRequested.throwIfAborted();
   say("Starting wrangler. It builds the sandbox image, which takes a minute or two the first time");
   const stopWatching = containers.watchSessions();
-  const wrangler = startWrangler({ bin: project.wrangler, args: project.args, cwd, env: containers.wranglerEnv });
+  const wrangler = startWrangler({
+    bin: project.wrangler,
+    args: project.args,
+    cwd,
+    env: { ...containers.wranglerEnv, ...imposed },
+  });
   const ended = new AbortController();
   const withdraw = announceServer({ url: origin(project), apiKey: project.apiKey, dir: project.dir });
   try {

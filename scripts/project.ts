@@ -1,11 +1,12 @@
 // What `wrangler dev` will make of a project, read with wrangler's own functions so that the two cannot disagree.
-import { existsSync, readFileSync } from "node:fs";
-import { createRequire } from "node:module";
+import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { addApiKey } from "./api-key.ts";
-import { packageRoot, SetupError, say } from "./common.mjs";
+import { SetupError, say } from "./common.mjs";
 import { type Compatibility, withOwnProcessIds } from "./compatibility.ts";
+import { hashFiles } from "./engine/stand-ins.ts";
+import { type Config, findConfig, readConfig, wranglerApi, wranglerBin } from "./wrangler/config.ts";
 
 export interface Project {
   /** The folder of the wrangler configuration. */
@@ -24,63 +25,8 @@ export interface Project {
   stateDir: string;
 }
 
-interface Config {
-  vars: Record<string, unknown>;
-  compatibility_date?: string;
-  compatibility_flags: string[];
-  dev: { ip?: string; port?: number; inspector_port?: number; local_protocol?: string };
-}
-
-interface WranglerApi {
-  unstable_readConfig(args: { config: string; env?: string }, options: { hideWarnings: boolean }): Config;
-  unstable_getVarsForDev(
-    configPath: string,
-    envFiles: string[] | undefined,
-    vars: Config["vars"],
-    env: string | undefined,
-    silent: boolean,
-  ): Record<string, { value: unknown } | undefined>;
-}
-
 const DEFAULT_PORT = 8787;
 const SINGLE_FLAGS = ["ip", "port", "local-protocol", "inspector-port", "compatibility-date", "persist-to"] as const;
-
-function wranglerSeenFrom(dir: string): { dir: string; version: string } | undefined {
-  try {
-    const manifest = createRequire(join(dir, "package.json")).resolve("wrangler/package.json");
-    return { dir: dirname(manifest), version: JSON.parse(readFileSync(manifest, "utf8")).version };
-  } catch {
-    return undefined;
-  }
-}
-
-/** The project's own, unless it is older than the package's: under Node 20, npm picks one that cannot run sandboxes. */
-function findWrangler(projectDir: string): string {
-  const [newest] = [projectDir, packageRoot]
-    .flatMap((dir) => wranglerSeenFrom(dir) ?? [])
-    .sort((a, b) => b.version.localeCompare(a.version, "en", { numeric: true }));
-  if (!newest) throw new SetupError(`wrangler is not installed in ${projectDir}. Run: npm install`);
-  return newest.dir;
-}
-
-function wranglerApi(projectDir: string): WranglerApi {
-  return createRequire(import.meta.url)(findWrangler(projectDir));
-}
-
-function readConfig(projectDir: string, configPath: string, env?: string): Config {
-  try {
-    return wranglerApi(projectDir).unstable_readConfig({ config: configPath, env }, { hideWarnings: true });
-  } catch (error) {
-    throw new SetupError(`wrangler cannot read ${configPath}: ${(error as Error).message}`);
-  }
-}
-
-function findConfig(projectDir: string, given: string | undefined): string {
-  const names = given ? [given] : ["wrangler.json", "wrangler.jsonc", "wrangler.toml"];
-  const file = names.map((name) => resolve(projectDir, name)).find(existsSync);
-  if (!file) throw new SetupError(`There is no ${given ?? "wrangler.toml"} in ${projectDir}. Run: npx sandloft init`);
-  return file;
-}
 
 /** The file that wrangler takes secrets from. Making a .dev.vars beside a .env would hide the .env from it. */
 function variablesFile(dir: string, env: string | undefined): string {
@@ -94,17 +40,23 @@ function parsePort(text: string): number {
   return port;
 }
 
-function parseFlags(args: string[]) {
+export function parseFlags(args: string[]) {
   const one = { type: "string" } as const;
   const many = { type: "string", multiple: true } as const;
-  const options = { config: { ...one, short: "c" }, env: { ...one, short: "e" }, var: many, "env-file": many };
+  const options = {
+    name: one,
+    config: { ...one, short: "c" },
+    env: { ...one, short: "e" },
+    var: many,
+    "env-file": many,
+  };
   const { values } = parseArgs({
     // wrangler also takes its options in camel case.
     args: args.map((arg) => arg.replace(/^--[a-zA-Z]+/, (name) => name.replace(/[A-Z]/g, "-$&").toLowerCase())),
     strict: false,
     options: { ...options, ...Object.fromEntries(SINGLE_FLAGS.map((name) => [name, one])) },
   });
-  return values as Partial<Record<"config" | "env" | (typeof SINGLE_FLAGS)[number], string>> &
+  return values as Partial<Record<"name" | "config" | "env" | (typeof SINGLE_FLAGS)[number], string>> &
     Partial<Record<"var" | "env-file", string[]>>;
 }
 
@@ -128,6 +80,14 @@ function processIdArgs(compatibility: Compatibility, onCommandLine: string[] = [
   const opposed = onCommandLine.find((flag) => !flags.includes(flag));
   if (opposed) throw new SetupError(`Leave out ${opposed}: with it, a sandbox could signal this machine's processes.`);
   return ["--compatibility-flags", ...flags.filter((flag) => !onCommandLine.includes(flag))];
+}
+
+/** wrangler names an image anew at each start, so the Worker could not otherwise tell when one has changed. */
+function imageRevision({ containers = [] }: Config, dir: string): string {
+  const dockerfiles = containers.flatMap(({ images = {} }) =>
+    Object.values(images).flatMap(({ dockerfile }) => dockerfile ?? []),
+  );
+  return hashFiles(dockerfiles.map((path) => resolve(dir, path)));
 }
 
 /** Reads the project, and gives it an API key if it has none. `userArgs` are wrangler's, and win over ours. */
@@ -164,6 +124,7 @@ export function loadProject(projectDir: string, userArgs: string[]): Project {
     ...(choosesInspector ? [] : ["--inspector-port", "0"]),
     ...(flags.port ? [] : ["--port", String(port)]),
     ...(variable("PREVIEW_HOSTNAME") ? [] : ["--var", `PREVIEW_HOSTNAME:localhost:${port}`]),
+    ...["--var", `SANDLOFT_IMAGE_REVISION:${imageRevision(config, dir)}`],
     // With `routes` set, wrangler would otherwise replace the Host header that previews are routed by.
     ...(userArgs.some((arg) => arg.includes("infer-origin-from-routes")) ? [] : ["--infer-origin-from-routes=false"]),
     ...userArgs,
@@ -172,7 +133,7 @@ export function loadProject(projectDir: string, userArgs: string[]): Project {
   ];
   return {
     dir,
-    wrangler: join(findWrangler(projectDir), "bin", "wrangler.js"),
+    wrangler: wranglerBin(projectDir),
     args,
     ip: flags.ip ?? config.dev.ip ?? "localhost",
     port,

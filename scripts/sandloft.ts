@@ -7,7 +7,12 @@ import { packageRoot } from "./common.mjs";
 import { runWithCurrentNode } from "./node.mjs";
 import { localServers } from "./servers.mjs";
 
-// TypeScript in a checkout, and JavaScript in the package.
-const devEntry = fileURLToPath(new URL(`sandloft-dev${extname(import.meta.url)}`, import.meta.url));
+/** Runs one of this folder's files, which are TypeScript in a checkout and JavaScript in the package. */
+function runner(name: string): (args: string[]) => Promise<number> {
+  return (args) => runWithCurrentNode(fileURLToPath(new URL(name + extname(import.meta.url), import.meta.url)), args);
+}
 
-await runCli({ packageRoot, localServers, serve: (args) => runWithCurrentNode(devEntry, args) }, process.argv.slice(2));
+await runCli(
+  { packageRoot, localServers, serve: runner("sandloft-dev"), deploy: runner("sandloft-deploy") },
+  process.argv.slice(2),
+);

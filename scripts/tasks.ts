@@ -1,17 +1,15 @@
-import { check } from "./check.ts";
+import { buildBundles } from "./bundles.mjs";
 import { packageRoot, SetupError } from "./common.mjs";
 import { installDependencies } from "./dependencies.ts";
-import { serve } from "./dev.ts";
-import { buildPages } from "./pages.mjs";
 import { interruptible } from "./process.ts";
-import { bench, soak, test } from "./test.ts";
 
+// A task is loaded only once the dependencies are installed, since it may import them.
 const tasks = new Map<string, (args: string[]) => Promise<number>>([
-  ["start", (args) => serve({ projectDir: packageRoot, args })],
-  ["test", test],
-  ["bench", bench],
-  ["soak", soak],
-  ["check", check],
+  ["start", async (args) => (await import("./dev.ts")).serve({ projectDir: packageRoot, args })],
+  ["test", async (args) => (await import("./test.ts")).test(args)],
+  ["bench", async (args) => (await import("./test.ts")).bench(args)],
+  ["soak", async (args) => (await import("./test.ts")).soak(args)],
+  ["check", async () => (await import("./check.ts")).check()],
 ]);
 
 const [name = "", ...args] = process.argv.slice(2);
@@ -19,6 +17,6 @@ process.exitCode = await interruptible(async () => {
   const task = tasks.get(name);
   if (!task) throw new SetupError(`Unknown task "${name}". The tasks are: ${[...tasks.keys()].join(", ")}.`);
   await installDependencies(packageRoot);
-  await buildPages();
+  await buildBundles();
   return task(args);
 });

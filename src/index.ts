@@ -1,7 +1,7 @@
 import type { ExecutionSession, Sandbox } from "./faces/compat/sandbox.ts";
 
 export { type OutboundHandler, type OutboundHandlerContext, outboundParams } from "@cloudflare/containers";
-export { proxyToSandbox } from "./cloudflare/address.ts";
+export { proxyToSandbox } from "./cloudflare/previews.ts";
 export { ContainerProxy } from "./cloudflare/proxy.ts";
 export { Registry } from "./cloudflare/registry.ts";
 export type { StopParams } from "./contracts/host.ts";

@@ -1,4 +1,5 @@
-import { proxyToSandbox } from "./cloudflare/address.ts";
+import { serving } from "./cloudflare/memory.ts";
+import { proxyToSandbox } from "./cloudflare/previews.ts";
 import { afterUpload } from "./cloudflare/unread.ts";
 import { api } from "./faces/api/app.ts";
 import { dashboard } from "./faces/dashboard/app.ts";
@@ -27,5 +28,9 @@ async function route(request: Request, env: Env, ctx: ExecutionContext): Promise
 }
 
 export default {
-  fetch: (request, env, ctx) => afterUpload(request, route(request, env, ctx)),
+  fetch: (request, env, ctx) =>
+    afterUpload(
+      request,
+      serving(() => route(request, env, ctx)),
+    ),
 } satisfies ExportedHandler<Env>;

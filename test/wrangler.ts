@@ -5,17 +5,24 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { packageRoot } from "../scripts/common.mjs";
+import { imposeProfile } from "../scripts/profile/index.ts";
 import { startWrangler as startProcess } from "../scripts/wrangler/start.ts";
 import { freePort } from "./ports.ts";
 
 export const API_KEY = "the-key-of-the-tests";
 
-export async function startWrangler(config, vars = {}, env = {}, fillState = () => {}) {
+/** Every test has Cloudflare's guest, and a preview domain that is not localhost. */
+export const GUEST = { privileged: true, sizes: false, platform: false };
+export const PREVIEW_DOMAIN = "preview.test";
+
+/** `profile` is null for the plain laptop. `edit` may change each container as it is created. */
+export async function startWrangler(config, { vars = {}, env = {}, fillState = () => {}, profile = GUEST, edit } = {}) {
+  const imposed = profile && (await imposeProfile(profile, process.env, edit));
   const [port, inspectorPort] = await Promise.all([freePort(), freePort()]);
   const state = mkdtempSync(join(tmpdir(), "sandloft-state-"));
   fillState(state);
   const log = process.env.SANDLOFT_TEST_LOG ?? join(state, "wrangler.log");
-  const variables = { SANDLOFT_API_KEY: API_KEY, PREVIEW_HOSTNAME: `localhost:${port}`, ...vars };
+  const variables = { SANDLOFT_API_KEY: API_KEY, PREVIEW_HOSTNAME: PREVIEW_DOMAIN, ...vars };
   const args = [
     ...["--config", config, "--ip", "127.0.0.1", "--port", port, "--inspector-port", inspectorPort],
     ...["--persist-to", state, ...Object.entries(variables).flatMap((pair) => ["--var", pair.join(":")])],
@@ -25,6 +32,7 @@ export async function startWrangler(config, vars = {}, env = {}, fillState = () 
   let child = null;
   const stop = async () => {
     await child.stop();
+    imposed?.stop();
     rmSync(state, { recursive: true, force: true });
   };
   const healthy = () =>
@@ -38,7 +46,13 @@ export async function startWrangler(config, vars = {}, env = {}, fillState = () 
       args: args.map(String),
       cwd: packageRoot,
       output,
-      env: { ...process.env, ...env, WRANGLER_SEND_METRICS: "false", CLOUDFLARE_CF_FETCH_ENABLED: "false" },
+      env: {
+        ...process.env,
+        ...env,
+        ...imposed?.env,
+        WRANGLER_SEND_METRICS: "false",
+        CLOUDFLARE_CF_FETCH_ENABLED: "false",
+      },
     });
     let running = true;
     void child.exited.then(() => {

@@ -1,7 +1,7 @@
 import { mkdirSync, statSync } from "node:fs";
 import { SandloftError } from "../../src/protocol/errors.ts";
 import type { Env } from "../../src/protocol/fields.ts";
-import { SUBREAPER_VARIABLE, TOKEN_HASH_VARIABLE, WORKSPACE } from "../../src/protocol/wire.ts";
+import { LOADER_VARIABLE, SUBREAPER_VARIABLE, TOKEN_HASH_VARIABLE, WORKSPACE } from "../../src/protocol/wire.ts";
 import { codeOf } from "./linux/libc.ts";
 
 export type Variables = Record<string, string>;
@@ -23,7 +23,13 @@ export function changesBetween(before: Variables, after: Variables): Env {
 /** What the container was started with. The agent's own tools run with this, whatever users set. */
 export const IMAGE_ENV: Variables = withEnv(
   { LANG: "C.UTF-8", LC_ALL: "C.UTF-8", HOME: "/root", ...(process.env as Variables) },
-  { [TOKEN_HASH_VARIABLE]: null, [SUBREAPER_VARIABLE]: null },
+  {
+    [TOKEN_HASH_VARIABLE]: null,
+    [SUBREAPER_VARIABLE]: null,
+    // It may name a host that `mendGuest` renames. Each shell sets it for itself.
+    HOSTNAME: null,
+    ...(LOADER_VARIABLE in process.env && { [LOADER_VARIABLE]: null, BUN_BE_BUN: null, BUN_OPTIONS: null }),
+  },
 );
 
 export const BASH = Bun.which("bash") ?? "/bin/bash";

@@ -1,4 +1,13 @@
+import { totalmem } from "node:os";
 import { MiB } from "../../src/protocol/limits.ts";
+
+/** What the agent and all that it runs may use together. */
+export const MEMORY_BYTES = Math.min(process.constrainedMemory() || Number.POSITIVE_INFINITY, totalmem());
+
+/** `bytes`, or less on an instance so small that a few buffers of that size would fill it. */
+export function shareOfMemory(bytes: number): number {
+  return Math.min(bytes, Math.floor(MEMORY_BYTES / 32));
+}
 
 /** During work, garbage is left until the agent has grown by `bytes` and by `share` of its size. Afterwards, by less. */
 const GROWTH = { bytes: 12 * MiB, share: 0.1, whenIdle: 4 * MiB };

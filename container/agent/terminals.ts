@@ -2,7 +2,7 @@ import { closeSync, constants, openSync, readlinkSync } from "node:fs";
 import type { Subprocess } from "bun";
 import { Tail } from "../../src/protocol/capture.ts";
 import { messageOf } from "../../src/protocol/errors.ts";
-import { LIMITS, MiB } from "../../src/protocol/limits.ts";
+import { LIMITS } from "../../src/protocol/limits.ts";
 import type { Input } from "../../src/protocol/operation.ts";
 import { type TerminalNotice, type terminalOperations, terminalSize } from "../../src/protocol/terminal.ts";
 import { PTY_DRAIN_MS } from "./commands/input.ts";
@@ -12,11 +12,10 @@ import type { Place, Sessions } from "./commands/sessions.ts";
 import { libc } from "./linux/libc.ts";
 import { newMark } from "./linux/marks.ts";
 import { exitCodeOf } from "./linux/spawn.ts";
-import { type Peer, type Socket, sendData } from "./sockets.ts";
+import { PAUSE_ABOVE, type Peer, type Socket, sendData } from "./sockets.ts";
 
 type Options = Input<typeof terminalOperations.terminal>;
 
-const PAUSE_ABOVE = MiB;
 const [TCOOFF, TCOON] = [0, 1];
 
 function notify(socket: Socket, notice: TerminalNotice): void {
@@ -119,6 +118,7 @@ export function terminalPeers(sessions: Sessions): (options: Options) => Peer {
   return (options) => {
     let attached: { terminal: Terminal; socket: Socket } | undefined;
     return {
+      pinged: true,
       open(socket) {
         try {
           attached = { terminal: open(options), socket };

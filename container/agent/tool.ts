@@ -1,5 +1,4 @@
-import { decodeText } from "../../src/protocol/bytes.ts";
-import { Capture } from "../../src/protocol/capture.ts";
+import { Capture, textIn } from "../../src/protocol/capture.ts";
 import type { Outcome } from "../../src/protocol/commands.ts";
 import { SandloftError } from "../../src/protocol/errors.ts";
 import { Job, type JobOptions, type Program } from "./commands/job.ts";
@@ -32,5 +31,5 @@ export async function runTool(
   const job = new Job(ownProcess(program, origin), { ...options, scope, sink: capture.sink });
   const [outcome] = await Promise.all([job.done, job.fed]);
   const { stdout, stderr } = capture.result();
-  return { ...outcome, stdout: decodeText(stdout).trim(), stderr: decodeText(stderr).trim() };
+  return { ...outcome, stdout: textIn(stdout).trim(), stderr: textIn(stderr).trim() };
 }

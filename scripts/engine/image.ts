@@ -9,13 +9,16 @@ import { hashFiles } from "./stand-ins.ts";
 export const TEST_IMAGE = "sandloft-test:latest";
 
 const sandboxDockerfile = join(packageRoot, "container", "Dockerfile");
-/** The one other test image whose build needs the network. */
-export const databaseDockerfile = join(packageRoot, "test", "e2e", "images", "database.Dockerfile");
+/** The other test images whose builds need the network. */
+export const DOWNLOADING_IMAGES = ["database", "apps"].map((name) => ({
+  name,
+  dockerfile: join(packageRoot, "test", "e2e", "images", `${name}.Dockerfile`),
+}));
 
 /** Changes whenever a step of the build that needs the network may have to run again. */
 export function imageDownloadsVersion(): string {
   const manifests = ["package.json", "package-lock.json"].map((name) => join(packageRoot, "container", name));
-  return hashFiles([sandboxDockerfile, databaseDockerfile, ...manifests]);
+  return hashFiles([sandboxDockerfile, ...DOWNLOADING_IMAGES.map(({ dockerfile }) => dockerfile), ...manifests]);
 }
 
 /** Builds the sandbox image just as wrangler does, so that either build fills the other's cache. */

@@ -15,6 +15,8 @@ export async function createNamespace(name: string): Promise<void> {
   await capture(["ip", "netns", "add", name]);
   await capture(["ip", "-n", name, "link", "set", "lo", "up"]);
   await capture(["ip", "-n", name, "address", "add", `${SEALED_HOST_ADDRESS}/32`, "dev", "lo"]);
+  // Each container's link would get an IPv6 address, and Chromium drops its requests whenever an address comes or goes.
+  await attempt(inNamespace(name, ["sh", "-c", "echo 1 > /proc/sys/net/ipv6/conf/default/addr_gen_mode"]));
 }
 
 /** Picks a gateway whose /22 no route covers. Engines begin at different places, so two starting at once differ. */

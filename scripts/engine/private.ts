@@ -6,7 +6,7 @@ import { attempt, type Env } from "../process.ts";
 import { removeContainers, removeImages } from "./containers.ts";
 import { Daemon } from "./daemon.ts";
 import type { Engine } from "./engine.ts";
-import { buildImage, databaseDockerfile, imageDownloadsVersion, TEST_IMAGE } from "./image.ts";
+import { buildImage, DOWNLOADING_IMAGES, imageDownloadsVersion, TEST_IMAGE } from "./image.ts";
 import { lock, tryLock, type Unlock, withLock } from "./lock.ts";
 import { inNamespace, SEALED_HOST_ADDRESS } from "./network.ts";
 import { baseVersion, ensureStandIns, sidecarImage } from "./stand-ins.ts";
@@ -80,7 +80,7 @@ export async function withSealedEngine<T>(work: (engine: Engine) => Promise<T>):
         await daemon.start({ sealed: false });
         await ensureStandIns(env);
         await buildImage(env, TEST_IMAGE);
-        await buildImage(env, "sandloft-database", databaseDockerfile);
+        for (const { name, dockerfile } of DOWNLOADING_IMAGES) await buildImage(env, `sandloft-${name}`, dockerfile);
       }
       await daemon.start({ sealed: true });
       await removeContainers(env);

@@ -17,10 +17,16 @@ import { withLock } from "./lock.ts";
 
 const BASE_IMAGE = "debian:bookworm-slim";
 const MICROMAMBA_IMAGE = "mambaorg/micromamba:2";
-const CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt";
+export const CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt";
 
 /** Programs that bring their own roots, and would otherwise not trust a proxy that this machine trusts. */
-const CA_VARIABLES = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "MAMBA_SSL_VERIFY"];
+export const CA_VARIABLES = [
+  "NODE_EXTRA_CA_CERTS",
+  "SSL_CERT_FILE",
+  "REQUESTS_CA_BUNDLE",
+  "PIP_CERT",
+  "MAMBA_SSL_VERIFY",
+];
 
 const sidecarDir = join(packageRoot, "scripts", "sidecar");
 

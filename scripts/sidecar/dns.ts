@@ -1,13 +1,14 @@
 // Answers every query itself and forwards none.
 import type { Socket as UdpSocket } from "node:dgram";
 import type { Socket } from "node:net";
+import { INTERCEPTED } from "./ipv6.ts";
 import type { Policy } from "./policy.ts";
 
 const HEADER_BYTES = 12;
-const TYPE_A = 1;
+const [TYPE_A, TYPE_AAAA] = [1, 28];
 const NO_SUCH_NAME = 3;
 
-/** The reply to a query, or undefined if it is not one. A known name has an A record and nothing else. */
+/** The reply to a query, or undefined if it is not one. A known name has addresses and nothing else. */
 export function answer(query: Buffer, policy: Policy): Buffer | undefined {
   const labels: string[] = [];
   let offset = HEADER_BYTES;
@@ -19,15 +20,18 @@ export function answer(query: Buffer, policy: Policy): Buffer | undefined {
   if (end > query.length || query.readUInt16BE(2) & 0x8000) return undefined;
 
   const address = policy.resolve(labels.join(".").toLowerCase());
-  const hasRecord = address !== undefined && query.readUInt16BE(offset + 1) === TYPE_A;
+  const type = query.readUInt16BE(offset + 1);
+  const hasIpv6 = policy.answersIpv6 && !policy.internet && address !== "127.0.0.1";
+  const bytes =
+    address && (type === TYPE_A ? address.split(".").map(Number) : type === TYPE_AAAA && hasIpv6 && INTERCEPTED.bytes);
   const reply = Buffer.from(query.subarray(0, end)).fill(0, 4, HEADER_BYTES);
   // A response, with recursion available, and recursion desired as it was asked.
   reply.writeUInt16BE(0x8080 | (query.readUInt16BE(2) & 0x0100) | (address ? 0 : NO_SUCH_NAME), 2);
   reply.writeUInt16BE(1, 4);
-  if (!hasRecord) return reply;
+  if (!bytes) return reply;
   reply.writeUInt16BE(1, 6);
-  // The question's name, type A, class IN, five seconds to live, four bytes of address.
-  const record = [0xc0, HEADER_BYTES, 0, TYPE_A, 0, 1, 0, 0, 0, 5, 0, 4, ...address.split(".").map(Number)];
+  // The question's name and type, class IN, five seconds to live, and the address.
+  const record = [0xc0, HEADER_BYTES, 0, type, 0, 1, 0, 0, 0, 5, 0, bytes.length, ...bytes];
   return Buffer.concat([reply, Buffer.from(record)]);
 }
 

@@ -8,7 +8,7 @@ interface Endpoints {
   localPort: number;
 }
 
-async function feed(program: string, args: string[], input: string): Promise<void> {
+export async function feed(program: string, args: string[], input: string): Promise<void> {
   const child = spawn(program, args, { stdio: ["pipe", "inherit", "inherit"] });
   child.stdin.end(input);
   const [code] = await once(child, "exit");

@@ -18,6 +18,8 @@ export class Policy {
   /** Where workerd takes this sandbox's outbound connections, on the gateway. */
   port: number;
   internet = false;
+  /** Whether a name that is intercepted has an IPv6 address too. */
+  answersIpv6 = false;
   /** Whether some interception goes by address range, which workerd shows only as the pattern "*". */
   interceptsEveryName = false;
   #allowed: RegExp[] = [];

@@ -8,6 +8,7 @@ import { serveDnsStream, serveDnsUdp } from "./dns.ts";
 import { serveOutbound } from "./egress.ts";
 import { applyFirewall, routeMarkedPacketsLocally } from "./firewall.ts";
 import { serveIngress } from "./ingress.ts";
+import { INTERCEPTED, serveIpv6 } from "./ipv6.ts";
 import { Policy } from "./policy.ts";
 import { SOCKET_OPTIONS } from "./sockets.ts";
 
@@ -56,6 +57,14 @@ export async function runSidecar(args: string[]): Promise<void> {
     return rules.applied;
   };
 
+  let ipv6: Promise<void> | undefined;
+  const startIpv6 = async () => {
+    await serveIpv6(
+      (socket, port) => void serveOutbound(socket, { address: `[${INTERCEPTED.address}]`, port }, policy, authority),
+    );
+    policy.answersIpv6 = true;
+  };
+
   createServer(SOCKET_OPTIONS, (socket) => {
     // The sandbox shares this network, and must not configure its own way out.
     if (socket.remoteAddress !== gateway) return void socket.destroy();
@@ -63,7 +72,9 @@ export async function runSidecar(args: string[]): Promise<void> {
       certificate: authority.certificate,
       configure: async (update) => {
         policy.update(update);
-        await enforce();
+        if (process.env.ANSWER_IPV6 && !policy.internet && update.dns?.allowHostnames?.length)
+          ipv6 ??= startIpv6().catch(console.error);
+        await Promise.all([enforce(), ipv6]);
       },
     });
   }).listen({ fd: INGRESS_FD });

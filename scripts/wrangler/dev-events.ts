@@ -1,6 +1,9 @@
 // What Sandloft reads of wrangler's `unstable_DevEnv`, through which all the events of a dev session pass.
 
 export interface DevConfig {
+  entrypoint: string;
+  projectRoot: string;
+  build: { bundle: boolean; exports: string[]; custom?: { command?: string } };
   compatibilityDate?: string;
   compatibilityFlags?: string[];
   dev: { remote?: unknown; server?: { hostname?: string; port?: number; secure?: boolean } };

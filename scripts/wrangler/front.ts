@@ -13,6 +13,7 @@ import {
   type ServerResponse,
 } from "node:http";
 import { connect, type Socket } from "node:net";
+import { IMPOSED, LIMITS_VARIABLE } from "../profile/limits.ts";
 
 export interface Address {
   host: string;
@@ -154,6 +155,7 @@ async function splice(backend: Backend, incoming: IncomingMessage, client: Socke
   upstream.write(early);
   upstream.on("error", () => client.destroySoon());
   client.on("error", () => reset(upstream));
+  if (process.env[LIMITS_VARIABLE]) client.setTimeout(IMPOSED.idleSocketMs, () => client.destroy(new Error("Idle.")));
   client.pipe(upstream).pipe(client);
 }
 

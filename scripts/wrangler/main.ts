@@ -2,6 +2,8 @@
 import { createRequire, Module } from "node:module";
 import { join } from "node:path";
 import { withOwnProcessIds } from "../compatibility.ts";
+import { wrapEntry } from "../profile/entry.ts";
+import { LIMITS_VARIABLE } from "../profile/limits.ts";
 import type { DevEnv, DevEvent } from "./dev-events.ts";
 import { Session } from "./session.ts";
 
@@ -25,6 +27,7 @@ if (prototype && dispatch) {
       // The command line covers the configuration as it was at the start. This covers an edit of it.
       const flags = config.compatibilityFlags ?? [];
       config.compatibilityFlags = withOwnProcessIds({ date: config.compatibilityDate, flags }) ?? flags;
+      if (process.env[LIMITS_VARIABLE]) wrapEntry(config);
       first ??= { devEnv: this, session: Session.takeOver(this.proxy, config) };
     }
     if (first?.devEnv === this) first.session?.hear(event);

@@ -11,6 +11,8 @@ export interface Host {
   packageRoot: string;
   /** Serves the project in the current folder until it is stopped, and gives the exit code. `args` are wrangler's. */
   serve(args: string[]): Promise<number>;
+  /** Deploys that project, and gives the exit code. */
+  deploy(args: string[]): Promise<number>;
   /** The dev servers that are running on this machine. */
   localServers(): LocalServer[];
 }

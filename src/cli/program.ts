@@ -3,19 +3,22 @@ import { join } from "node:path";
 import { Command } from "commander";
 import { SandloftError } from "../protocol/errors.ts";
 import { addCp } from "./commands/cp.ts";
+import { addDeploy } from "./commands/deploy.ts";
 import { addDev } from "./commands/dev.ts";
 import { addDoctor } from "./commands/doctor.ts";
+import { addForward } from "./commands/forward.ts";
 import { addHistoryCommands } from "./commands/history.ts";
 import { addInit } from "./commands/init.ts";
 import { addExec, addLogs, addRun } from "./commands/run.ts";
 import { addSandboxCommands } from "./commands/sandboxes.ts";
-import { addForward, addShell } from "./commands/sockets.ts";
+import { addShell } from "./commands/shell.ts";
 import { CliError } from "./errors.ts";
 import type { Host } from "./host.ts";
 
 const COMMANDS: ((program: Command, host: Host) => void)[] = [
   addInit,
   addDev,
+  addDeploy,
   addRun,
   addSandboxCommands,
   addExec,

@@ -71,6 +71,8 @@ export async function runRemote(
       if (event && process.stdout.writable) await Promise.resolve(onEvent(event)).catch(() => {});
       if (event?.type !== "exit") continue;
       if (inputFailure) throw inputFailure;
+      if (event.outOfMemory)
+        console.error("sandloft: a process was killed for lack of memory. Choose a larger --size.");
       if (event.timedOut) console.error(`sandloft: the command was killed after ${(event.timeoutMs ?? 0) / 1000} s.`);
       return event.signalled ? (stopped ?? event.exitCode) : event.exitCode;
     }

@@ -6,7 +6,7 @@
 
 import { catalogOperations } from "../protocol/catalog.ts";
 import { SandloftError } from "../protocol/errors.ts";
-import { parsePreviewHost } from "../protocol/preview-host.ts";
+import { isAlias } from "../protocol/preview-host.ts";
 import type { Settings } from "../protocol/settings.ts";
 import { Routes } from "../sdk/routes.ts";
 import type { SandboxNamespace } from "./namespace.ts";
@@ -63,7 +63,7 @@ export function originalOf(inner: Request, url = inner.headers.get(ORIGINAL_URL)
   return request;
 }
 
-export type ObjectRole = { kind: "sandbox" | "catalog" } | { kind: "template" | "volume"; name: string };
+export type ObjectRole = { kind: "sandbox" | "catalog" | "alias" } | { kind: "template" | "volume"; name: string };
 
 /** No sandbox ID begins with a hyphen, so these names are free. */
 export const CATALOG = "-catalog";
@@ -75,6 +75,7 @@ export function objectName(kind: "template" | "volume", name: string): string {
 export function roleOf(objectName: string | undefined): ObjectRole {
   const [, kind, name = ""] = /^-(template|volume):(.*)$/.exec(objectName ?? "") ?? [];
   if (kind === "template" || kind === "volume") return { kind, name };
+  if (isAlias(objectName ?? "")) return { kind: "alias" };
   return { kind: objectName === CATALOG ? "catalog" : "sandbox" };
 }
 
@@ -84,29 +85,6 @@ export function stubOf(
   locationHint?: Settings["locationHint"],
 ): DurableObjectStub {
   return namespace.get(namespace.idFromName(name), locationHint ? { locationHint } : undefined) as DurableObjectStub;
-}
-
-/**
- * Serves a request whose host is a preview's. Gives null for any other.
- *
- * @example
- * const preview = await proxyToSandbox(request, env);
- * if (preview) return preview;
- */
-export async function proxyToSandbox(request: Request, env: { Sandbox: SandboxNamespace }): Promise<Response | null> {
-  const label = parsePreviewHost(new URL(request.url).hostname);
-  return label ? toPreview(request, env.Sandbox, label.id) : null;
-}
-
-export async function toPreview(request: Request, namespace: SandboxNamespace, id: string): Promise<Response> {
-  try {
-    return await stubOf(namespace, id).fetch(internalRequest("preview", "/", request, request.url), {
-      redirect: "manual",
-    });
-  } catch (error) {
-    console.error(error);
-    return new Response("The sandbox could not be reached.", { status: 500 });
-  }
 }
 
 export function toCatalog(namespace: SandboxNamespace, path: string, init: RequestInit | Request): Promise<Response> {

@@ -1,6 +1,6 @@
 import type { Bodies } from "../contracts/bodies.ts";
 
-const PIECE_BYTES = 512 * 1024;
+const PIECE_BYTES = 256 * 1024;
 
 /** Only a byte stream can fill a buffer of ours, and a subclass may pass any stream. */
 function asBytes(body: ReadableStream<Uint8Array>): ReadableStreamBYOBReader {

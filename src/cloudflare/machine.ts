@@ -1,7 +1,17 @@
-import type { AgentRequest, ContainerSpec, EgressRules, Ending, FailureKind, Machine } from "../contracts/machine.ts";
+import type {
+  AgentRequest,
+  ContainerSpec,
+  EgressRules,
+  Ending,
+  FailureKind,
+  Machine,
+  Origin,
+} from "../contracts/machine.ts";
 import { messageOf, SandloftError, unavailable } from "../protocol/errors.ts";
+import type { Settings } from "../protocol/settings.ts";
 import { within } from "../protocol/waiting.ts";
-import { AGENT_PATH, AGENT_PORT } from "../protocol/wire.ts";
+import { AGENT_PATH, AGENT_PORT, LOADER_VARIABLE } from "../protocol/wire.ts";
+import { BUILD, LOADER, SOURCE } from "./built.ts";
 import { systemClock } from "./clock.ts";
 import { bindingsOf } from "./namespace.ts";
 import type { EgressProps } from "./proxy.ts";
@@ -15,10 +25,25 @@ const SIGCONT = 18;
 const KINDS: [FailureKind, RegExp][] = [
   ["unsent", /not listening|not running|connection refused/i],
   ["broken-connection", /closed unexpectedly|connection lost/i],
-  ["no-capacity", /no container instance|too many containers per second|temporarily unavailable/i],
+  [
+    "no-capacity",
+    /no container instance|too many containers per second|temporarily unavailable|internal error; reference/i,
+  ],
   ["snapshot-gone", /snapshot.*(not found|not exist|expired)|no such snapshot/i],
   ["start-refused", /container failed to start/i],
 ];
+
+/**
+ * These make a compiled agent act as plain Bun, whatever entrypoint starts it. It must read no configuration from the
+ * workspace, and the word after "--" keeps it from taking the image's CMD for a command of its own.
+ */
+const WITH_LOADER = {
+  BUN_BE_BUN: "1",
+  BUN_OPTIONS: `--no-env-file --no-install --config=/dev/null --eval=Function(process.env.${LOADER_VARIABLE})() -- agent`,
+  [LOADER_VARIABLE]: LOADER,
+};
+/** Locally, a snapshot keeps the variables of the container that it was taken of. */
+const WITHOUT_LOADER = { BUN_BE_BUN: "0", BUN_OPTIONS: "", [LOADER_VARIABLE]: "" };
 
 type ProxyFactory = (options: { props: EgressProps }) => Fetcher;
 
@@ -28,7 +53,17 @@ export class ContainerMachine implements Machine {
   #removal: Promise<unknown> | undefined;
   #ending: Promise<Ending> | undefined;
 
-  constructor(private readonly ctx: DurableObjectState) {}
+  readonly program = SOURCE;
+
+  /** `revision` stands for the images' contents where their names do not, as under `wrangler dev`. */
+  constructor(
+    private readonly ctx: DurableObjectState,
+    private readonly revision = "",
+  ) {}
+
+  originOf(image: Settings["image"]): Origin {
+    return { agent: BUILD, image: /@(sha256:\w+)$/.exec(this.#imageNamed(image) ?? "")?.[1] ?? this.revision };
+  }
 
   get running(): boolean {
     return this.ctx.container?.running ?? false;
@@ -129,15 +164,28 @@ export class ContainerMachine implements Machine {
     return this.ctx.container?.images ?? {};
   }
 
-  #options({ enableInternet, entrypoint, env, labels, image, size, snapshot }: ContainerSpec): ContainerStartupOptions {
+  #imageNamed(image: Settings["image"]): string | undefined {
+    return this.#images[image ?? "default"] ?? Object.values(this.#images)[0];
+  }
+
+  #options({
+    enableInternet,
+    entrypoint,
+    labels,
+    image,
+    size,
+    snapshot,
+    ...spec
+  }: ContainerSpec): ContainerStartupOptions {
+    const env = { ...spec.env, ...(spec.loader !== undefined && (spec.loader ? WITH_LOADER : WITHOUT_LOADER)) };
     // The platform takes only a few short labels. All of them stay in the sandbox's info.
     const short = Object.entries(labels).filter(
       ([key, value]) => /^[!-~]{1,16}$/.test(key) && /^[ -~]{0,64}$/.test(value),
     );
     const common = { enableInternet, entrypoint, env, labels: Object.fromEntries(short.slice(0, 10)) };
-    const [first] = Object.values(this.#images);
-    if (first === undefined) return common;
+    const named = this.#imageNamed(image);
+    if (named === undefined) return common;
     if (snapshot) return { ...common, instance: size, containerSnapshot: { id: snapshot } };
-    return { ...common, instance: size, image: this.#images[image ?? "default"] ?? first };
+    return { ...common, instance: size, image: named };
   }
 }

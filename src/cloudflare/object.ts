@@ -1,4 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
+import { Alias } from "../catalog/alias.ts";
 import { Catalog } from "../catalog/catalog.ts";
 import type { Host } from "../contracts/host.ts";
 import type { SandboxPeer } from "../contracts/peers.ts";
@@ -11,6 +12,7 @@ import { Volume } from "../volumes/volume.ts";
 import type { Route } from "./address.ts";
 import { CALLER, originalOf, roleOf, routeOf } from "./address.ts";
 import { ContainerMachine } from "./machine.ts";
+import { serving } from "./memory.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { bindingsOf, namespaceOf } from "./namespace.ts";
 import type { PeerCall, PeerReply } from "./peers.ts";
@@ -26,12 +28,12 @@ export const serveHost = Symbol("serveHost");
 
 type Built =
   | { kind: "sandbox"; peer: SandboxPeer; core: SandboxCore }
-  | { kind: "template" | "volume"; peer: object }
+  | { kind: "template" | "volume" | "alias"; peer: object }
   | { kind: "catalog"; catalog: Catalog };
 
 /**
- * The Durable Object. Its name makes it a sandbox, a template, a volume or the catalog of the last two, so that a Worker
- * needs one binding for them all. It is built for that one role.
+ * The Durable Object. Its name makes it a sandbox, a template, a volume, the catalog of the last two or an
+ * alias, so that a Worker needs one binding for them all. It is built for that one role.
  */
 export abstract class SandboxObject<Env = unknown> extends DurableObject<Env> {
   readonly #built: Built;
@@ -47,11 +49,16 @@ export abstract class SandboxObject<Env = unknown> extends DurableObject<Env> {
     );
     if (role.kind === "template") this.#built = { kind: role.kind, peer: new Template(role.name, platform) };
     else if (role.kind === "volume") this.#built = { kind: role.kind, peer: new Volume(role.name, platform) };
+    else if (role.kind === "alias") this.#built = { kind: role.kind, peer: new Alias(platform.database) };
     else if (role.kind === "catalog")
       this.#built = { kind: role.kind, catalog: new Catalog(platform.database.kv, platform.peers) };
     else {
       const sandbox = new SandboxCore(
-        { ...platform, machine: new ContainerMachine(ctx), fleet: registryOf(env) },
+        {
+          ...platform,
+          machine: new ContainerMachine(ctx, String(bindingsOf(env).SANDLOFT_IMAGE_REVISION ?? "")),
+          fleet: registryOf(env),
+        },
         host,
       );
       this.#built = { kind: "sandbox", peer: sandbox.peer, core: sandbox };
@@ -79,7 +86,11 @@ export abstract class SandboxObject<Env = unknown> extends DurableObject<Env> {
       return afterUpload(request, errorResponse(error));
     }
     if (route === undefined) return this[serveHost](request);
-    if (route === "sandbox") return afterUpload(request, this.#serveApi(request));
+    if (route === "sandbox")
+      return afterUpload(
+        request,
+        serving(() => this.#serveApi(request)),
+      );
     if (route === "catalog" && this.#built.kind === "catalog")
       return afterUpload(request, this.#built.catalog.serve(request));
     if (route === "egress") return this.#serveOutbound(request);

@@ -1,15 +1,15 @@
 // Calls between objects, over RPC.
-
-import type { Fleet } from "../contracts/fleet.ts";
+import type { Assignment, Fleet, Idempotency } from "../contracts/fleet.ts";
 import type { Peers } from "../contracts/peers.ts";
 import type { ErrorBody } from "../protocol/errors.ts";
 import { errorBody, messageOf, SandloftError } from "../protocol/errors.ts";
 import { objectName, stubOf } from "./address.ts";
+import { forEither, fromEither, listEither, valueFromEither } from "./first-release.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { bindingsOf } from "./namespace.ts";
 
 export interface PeerCall {
-  role: "sandbox" | "template" | "volume";
+  role: "sandbox" | "template" | "volume" | "alias";
   method: string;
   args: unknown[];
 }
@@ -17,7 +17,8 @@ export interface PeerCall {
 /** RPC would strip an error of its class, so it travels as a value. */
 export type PeerReply = { value: unknown } | { error: ErrorBody };
 
-export async function answerPeer(peer: object, { method, args }: PeerCall): Promise<PeerReply> {
+export async function answerPeer(peer: object, call: PeerCall): Promise<PeerReply> {
+  const { method, args } = fromEither(call);
   try {
     return { value: await Reflect.apply(Reflect.get(peer, method), peer, args) };
   } catch (error) {
@@ -31,6 +32,12 @@ export async function reaching<T>(work: () => Promise<T>): Promise<T> {
     return await work();
   } catch (error) {
     if (error instanceof SandloftError) throw error;
+    if (error instanceof Error && "overloaded" in error && error.overloaded) {
+      throw new SandloftError(
+        "OVERLOADED",
+        `The platform says that the object is overloaded (${error.message}). Send it less.`,
+      );
+    }
     const message = `The object was reset during this call (${messageOf(error)}). Check what the call did before you repeat it.`;
     throw new SandloftError("OPERATION_INTERRUPTED", message);
   }
@@ -42,9 +49,9 @@ function reach<Peer extends object>(stub: unknown, role: PeerCall["role"]): Peer
     (name: string) =>
     async (...args: unknown[]): Promise<unknown> => {
       const object = stub as { sandloftPeer(call: PeerCall): Promise<PeerReply> };
-      const reply = await reaching(() => object.sandloftPeer({ role, method: name, args }));
+      const reply = await reaching(() => object.sandloftPeer({ role, ...forEither({ method: name, args }) }));
       if ("error" in reply) throw SandloftError.from(reply.error);
-      return reply.value;
+      return valueFromEither(name, reply.value);
     };
   return new Proxy({} as Peer, { get: (_target, name) => method(String(name)) });
 }
@@ -59,21 +66,26 @@ export function peersIn(own: () => SandboxNamespace, of: (objectId: string) => S
     },
     objectIdOf: (id) => own().idFromName(id).toString(),
     template: (name) => reach(stubOf(own(), objectName("template", name)), "template"),
+    alias: (alias) => reach(stubOf(own(), alias), "alias"),
     volume: (name) => reach(stubOf(own(), objectName("volume", name)), "volume"),
   };
 }
 
 type RegistryStub = Fleet & { fetch(url: string, init: RequestInit): Promise<Response> };
 
+/** Release 0.1.0 reads the key alone, in the third place. */
+export type AssignCall = [fit: string | undefined, fallback: string, key?: string, idempotency?: Idempotency];
+type RegistryObject = Omit<RegistryStub, "assign"> & { assign(...call: AssignCall): Promise<Assignment> };
+
 /** Nothing where only Sandbox is bound. A stub breaks with its object, so each call takes a new one. */
 export function registryOf(env: unknown): RegistryStub | undefined {
-  const namespace = bindingsOf(env).Registry as { getByName(name: string): RegistryStub } | undefined;
+  const namespace = bindingsOf(env).Registry as { getByName(name: string): RegistryObject } | undefined;
   if (!namespace) return undefined;
-  const stub = (): RegistryStub => namespace.getByName("registry");
+  const stub = (): RegistryObject => namespace.getByName("registry");
   return {
     fetch: (...args) => stub().fetch(...args),
     report: (...args) => stub().report(...args),
-    list: (...args) => stub().list(...args),
-    assign: (...args) => stub().assign(...args),
+    list: (query) => listEither(query, (both) => stub().list(both)),
+    assign: (fit, fallback, idempotency) => stub().assign(fit, fallback, idempotency?.key, idempotency),
   };
 }

@@ -1,12 +1,13 @@
 import { ContainerProxy as HandlerRouter } from "@cloudflare/containers";
 import type { EgressRules, Routing } from "../contracts/machine.ts";
-import { inject, type Swaps, scrubBody, scrubText } from "../egress/injection.ts";
+import { inject, ofEqualLength, type Swaps, scrubBody, scrubText } from "../egress/injection.ts";
 import { hostOf, refusalOf } from "../egress/rules.ts";
-import { streamOf } from "../protocol/bytes.ts";
+import { concat, streamOf } from "../protocol/bytes.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { UNCOUNTED_BYTES } from "../protocol/memory.ts";
 import type { EgressEntry } from "../protocol/network.ts";
 import { internalRequest } from "./address.ts";
-import { piecesOf } from "./bodies.ts";
+import { piecesOf, workerdBodies } from "./bodies.ts";
 import { configOf } from "./config.ts";
 import { bindingsOf, namespaceOf } from "./namespace.ts";
 
@@ -37,7 +38,7 @@ function lengthOf({ headers, body }: Response): number | null {
 }
 
 /** Reports a response as it begins and, if its size was not known then, again as it ends. */
-function passOn(response: Response, swaps: Swaps, encoded: boolean, report: Report): Response {
+async function passOn(response: Response, swaps: Swaps, encoded: boolean, report: Report): Promise<Response> {
   const { status, body, webSocket } = response;
   const statusText = scrubText(response.statusText, swaps);
   const headers = new Headers(Array.from(response.headers, ([name, text]) => [name, scrubText(text, swaps)]));
@@ -46,7 +47,14 @@ function passOn(response: Response, swaps: Swaps, encoded: boolean, report: Repo
     void body.cancel();
     throw new Error("its reply is compressed in a way that cannot be checked for the secret");
   }
-  const length = rewritten ? null : lengthOf(response);
+  // Cloudflare ends a reply that has no length without TLS's closing message, which rustls takes for an attack.
+  const length = headers.has("content-encoding") && rewritten ? null : lengthOf(response);
+  if (rewritten && length !== null && length <= UNCOUNTED_BYTES) {
+    const whole = concat(await Array.fromAsync(scrubBody(piecesOf(body), swaps)));
+    headers.delete("content-length");
+    void report("allowed", status, whole.length);
+    return new Response(whole, { status, statusText, headers });
+  }
   void report("allowed", status, length);
   if (webSocket || !body) return new Response(null, { status, statusText, headers, webSocket });
   if (rewritten) for (const name of ["content-length", "content-encoding"]) headers.delete(name);
@@ -57,7 +65,10 @@ function passOn(response: Response, swaps: Swaps, encoded: boolean, report: Repo
   async function* counted(): AsyncGenerator<Uint8Array> {
     let bytes = 0;
     try {
-      for await (const piece of scrubBody(piecesOf(body, left.signal), swaps)) {
+      for await (const piece of scrubBody(
+        piecesOf(body, left.signal),
+        length === null ? swaps : ofEqualLength(swaps),
+      )) {
         bytes += piece.length;
         yield piece;
       }
@@ -65,10 +76,8 @@ function passOn(response: Response, swaps: Swaps, encoded: boolean, report: Repo
       await report("allowed", status, bytes);
     }
   }
-  return new Response(
-    streamOf(counted(), () => left.abort()),
-    init,
-  );
+  const scrubbed = streamOf(counted(), () => left.abort());
+  return new Response(length === null ? scrubbed : workerdBodies.withLength(scrubbed, length), init);
 }
 
 /** Every HTTP and HTTPS request of a sandbox under a policy comes here. A Worker exports it under this name. */
@@ -94,6 +103,8 @@ export class ContainerProxy extends HandlerRouter {
     try {
       const headers = new Headers(request.headers);
       const swaps = inject(headers, url, policy?.secrets ?? {}, configOf(this.env).secretsKeys);
+      // The sandbox has had its "100 Continue", and the runtime would take a second one for the reply.
+      headers.delete("expect");
       // The reply has to be readable to be scrubbed. Any other passes as the server encoded it.
       if (swaps.size > 0) headers.set("accept-encoding", "identity");
       const encoded = swaps.size === 0 && !routing;
@@ -102,12 +113,14 @@ export class ContainerProxy extends HandlerRouter {
       const encodeResponseBody = encoded ? "manual" : "automatic";
       // Cloudflare's cache is shared, and would give one sandbox what another fetched with its secret.
       if (!routing)
-        return passOn(await fetch(outgoing, { encodeResponseBody, cache: "no-store" }), swaps, encoded, report);
+        return await passOn(await fetch(outgoing, { encodeResponseBody, cache: "no-store" }), swaps, encoded, report);
       const response = await (routing.inObject
         ? owner.fetch(internalRequest("egress", `/${encodeURIComponent(request.url)}`, outgoing))
         : routeToHandler(outgoing, this.env, objectId, routing));
       const refused = response.status === DISALLOWED;
-      return passOn(response, swaps, encoded, (verdict, ...rest) => report(refused ? "blocked" : verdict, ...rest));
+      return await passOn(response, swaps, encoded, (verdict, ...rest) =>
+        report(refused ? "blocked" : verdict, ...rest),
+      );
     } catch (error) {
       // A user's handler may say anything as it fails, and the sandbox is not to hear it.
       if (routing) console.error(error);

@@ -4,12 +4,13 @@ import { RegistryCore } from "../fleet/registry.ts";
 import { fleetRoutes } from "../fleet/routes.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { bindingsOf, namespaceOf } from "./namespace.ts";
+import type { AssignCall } from "./peers.ts";
 import { peersIn } from "./peers.ts";
 import { platformOf } from "./platform.ts";
 import { afterUpload } from "./unread.ts";
 
 /** The object that lists all sandboxes, caps how many run, and sums their costs. Bind it under the name `Registry`. */
-export class Registry extends DurableObject<{ Sandbox: SandboxNamespace }> implements Fleet {
+export class Registry extends DurableObject<{ Sandbox: SandboxNamespace }> {
   readonly #core: RegistryCore;
 
   constructor(ctx: DurableObjectState, env: { Sandbox: SandboxNamespace }) {
@@ -37,7 +38,7 @@ export class Registry extends DurableObject<{ Sandbox: SandboxNamespace }> imple
     return this.#core.list(query);
   }
 
-  assign(...args: Parameters<Fleet["assign"]>): ReturnType<Fleet["assign"]> {
-    return this.#core.assign(...args);
+  assign(...[fit, fallback, _key, idempotency]: AssignCall): ReturnType<Fleet["assign"]> {
+    return this.#core.assign(fit, fallback, idempotency);
   }
 }

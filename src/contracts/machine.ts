@@ -7,6 +7,14 @@ export interface ContainerSpec extends Pick<Settings, "image" | "size" | "labels
   env: Record<string, string>;
   /** Begin from this snapshot's disk, in place of the image. */
   snapshot?: string;
+  /** Run the loader in place of the agent that is on the disk. It answers with `wantsProgram`. False undoes an earlier true. */
+  loader?: boolean;
+}
+
+/** What a disk descends from. Each part differs once a deploy has changed it. */
+export interface Origin {
+  agent: string;
+  image: string;
 }
 
 export interface Ending {
@@ -30,7 +38,7 @@ export type FailureKind =
   | "unsent"
   /** A connection that was kept for reuse had closed. The request may have begun. */
   | "broken-connection"
-  /** The platform has no container to give now. */
+  /** The platform has no container to give now, or has had a fault of its own. */
   | "no-capacity"
   /** The snapshot does not exist, and never will again. */
   | "snapshot-gone"
@@ -69,6 +77,10 @@ export interface Machine {
   readonly running: boolean;
   /** Empty where the deployment fixes the image and the size. It then takes no snapshots either. */
   readonly imageNames: string[];
+  /** This release's agent as JavaScript, for the loader. */
+  readonly program: string;
+  /** What a start from this image would run now. */
+  originOf(image: Settings["image"]): Origin;
   /** Throws NOT_SUPPORTED, with the remedy, if the deployment has no proxy to enforce rules. */
   requireProxy(): void;
   readonly hasProxy: boolean;

@@ -3,13 +3,16 @@ import type { SandboxInfo } from "../protocol/control.ts";
 import type { Version } from "../protocol/manifest.ts";
 import type { Settings, SettingsPatch } from "../protocol/settings.ts";
 import type { FaceSlot, LastingTokens } from "./host.ts";
-import type { Incoming, Received, Vault, VersionInfo } from "./vault.ts";
+import type { Origin } from "./machine.ts";
+import type { Incoming, Received, Resumable, Vault, VersionInfo } from "./vault.ts";
 
 /** A platform snapshot of a whole disk. */
 export interface Snapshot {
   id: string;
   /** The `image` setting under which it was taken. */
   image: string | null;
+  /** Absent in one that release 0.1.0 took, or that descends from such a one. */
+  origin?: Origin;
   takenAt: number;
   expiresAt: number;
 }
@@ -83,8 +86,15 @@ export interface VolumePeer extends Omit<Vault, "receive"> {
   head(toSave?: boolean): Promise<VersionInfo>;
   /** Takes the one lease for writing. It lasts for as long as the holder's `writesVolume` says so. */
   claim(writer: VolumeWriter): Promise<void>;
-  receive(frames: ReadableStream<Uint8Array>, incoming: Incoming, objectId: string): Promise<Received>;
+  receive(frames: ReadableStream<Uint8Array>, incoming: Incoming, objectId: string): Promise<Received | Resumable>;
   delete(): Promise<void>;
+}
+
+/** What stands for a sandbox's ID in a preview's host name, where the ID itself cannot. */
+export interface AliasPeer {
+  point(id: string): Promise<void>;
+  resolve(): Promise<string | undefined>;
+  clear(): Promise<void>;
 }
 
 /**
@@ -99,4 +109,5 @@ export interface Peers {
   objectIdOf(id: string): string;
   template(name: string): TemplatePeer;
   volume(name: string): VolumePeer;
+  alias(alias: string): AliasPeer;
 }

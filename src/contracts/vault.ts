@@ -10,6 +10,8 @@ export interface VersionInfo {
 export interface Incoming extends Pick<Version, "roots" | "exclude"> {
   parent: string | null;
   quota: number;
+  /** Chunks that an earlier try left, on which this one builds. */
+  stored?: string[];
   /** For the undo of a restore, which must work however full the store is. Nothing gives way to it. */
   mayPassQuota?: boolean;
 }
@@ -18,6 +20,11 @@ export type Received = Omit<SaveDone, "type" | "chunks"> & {
   changed: boolean;
   uploadedBytes: number;
 };
+
+/** The agent has a save to resume, and the store has these of its chunks. Nothing has changed. */
+export interface Resumable {
+  stored: string[];
+}
 
 export type Frames = ReadableStream<Uint8Array>;
 
@@ -31,5 +38,5 @@ export interface Vault {
   head(toSave?: boolean): Promise<VersionInfo | undefined>;
   /** The frames of a restore of one version, with only the data chunks in `only` if that is given. */
   send(number: number, request: Omit<RestoreRequest, "version">, only?: string[]): Promise<Frames>;
-  receive(frames: Frames, incoming: Incoming): Promise<Received>;
+  receive(frames: Frames, incoming: Incoming): Promise<Received | Resumable>;
 }

@@ -39,6 +39,11 @@ export function inject(headers: Headers, url: URL, secrets: Record<string, Store
   return swaps;
 }
 
+/** For a reply whose length is fixed: each placeholder is cut or padded to the length of what it stands for. */
+export function ofEqualLength(swaps: Swaps): Swaps {
+  return new Map(Array.from(swaps, ([real, own]) => [real, own.padEnd(real.length, "*").slice(0, real.length)]));
+}
+
 export function scrubText(text: string, swaps: Swaps): string {
   return [...swaps].reduce((all, [real, own]) => all.replaceAll(real, () => own), text);
 }

@@ -17,6 +17,13 @@ export function hostOf(url: URL): string {
   return url.hostname.replace(/\.+$/, "");
 }
 
+/** The addresses that a policy allows. A deployed Worker cannot fetch one. */
+export function addressesIn({ allow = [] }: Policy): string[] {
+  return allow
+    .map((rule) => (typeof rule === "string" ? rule : rule.host))
+    .filter((host) => /^[\d.]+$|^\[/.test(canonicalHost(host) ?? ""));
+}
+
 /** Any address counts, since one could stand in for a name that is denied. */
 function isAddressOrLocal(host: string): boolean {
   return /^[\d.]+$|^\[|^[^.]*$|\.(localhost|local|localdomain|internal|lan|home\.arpa)$/.test(host);

@@ -115,15 +115,12 @@ export class RegistryCore implements Fleet {
     this.#ledger.add(plus(report.usage, before?.usage ?? NOTHING, -1), (before ?? report).summary.labels, now);
     if (config.fleet.webhook) this.#webhooks.enqueue(report);
     const leftUsd = (config.fleet.monthlyBudgetUsd ?? Number.POSITIVE_INFINITY) - this.#monthUsd(now);
-    let { refusal, evicting } = starting ? this.#admit(report, found, leftUsd) : {};
+    const { refusal, evicting } = starting ? this.#admit(report, found, leftUsd) : {};
     const refused = { ...report, summary: { ...report.summary, state: "asleep" } } as const;
-    this.#keep(refusal ? refused : report, now);
+    this.#keep(refusal || evicting ? refused : report, now);
     this.#arm();
-    if (evicting && !(await evicting)) {
-      // The warm sandbox may still be running in the place that was to be this one's.
-      refusal = this.#full;
-      if (this.#directory.get(report.objectId)?.serial === report.serial) this.#keep(refused, now);
-    }
+    // The place is free only once the warm sandbox has stopped. Until then even a repeat of this report must not get it.
+    if (evicting) return (await evicting) ? this.report({ ...given, events: [] }, true) : { refusal: this.#full };
     return { refusal, shareUsd: Number.isFinite(leftUsd) ? leftUsd / Math.max(1, this.#directory.running) : undefined };
   }
 

@@ -1,3 +1,7 @@
+import { type Hold, memory, type Stage, UNCOUNTED_BYTES } from "./memory.ts";
+import { unlessAborted } from "./waiting.ts";
+import { HEADER } from "./wire.ts";
+
 const encoder = new TextEncoder();
 const lenient = new TextDecoder("utf-8", { fatal: false, ignoreBOM: true });
 const strict = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
@@ -76,27 +80,88 @@ export async function* piecesIn(
   }
 }
 
-/** Reads a whole body of at most `limit` bytes. `keepRest` leaves what is over for the caller to drain. */
+export interface Bound {
+  bytes: number;
+  error(): Error;
+  /** A large body waits for this many times its size in the isolate's memory, for itself and what is made of it. */
+  room: [stage: Stage, copies: number];
+  /** Leave what is over for the caller to drain. */
+  keepRest?: boolean;
+}
+
+/** Reads a whole body, within a bound. */
 export async function readBounded(
   message: Pick<Response, "body" | "headers" | "arrayBuffer">,
-  limit: number,
-  tooLarge: () => Error,
-  keepRest = false,
+  { bytes: limit, error: tooLarge, room: [stage, copies], keepRest = false }: Bound,
 ): Promise<Bytes> {
-  const declared = message.headers.has("content-encoding") ? null : message.headers.get("content-length");
-  if (declared !== null && Number(declared) <= limit) return new Uint8Array(await message.arrayBuffer());
-  if (Number(declared) > limit && !keepRest) {
-    message.body?.cancel().catch(() => {});
+  const { headers, body } = message;
+  const stated = headers.get("content-length") ?? headers.get(HEADER.length);
+  const length = headers.has("content-encoding") || !/^\d+$/.test(stated ?? "") ? undefined : Number(stated);
+  if (length !== undefined && length > limit && !keepRest) {
+    body?.cancel().catch(() => {});
     throw tooLarge();
   }
-  const parts: Uint8Array[] = [];
-  let size = 0;
-  for await (const part of piecesIn(message.body, keepRest)) {
-    size += part.length;
-    if (size > limit) throw tooLarge();
-    parts.push(part);
+  if (headers.has("content-length") && length !== undefined && length <= Math.min(limit, UNCOUNTED_BYTES)) {
+    return new Uint8Array(await message.arrayBuffer());
   }
-  return concat(parts);
+  let most = Math.min(length ?? limit, limit);
+  const gathered = new Gatherer();
+  const reader = body?.getReader();
+  let hold: Hold | undefined;
+  try {
+    for (let counted = false; reader; ) {
+      const { done, value } = await unlessAborted(reader.read(), hold?.signal);
+      if (done) break;
+      if (gathered.size + value.length > limit) throw tooLarge();
+      // Our own header is only a hint: an object of release 0.1.0 adds to a reply without correcting it.
+      if (gathered.size + value.length > most) {
+        hold?.release();
+        [most, counted] = [limit, false];
+      }
+      if (!counted && gathered.size + value.length > UNCOUNTED_BYTES) {
+        counted = true;
+        hold = await memory.hold(stage, most * copies);
+        if (most === length) gathered.reserve(most);
+      }
+      gathered.write(value, gathered.size);
+    }
+  } catch (error) {
+    hold?.release();
+    if (keepRest) reader?.releaseLock();
+    else reader?.cancel().catch(() => {});
+    throw error;
+  }
+  if (hold) hold.bytes = gathered.size * copies;
+  hold?.handOn();
+  return gathered.whole();
+}
+
+/** Bytes in one buffer, which grows as they come. */
+export class Gatherer {
+  size = 0;
+  #buffer = new Uint8Array();
+
+  reserve(bytes: number): void {
+    if (bytes <= this.#buffer.length) return;
+    const larger = new Uint8Array(bytes);
+    larger.set(this.#buffer);
+    this.#buffer = larger;
+  }
+
+  write(bytes: Uint8Array, at: number): void {
+    this.size = Math.max(this.size, at + bytes.length);
+    if (this.size > this.#buffer.length) this.reserve(Math.max(this.size, Math.ceil(this.#buffer.length * 1.5)));
+    this.#buffer.set(bytes, at);
+  }
+
+  /** In a buffer of just that size, since RPC and `postMessage` send all of one. */
+  whole(): Bytes {
+    return this.size === this.#buffer.length ? this.#buffer : this.#buffer.slice(0, this.size);
+  }
+
+  read(at: number, length: number): Bytes {
+    return this.#buffer.subarray(at, at + length);
+  }
 }
 
 /**

@@ -72,12 +72,18 @@ const execInput = z
   .refine(suitsUser, USER_RULE);
 export type ExecInput = z.infer<typeof execInput>;
 
+const outOfMemory = z
+  .boolean()
+  .optional()
+  .describe("It failed, and a process was killed for lack of memory while it ran.");
+
 const outcome = z.object({
   exitCode: z.int().describe("128 + n after signal n; 124 after a timeout."),
   durationMs: z.number(),
   cpuMs: z.number().optional().describe("Of the command and the children that it waited for. In a session, to 10 ms."),
   timedOut: z.boolean(),
   timeoutMs: z.int().optional().describe("The timeout that ran out."),
+  outOfMemory,
   cancelled: z.boolean().optional(),
   signalled: z.boolean().optional().describe("A background process was ended by a signal that a call sent."),
   shellExited: z.boolean().optional().describe("The command ended its session's shell."),
@@ -120,6 +126,7 @@ const processInfo = z.object({
   endedAt: timestamp.optional(),
   exitCode: z.int().optional(),
   timedOut: z.boolean().optional(),
+  outOfMemory,
 });
 export type ProcessInfo = z.infer<typeof processInfo>;
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { leftOutPaths, lostChanges, nothing, numeric, storageName, timestamp } from "./fields.ts";
+import { flag, leftOutPaths, lostChanges, nothing, numeric, storageName, timestamp } from "./fields.ts";
 import { newSandboxId } from "./ids.ts";
 import type { Operation, SandboxOperation } from "./operation.ts";
 import { settings, settingsPatch } from "./settings.ts";
@@ -37,6 +37,10 @@ export const info = z.object({
   unsavedSince: timestamp.optional().describe("Present while saves fail."),
   saveError: z.string().optional(),
   system: systemInfo,
+  imageOutdated: z
+    .boolean()
+    .optional()
+    .describe("Its container or its system is on an older image. `upgrade` moves it."),
   location: location.nullable().describe("Of the latest container."),
   ...settings.shape,
 });
@@ -68,6 +72,10 @@ const sandboxEvent = z.object({
     "restored",
     "snapshot-failed",
     "snapshot-missing",
+    "snapshot-renewed",
+    "old-agent",
+    "upgraded",
+    "address-rule",
     "shared-process-ids",
     "volume-missing",
     "left-out",
@@ -91,7 +99,18 @@ export const hostname = z
   .optional()
   .describe("Unless set: the PREVIEW_HOSTNAME variable.");
 
-const preview = z.object({ url: z.string(), port: z.int(), name: z.string().optional() });
+export const hostHeader = z
+  .enum(["public", "localhost"])
+  .optional()
+  .describe('"localhost" has each request look local, for a server that checks its Host. "public" unless set.');
+
+const preview = z.object({
+  url: z.string(),
+  port: z.int(),
+  name: z.string().optional(),
+  hostHeader,
+  closed: z.boolean().optional().describe("The sandbox has slept since. It stays closed until it is exposed again."),
+});
 export type Preview = z.infer<typeof preview>;
 
 export const createOperation = {
@@ -152,6 +171,22 @@ export const controlOperations = {
     input: nothing,
     output: info,
   },
+  upgrade: {
+    method: "POST",
+    path: "/upgrade",
+    scope: "key",
+    summary:
+      "If `imageOutdated`, move to the present image. Processes end, and what is installed outside `persist` goes.",
+    input: nothing,
+    output: info,
+  },
+  discardRescue: {
+    method: "DELETE",
+    path: "/rescue",
+    scope: "key",
+    summary: "Give up a sleeper's unsaved changes, if the snapshot that holds them will not start.",
+    input: nothing,
+  },
   events: {
     method: "GET",
     path: "/events",
@@ -170,6 +205,7 @@ export const controlOperations = {
       name: z.string().max(256).optional(),
       token: previewToken.optional(),
       hostname,
+      hostHeader,
     }),
     output: preview,
   },
@@ -177,8 +213,8 @@ export const controlOperations = {
     method: "GET",
     path: "/ports",
     scope: "ports",
-    summary: "List the live preview URLs.",
-    input: z.strictObject({ hostname }),
+    summary: "List the live preview URLs or, with `all`, the closed ones too.",
+    input: z.strictObject({ hostname, all: flag.optional() }),
     output: z.object({ ports: z.array(preview) }),
   },
   unexposePort: {

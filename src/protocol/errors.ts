@@ -8,6 +8,9 @@ export const STATUS_OF = {
   IDEMPOTENCY_KEY_REUSED: 422,
   UPGRADE_REQUIRED: 426,
   LIMIT_EXCEEDED: 429,
+  MEMORY_BUSY: 429,
+  /** The platform turned the call away, and asks that it not be repeated at once. */
+  OVERLOADED: 503,
   INTERNAL_ERROR: 500,
   MISCONFIGURED: 500,
   NOT_SUPPORTED: 501,
@@ -85,6 +88,7 @@ export const STATUS_OF = {
   GIT_CLONE_FAILED: 422,
 
   CUSTOM_DOMAIN_REQUIRED: 400,
+  /** Only from an object of release 0.1.0. */
   INVALID_PREVIEW_ID: 400,
   TOKEN_IN_USE: 409,
   INVALID_TOKEN: 404,

@@ -1,8 +1,6 @@
 import * as z from "zod";
 import { errorEvent } from "./commands.ts";
-import { SandloftError } from "./errors.ts";
 import { checkpointRef, flag, name, numeric, path, systemText, texts, timeoutMs, timestamp } from "./fields.ts";
-import { LIMITS } from "./limits.ts";
 import type { SandboxOperation } from "./operation.ts";
 import { BYTES } from "./wire.ts";
 
@@ -53,11 +51,6 @@ function isAttributes(text: string): boolean {
   } catch {
     return false;
   }
-}
-
-export function tooManyEntries(path: string): SandloftError {
-  const message = `${path} has over ${LIMITS.listEntries} entries, which is the most that one listing gives. List less.`;
-  return new SandloftError("LIMIT_EXCEEDED", message, { path });
 }
 
 const watchFields = {

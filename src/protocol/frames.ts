@@ -2,6 +2,8 @@ import { type Bytes, concat, decodeText, encodeText } from "./bytes.ts";
 import { SandloftError } from "./errors.ts";
 import { MiB } from "./limits.ts";
 import { CHUNK_BYTES } from "./manifest.ts";
+import type { Hold } from "./memory.ts";
+import { memory } from "./memory.ts";
 
 /** A save or a restore is one stream of these: a kind byte, a 32-bit length, and that many bytes. */
 export type Frame = { kind: "message"; message: unknown } | { kind: "chunk"; hash: string; stored: Uint8Array };
@@ -31,14 +33,14 @@ function malformed(problem: string): SandloftError {
   return new SandloftError("AGENT_MISBEHAVED", `The transfer between the object and its container ${problem}.`);
 }
 
-function allocate(head: Bytes): Bytes {
+function lengthIn(head: Bytes): number {
   const length = new DataView(head.buffer).getUint32(1);
   const valid =
     head[0] === KIND.message
       ? length > 0 && length <= MESSAGE_BYTES
       : head[0] === KIND.chunk && length > HASH_BYTES && length <= HASH_BYTES + CHUNK_BYTES;
   if (!valid) throw malformed("holds a frame of an unknown kind or size");
-  return new Uint8Array(length);
+  return length;
 }
 
 function decode(kind: number | undefined, payload: Bytes): Frame {
@@ -57,21 +59,32 @@ export async function* readFrames(source: AsyncIterable<Uint8Array>): AsyncGener
   const head = new Uint8Array(HEAD_BYTES);
   let target = head;
   let filled = 0;
-  for await (let part of source) {
-    while (part.length > 0) {
-      const taken = Math.min(part.length, target.length - filled);
-      target.set(part.subarray(0, taken), filled);
-      part = part.subarray(taken);
-      filled += taken;
-      if (filled < target.length) continue;
-      filled = 0;
-      if (target === head) {
-        target = allocate(head);
-      } else {
-        yield decode(head[0], target);
-        target = head;
+  let hold: Hold | undefined;
+  try {
+    for await (let part of source) {
+      hold?.signal.throwIfAborted();
+      while (part.length > 0) {
+        const taken = Math.min(part.length, target.length - filled);
+        target.set(part.subarray(0, taken), filled);
+        part = part.subarray(taken);
+        filled += taken;
+        if (filled < target.length) continue;
+        filled = 0;
+        if (target === head) {
+          const length = lengthIn(head);
+          // A chunk is counted with its transfer. A long message is rare, and a hostile agent can announce one for nothing.
+          if (length > HASH_BYTES + CHUNK_BYTES) hold = await memory.hold("work", 3 * length);
+          target = new Uint8Array(length);
+        } else {
+          yield decode(head[0], target);
+          target = head;
+          hold?.release();
+          hold = undefined;
+        }
       }
     }
+  } finally {
+    hold?.release();
   }
   if (filled > 0 || target !== head) throw malformed("ended inside a frame");
 }

@@ -19,6 +19,10 @@ export const LIMITS = {
   argumentBytes: 128 * KiB - 1,
   /** All of a sandbox's `env`, which shares one SQLite row with its other settings. */
   envBytes: 256 * KiB,
+  /** How often a terminal or a tunnel is pinged. */
+  pingMs: 15_000,
+  /** The paths of one diff, as JSON. */
+  diffBytes: 12 * MiB,
   pathLength: 4096,
   /** The longest timer that JavaScript can set. */
   timeoutMs: 2 ** 31 - 1,

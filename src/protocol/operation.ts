@@ -2,6 +2,7 @@ import type * as z from "zod";
 import { readBounded } from "./bytes.ts";
 import { messageOf, SandloftError } from "./errors.ts";
 import { LIMITS, MiB } from "./limits.ts";
+import type { Stage } from "./memory.ts";
 import { BYTES } from "./wire.ts";
 
 /** One route, declared once. The agent or the object serves it, the SDK calls it and OpenAPI describes it. */
@@ -73,9 +74,12 @@ function jsonTooLarge(): SandloftError {
   return new SandloftError("BODY_TOO_LARGE", message);
 }
 
-export function readJsonBody(request: Pick<Request, "body" | "headers" | "arrayBuffer">): Promise<Uint8Array> {
+export function readJsonBody(
+  request: Pick<Request, "body" | "headers" | "arrayBuffer">,
+  stage: Stage = "request",
+): Promise<Uint8Array> {
   // The rest stays readable, since a client that is cut off while it sends never hears why.
-  return readBounded(request, LIMITS.jsonBytes, jsonTooLarge, true);
+  return readBounded(request, { bytes: LIMITS.jsonBytes, error: jsonTooLarge, room: [stage, 3], keepRest: true });
 }
 
 /** Drops a BOM, which Windows tools put before JSON. */

@@ -10,7 +10,7 @@ export interface PreviewLabel {
 
 const LABEL_LENGTH = 63;
 
-export function checkPreviewHost({ port, id, token }: PreviewLabel, hostname: string): void {
+export function checkPreviewHost(hostname: string): void {
   if (/(^|\.)workers\.dev$/i.test(hostname)) {
     const message = "Port exposure requires a custom domain: workers.dev has no wildcard host names.";
     throw new SandloftError("CUSTOM_DOMAIN_REQUIRED", message);
@@ -21,13 +21,16 @@ export function checkPreviewHost({ port, id, token }: PreviewLabel, hostname: st
       'An IP address has no subdomains. Use "localhost" with its port.',
     );
   }
-  const room = LABEL_LENGTH - `${port}--${token}`.length;
-  const problem = /[A-Z]/.test(id)
-    ? "Preview URLs require lowercase sandbox IDs, since host names have no case. Use one, or normalizeId: true."
-    : !/^[a-z0-9_-]+$/.test(id)
-      ? 'A sandbox ID in a preview URL may hold only lowercase letters, digits, "-" and "_".'
-      : id.length > room && `A host name has room for ${room} characters of the ID, which has ${id.length}.`;
-  if (problem) throw new SandloftError("INVALID_PREVIEW_ID", `Sandbox '${id}' cannot have a preview URL. ${problem}`);
+}
+
+/** Whether the ID itself can stand in the host name, which has no case and few characters. Otherwise an alias does. */
+export function fitsHost({ port, id, token }: PreviewLabel): boolean {
+  return /^[a-z0-9_-]+$/.test(id) && `${port}-${id}-${token}`.length <= LABEL_LENGTH;
+}
+
+/** No ID begins with a hyphen. The rest is 128 bits of the ID's hash. */
+export function isAlias(id: string): boolean {
+  return /^-[0-9a-f]{32}$/.test(id);
 }
 
 export function previewUrl({ port, id, token }: PreviewLabel, hostname: string): string {
@@ -38,7 +41,7 @@ export function previewUrl({ port, id, token }: PreviewLabel, hostname: string):
 /** Nothing for a host that is not a preview's. */
 export function parsePreviewHost(hostname: string): PreviewLabel | undefined {
   const [, port, id = "", token = ""] = /^(\d{1,5})-([a-z0-9_-]+)-([a-z0-9_]{1,16})\./.exec(hostname) ?? [];
-  return port && !idProblem(id) ? { port: Number(port), id, token } : undefined;
+  return port && (isAlias(id) || !idProblem(id)) ? { port: Number(port), id, token } : undefined;
 }
 
 /** `<port>-<id>`, with no token, for a face that opens ports so. Its IDs are always ones that Sandloft chose. */

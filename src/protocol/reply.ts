@@ -12,7 +12,11 @@ export function misbehaved(problem: string): SandloftError {
 }
 
 export async function readReply(response: Response): Promise<unknown> {
-  const bytes = await readBounded(response, REPLY_BYTES, () => misbehaved("sent too long a reply"));
+  const bytes = await readBounded(response, {
+    bytes: REPLY_BYTES,
+    error: () => misbehaved("sent too long a reply"),
+    room: ["work", 4],
+  });
   try {
     return JSON.parse(decodeText(bytes));
   } catch {

@@ -41,6 +41,12 @@ export function responseOf(operation: Operation, reply: unknown): Response {
   return Response.json(reply, { status: operation.status ?? 200 });
 }
 
+/** A function of its own, so that the request's bytes are not kept for as long as the call takes. */
+async function inputOf(operation: Operation, request: Request, params: Record<string, string>): Promise<object> {
+  const hasJson = takesJson(operation) && !hasRawBody(operation, request);
+  return parseInput(operation, request.url, params, hasJson ? await readJsonBody(request, "input") : undefined);
+}
+
 export function serve<T extends Record<string, Operation>, B extends object>(
   app: Hono<{ Bindings: B }>,
   operations: T,
@@ -50,8 +56,7 @@ export function serve<T extends Record<string, Operation>, B extends object>(
     const handler = handlers[name] as unknown as (input: unknown, request: Request, bindings: B) => unknown;
     app.on(operation.method, operation.path || "/", async (context) => {
       const request = takesJson(operation) && operation.upload ? await unshorten(context.req.raw) : context.req.raw;
-      const json = takesJson(operation) && !hasRawBody(operation, request) ? await readJsonBody(request) : undefined;
-      const reply = await handler(parseInput(operation, request.url, context.req.param(), json), request, context.env);
+      const reply = await handler(await inputOf(operation, request, context.req.param()), request, context.env);
       return responseOf(operation, reply);
     });
   }

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { exposablePort, hostname } from "./control.ts";
+import { exposablePort, hostHeader, hostname } from "./control.ts";
 import { env, numeric, path, storageName, systemText } from "./fields.ts";
 import type { SandboxOperation } from "./operation.ts";
 import { AGENT_PORT } from "./wire.ts";
@@ -37,7 +37,7 @@ export const serviceOperations = {
     path: "/services",
     scope: { all: ["exec", "ports"] },
     summary: "Keep a command running, across exits and sleeps. It replaces a service of the same name.",
-    input: serviceSpec.extend({ hostname }),
+    input: serviceSpec.extend({ hostname, hostHeader }),
     output: serviceInfo,
     status: 201,
   },

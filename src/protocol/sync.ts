@@ -47,6 +47,8 @@ export const SYNC_PATH = {
   listening: "/sync/listening",
   /** Answers with a `ServiceState` for each name. */
   services: "/sync/services",
+  /** An agent's JavaScript in. Only the loader has it, and then becomes that agent. */
+  program: "/sync/program",
   /** Answers with `Sample`s. */
   metrics: "/sync/metrics",
 } as const;
@@ -72,6 +74,8 @@ export const agentStatus = z.object({
   disk: z.string().max(64).nullable().optional(),
   /** Names this run of the agent's process. Likewise. */
   run: z.string().max(64).optional(),
+  /** This is the loader, which waits for `program`. */
+  wantsProgram: z.boolean().optional(),
   /** Grows while a save or a restore does work, and at no other time. */
   progress: z.number().min(0).optional(),
 });
@@ -146,6 +150,10 @@ export interface SaveRequest extends Selection {
   fullScan?: boolean;
   /** No caller is waiting, so the agent waits longer for a quiet moment before it pauses anything. */
   periodic?: boolean;
+  /** An agent whose last save broke off may answer `unfinished`. The object then asks again, with `stored`. */
+  resumes?: boolean;
+  /** Those of the chunks in that answer that the store has, and that need not be made or sent again. */
+  stored?: string[];
 }
 
 export interface UndoRequest extends SaveRequest {
@@ -162,6 +170,8 @@ export interface RewriteRequest {
 export const saveMessage = z.discriminatedUnion("type", [
   /** A sign of life, for an object that does not ask for `AgentStatus.progress`. */
   z.object({ type: z.literal("progress") }),
+  /** The chunks that went out for saves that were never committed. */
+  z.object({ type: z.literal("unfinished"), sent: hashes }),
   z.object({
     type: z.literal("failed"),
     message: z.string().max(8192),

@@ -44,7 +44,7 @@ export function costOf(quantities: Quantities, prices: Prices): number {
 }
 
 const ESTIMATE =
-  "An estimate. It leaves out the plan's fee and its included allowances, requests, rows read and written, egress and snapshots.";
+  "An estimate. It leaves out the plan's fee and its included allowances, requests, rows read and written, egress, logs and snapshots.";
 
 const item = z.object({ quantity: z.number(), unit: z.string(), priceUsd: z.number(), costUsd: z.number() });
 const totals = z.object({ costUsd: z.number(), runningSeconds: z.number(), cpuSeconds: z.number() });

@@ -15,6 +15,12 @@ export const TOKEN_HASH_VARIABLE = "SANDLOFT_TOKEN_SHA256";
 /** Has tini adopt orphans even where it is not process 1, so that the agent can still tell them from the host's. */
 export const SUBREAPER_VARIABLE = "TINI_SUBREAPER";
 
+/** The instance type, which nothing else tells a container, or the engine that runs it locally. */
+export const SIZE_VARIABLE = "SANDLOFT_SIZE";
+
+/** Holds the loader's JavaScript, in a container whose own agent is older than the Worker's. */
+export const LOADER_VARIABLE = "SANDLOFT_LOADER";
+
 export const HEADER = {
   token: "x-sandloft-token",
   protocol: "x-sandloft-protocol",

@@ -45,9 +45,14 @@ const control: Table<typeof controlOperations> = {
     await sandbox.lifecycle.ready({ wake: true, signal });
     return reported(sandbox);
   },
+  async upgrade(_input, { signal }, sandbox) {
+    if (await sandbox.upkeep.leaveOldImage()) await sandbox.lifecycle.ready({ wake: true, signal });
+    return reported(sandbox);
+  },
+  discardRescue: (_input, _call, { upkeep }) => upkeep.discardRescue(),
   events: (_input, _call, { events }) => ({ events: events.list() }),
   exposePort: (input, _call, { previews }) => previews.expose(input),
-  listPorts: ({ hostname }, _call, { previews }) => ({ ports: previews.list(hostname) }),
+  listPorts: ({ hostname, all }, _call, { previews }) => ({ ports: previews.list(hostname, all) }),
   unexposePort: ({ port }, _call, { previews }) => previews.unexpose(port),
 };
 

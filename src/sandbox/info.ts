@@ -3,6 +3,7 @@ import type { Machine } from "../contracts/machine.ts";
 import { withoutValues } from "../egress/secrets.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import { iso, isoOrNull } from "../protocol/time.ts";
+import { isImageOutdated } from "./lifecycle/upkeep.ts";
 import type { Activity } from "./state/activity.ts";
 import { describeTimes } from "./state/deadlines.ts";
 import { shownState } from "./state/record.ts";
@@ -25,6 +26,7 @@ export function describeSandbox(records: RecordView, activity: Activity, machine
     unsavedSince: failing && iso(failing.since),
     saveError: failing?.error,
     system: describeSystem(system),
+    imageOutdated: isImageOutdated(current, settings.image, machine) || undefined,
     location: current.starts.location ?? null,
     ...settings,
     network: withoutValues(settings.network),

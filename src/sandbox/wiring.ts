@@ -1,9 +1,12 @@
 // Builds one sandbox's parts, from the bottom up. Each is given only what it uses, and each section of the record goes
 // to its one owner. The two calls that point upwards, on a change and on a container's end, are closed over here.
 
+import { aliasOf, mayNeedAlias } from "../catalog/alias.ts";
+import { askPeer } from "../catalog/peer-calls.ts";
 import type { Host, StopParams } from "../contracts/host.ts";
 import type { Creation } from "../contracts/peers.ts";
 import type { SandboxPlatform } from "../contracts/platform.ts";
+import { logUnexpected } from "../protocol/errors.ts";
 import type { ServiceSpec } from "../protocol/services.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import { Meter } from "./accounting/meter.ts";
@@ -36,6 +39,7 @@ import { Scheduler } from "./lifecycle/scheduler.ts";
 import { Setup } from "./lifecycle/setup.ts";
 import { Shutdown } from "./lifecycle/shutdown.ts";
 import { Snapshots } from "./lifecycle/snapshots.ts";
+import { Upkeep } from "./lifecycle/upkeep.ts";
 import { Watcher } from "./lifecycle/watcher.ts";
 import { Activity } from "./state/activity.ts";
 import { Collection } from "./state/collection.ts";
@@ -77,7 +81,7 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const disk = new Disk({ records, agent, pulse, patience }, platform);
   const saves = new Saves({ records, events, activity, disk }, records.writer("saves"), clock);
   const snapshots = new Snapshots({ records, events, run, saves, pulse }, platform);
-  const setup = new Setup({ records, services: serviceSpecs, run, disk, host }, machine);
+  const setup = new Setup({ records, services: serviceSpecs, run, disk, host }, platform);
   const boot = new Boot({ records, settings, events, run, agent, disk, saves, setup }, platform);
   const onStopped = (params: StopParams): void => hooks.later(() => host.onStop(params));
   const shutdown = new Shutdown({ records, events, run, disk, saves, snapshots, pulse, patience, onStopped }, platform);
@@ -85,13 +89,19 @@ export function wire(platform: SandboxPlatform, host: Host) {
     { records, run, agent, onEnded: () => lifecycle.settled(), onLeaving: () => lifecycle.sleep(PLATFORM_STOP) },
     platform,
   );
-  const wipe = (): Promise<void> => records.wipe();
+  const wipe = async (): Promise<void> => {
+    const { id } = records;
+    // An alias that is left behind leads to no sandbox, and so is no reason to keep this one's storage.
+    if (mayNeedAlias(id)) await askPeer(clock, undefined, () => peers.alias(aliasOf(id)).clear()).catch(logUnexpected);
+    await records.wipe();
+  };
   const accounts = { records, events, activity, meter, reporter };
   const lifecycle: Lifecycle = new Lifecycle(
     { ...accounts, settings, run, pulse, saves, setup, boot, shutdown, watcher, hooks, host, wipe },
     platform,
   );
-  const duties = new Duties({ ...accounts, pulse, saves, setup, watcher, hooks, lifecycle, host }, platform);
+  const upkeep = new Upkeep({ ...accounts, run, saves, boot, shutdown, lifecycle, host }, platform);
+  const duties = new Duties({ ...accounts, pulse, saves, setup, watcher, hooks, lifecycle, upkeep, host }, platform);
   const scheduler: Scheduler = new Scheduler(duties.all, records, platform);
 
   const runtime: Runtime = lifecycle;
@@ -108,7 +118,7 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const owned = {
     create: (creation: Creation) => records.create(creation),
     resolve: (patch: SettingsPatch) => records.resolve(patch),
-    wipe,
+    wipe: () => records.wipe(),
     identity: records.writer("identity"),
     face: records.writer("face"),
     host: records.writer("host"),
@@ -124,6 +134,7 @@ export function wire(platform: SandboxPlatform, host: Host) {
     reporter,
     setup,
     lifecycle,
+    upkeep,
     duties,
     scheduler,
     forwarder,

@@ -202,6 +202,11 @@ export class SandboxHandle {
     return this.api.call("wake", {});
   }
 
+  /** Moves to the present image, if `imageOutdated`. What was installed outside `persist` goes, and processes end. */
+  upgrade(): Promise<SandboxInfo> {
+    return this.api.call("upgrade", {});
+  }
+
   destroy(): Promise<void> {
     return this.api.call("destroy", {});
   }

@@ -97,7 +97,7 @@ export class Routes<T extends Record<string, Operation>> {
     tooLarge: () => SandloftError = tooLong,
   ): Promise<Uint8Array> {
     try {
-      return await readBounded(response, limit, tooLarge);
+      return await readBounded(response, { bytes: limit, error: tooLarge, room: ["reply", 3] });
     } catch (error) {
       throw this.broke(error);
     }

@@ -23,12 +23,14 @@ function isRepeatable({ method, headers }: RequestInit): boolean {
 
 async function deservesRetry(response: Response, init: RequestInit): Promise<boolean> {
   if (response.status < 409 || response.status === 501) return false;
-  const code = errorIn(
-    await response
-      .clone()
-      .json()
-      .catch(() => undefined),
-  )?.code;
+  const { code, context } =
+    errorIn(
+      await response
+        .clone()
+        .json()
+        .catch(() => undefined),
+    ) ?? {};
+  if (code === "MEMORY_BUSY") return context?.retryable === true || isRepeatable(init);
   // With no code, the failure is of something on the way.
   const broke = code === undefined ? response.status >= 502 : code === "OPERATION_INTERRUPTED";
   return UNBEGUN.includes(code ?? "") || (broke && isRepeatable(init));

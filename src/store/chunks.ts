@@ -24,7 +24,12 @@ export class Chunks {
   }
 
   has(hash: string): boolean {
-    return this.db.sql.exec(`SELECT 1 ${BY_HASH}`, prefixOf(hash) * SLOTS, hash).toArray().length > 0;
+    return this.sizeOf(hash) !== undefined;
+  }
+
+  sizeOf(hash: string): number | undefined {
+    return this.db.sql.exec<{ size: number }>(`SELECT size ${BY_HASH}`, prefixOf(hash) * SLOTS, hash).toArray()[0]
+      ?.size;
   }
 
   /** The size of every chunk, by its prefix. */

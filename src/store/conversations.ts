@@ -1,7 +1,7 @@
 // The object's half of every save and restore. src/protocol/sync.ts describes the wire.
 
 import * as z from "zod";
-import type { Incoming, Received, Vault } from "../contracts/vault.ts";
+import type { Incoming, Received, Resumable, Vault } from "../contracts/vault.ts";
 import { failedWith, ignoring, SandloftError } from "../protocol/errors.ts";
 import { messageFrame } from "../protocol/frames.ts";
 import type { Checkpoint } from "../protocol/history.ts";
@@ -26,21 +26,37 @@ import { dataOf, send } from "./transfer.ts";
 import { EMPTY_VOLUME, localVault } from "./vault.ts";
 import { ask, post, type Wire } from "./wire.ts";
 
-export interface SaveOptions extends Omit<SaveRequest, "parent">, Pick<Incoming, "quota" | "mayPassQuota"> {}
+export interface SaveOptions
+  extends Omit<SaveRequest, "parent" | "resumes" | "stored">,
+    Pick<Incoming, "quota" | "mayPassQuota"> {}
 
 function framesIn({ body }: Response): ReadableStream<Uint8Array> {
   if (!body) throw misbehaved("sent an empty save");
   return body;
 }
 
-/** Saves the container's files as a vault's next version. A failure leaves the head as it was. */
+function finished(outcome: Received | Resumable): Received {
+  if ("stored" in outcome) throw misbehaved("offered to resume a save that it was told to make");
+  return outcome;
+}
+
+/** Saves the container's files as a vault's next version. A failure leaves the head as it was, and the next try sends only the rest. */
 export async function save(wire: Wire, vault: Vault, options: SaveOptions): Promise<Received> {
   const { quota, mayPassQuota, ...request } = options;
   const { roots, exclude } = request;
   const parent = (await vault.head(true))?.digest ?? null;
-  const response = await wire.post(SYNC_PATH.save, { ...request, parent } satisfies SaveRequest);
+  const attempt = async (stored?: string[]): ReturnType<Vault["receive"]> => {
+    const response = await wire.post(SYNC_PATH.save, {
+      ...request,
+      parent,
+      resumes: true,
+      stored,
+    } satisfies SaveRequest);
+    return vault.receive(framesIn(response), { roots, exclude, parent, quota, mayPassQuota, stored });
+  };
   try {
-    return await vault.receive(framesIn(response), { roots, exclude, parent, quota, mayPassQuota });
+    const first = await attempt();
+    return finished("stored" in first ? await attempt(first.stored) : first);
   } catch (error) {
     if (!failedWith(error, "QUOTA_EXCEEDED")) throw error;
     const largest = await ask(wire, SYNC_PATH.largest, request, z.string().max(16_384));
@@ -68,7 +84,7 @@ export function nextSaveIn(
 export interface LoadOptions extends Pick<RestoreRequest, "mount" | "skip" | "keeping"> {
   /**
    * - `everything`: the disk is new, so all the data is sent.
-   * - `differences`: the agent is asked what it lacks first.
+   * - `differences`: the agent is asked what it lacks first. That also resumes a load that broke off.
    * - `keepDisk`: the disk is newer than the vault, so the agent only learns the head.
    */
   mode: "everything" | "differences" | "keepDisk";
@@ -172,13 +188,15 @@ async function saveUndo(
   const response = await post(wire, SYNC_PATH.undo, frames).catch(ignoring("ROUTE_NOT_FOUND"));
   if (!response) return undefined;
   try {
-    return await localVault(store).receive(framesIn(response), {
-      roots,
-      exclude,
-      parent,
-      quota,
-      mayPassQuota: true,
-    });
+    return finished(
+      await localVault(store).receive(framesIn(response), {
+        roots,
+        exclude,
+        parent,
+        quota,
+        mayPassQuota: true,
+      }),
+    );
   } catch (error) {
     // If this fails too, the agent starts things again by itself.
     await ask(wire, SYNC_PATH.thaw, {}, z.unknown()).catch(() => {});

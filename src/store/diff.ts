@@ -8,8 +8,12 @@ function differs(a: Node | undefined, b: Node | undefined): boolean {
   return !a || !b || !sameContent(a, b) || !sameAccess(a, b);
 }
 
-/** Walks two sorted manifests side by side, passing over the chunks that they share. */
-export function diff(before: SavedTree | undefined, after: SavedTree | undefined): Diff {
+/** Walks two sorted manifests side by side, passing over the chunks that they share, until the paths pass `mostBytes` as JSON. */
+export function diff(
+  before: SavedTree | undefined,
+  after: SavedTree | undefined,
+  mostBytes: number = LIMITS.diffBytes,
+): Diff {
   const result: Diff = { added: [], changed: [], removed: [], truncated: false };
   if (before?.version.manifest.join() === after?.version.manifest.join()) return result;
   const standalone = before?.standaloneChunks();
@@ -20,11 +24,13 @@ export function diff(before: SavedTree | undefined, after: SavedTree | undefined
       .filter((hash) => standalone?.has(hash)),
   );
   const [olds = [].values(), news = [].values()] = [before?.without(shared), after?.without(shared)];
-  let count = 0;
+  let [count, bytes] = [0, 0];
   for (const [path, older, newer] of sideBySide(olds, news)) {
     if (older && newer && !differs(before?.nodeOf(older), after?.nodeOf(newer))) continue;
-    if (++count > LIMITS.listEntries) return { ...result, truncated: true };
-    (!newer ? result.removed : !older ? result.added : result.changed).push(fromByteString(path));
+    const name = fromByteString(path);
+    bytes += Buffer.byteLength(JSON.stringify(name)) + 1;
+    if (++count > LIMITS.listEntries || bytes > mostBytes) return { ...result, truncated: true };
+    (!newer ? result.removed : !older ? result.added : result.changed).push(name);
   }
   return result;
 }

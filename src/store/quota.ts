@@ -77,11 +77,16 @@ export class Allowance {
     private readonly mayPassQuota: boolean,
   ) {}
 
+  /** Counts a chunk that the save adds to the store, now or in an earlier try. */
+  count(size: number): void {
+    this.#addedBytes += size;
+    if (!this.mayPassQuota && this.#addedBytes > this.quota + SLACK_BYTES) throw overQuota(this.quota);
+  }
+
   /** Throws unless a new chunk of this size may be written. */
   admitChunk(size: number): void {
     const { store, quota } = this;
-    this.#addedBytes += size;
-    if (!this.mayPassQuota && this.#addedBytes > quota + SLACK_BYTES) throw overQuota(quota);
+    this.count(size);
     // Otherwise the chunks of one refused save after another would pile up.
     if (!this.#swept && store.storedBytes + size > quota) {
       this.#swept = true;

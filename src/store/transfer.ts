@@ -1,4 +1,4 @@
-import type { Incoming, Received } from "../contracts/vault.ts";
+import type { Incoming, Received, Resumable } from "../contracts/vault.ts";
 import { streamOf } from "../protocol/bytes.ts";
 import { failedWith, interrupted, SandloftError } from "../protocol/errors.ts";
 import { chunkFrame, messageFrame, readFrames } from "../protocol/frames.ts";
@@ -21,13 +21,21 @@ export function pauseOf(error: unknown): number | undefined {
 }
 
 /** Stores the chunks of a save and then, in one step, its version. Anything less leaves only garbage. */
-export async function receive(store: Store, source: AsyncIterable<Uint8Array>, incoming: Incoming): Promise<Received> {
+export async function receive(
+  store: Store,
+  source: AsyncIterable<Uint8Array>,
+  incoming: Incoming,
+): Promise<Received | Resumable> {
   const { roots, exclude, parent, quota, mayPassQuota = false } = incoming;
   const allowance = new Allowance(store, quota, mayPassQuota);
   const { savesBegun } = store;
   const pin = store.pin();
   let [uploadedBytes, syncedBytes, chunks, signs] = [0, 0, 0, 0];
   try {
+    for (const hash of incoming.stored ?? []) {
+      pin.add(hash);
+      allowance.count(store.chunks.sizeOf(hash) ?? 0);
+    }
     for await (const frame of readFrames(source)) {
       if (frame.kind === "chunk") {
         if (++chunks > LIMITS.versionChunks) throw misbehaved(`made a save of over ${LIMITS.versionChunks} chunks`);
@@ -43,6 +51,7 @@ export async function receive(store: Store, source: AsyncIterable<Uint8Array>, i
       if (!message) throw misbehaved("sent a message that is malformed or too long");
       if (message.type === "progress" && ++signs > MOST_SIGNS_OF_LIFE) throw misbehaved("made a save that has no end");
       if (message.type === "progress") continue;
+      if (message.type === "unfinished") return { stored: message.sent.filter((hash) => store.chunks.has(hash)) };
       if (message.type === "failed") {
         const { pausedMs } = message;
         throw new SandloftError(

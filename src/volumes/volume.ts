@@ -2,7 +2,7 @@ import { NamedStore } from "../catalog/named-store.ts";
 import { askPeer } from "../catalog/peer-calls.ts";
 import type { VolumePeer, VolumeWriter } from "../contracts/peers.ts";
 import type { Platform } from "../contracts/platform.ts";
-import type { Incoming, Received, Vault, VersionInfo } from "../contracts/vault.ts";
+import type { Incoming, Received, Resumable, Vault, VersionInfo } from "../contracts/vault.ts";
 import type { VolumeInfo } from "../protocol/catalog.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { EMPTY_VOLUME, localVault } from "../store/vault.ts";
@@ -54,12 +54,16 @@ export class Volume implements VolumePeer {
     return this.#vault().send(...args);
   }
 
-  async receive(frames: ReadableStream<Uint8Array>, incoming: Incoming, objectId: string): Promise<Received> {
+  async receive(
+    frames: ReadableStream<Uint8Array>,
+    incoming: Incoming,
+    objectId: string,
+  ): Promise<Received | Resumable> {
     if (this.#kept.requireLabel().writer?.objectId !== objectId) {
       throw new SandloftError("VOLUME_IN_USE", `Volume '${this.name}' has another writer now.`);
     }
     const received = await this.#vault().receive(frames, incoming);
-    if (received.changed) this.#kept.store.collect();
+    if ("changed" in received && received.changed) this.#kept.store.collect();
     return received;
   }
 

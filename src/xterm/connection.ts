@@ -50,7 +50,8 @@ export class Connection {
   #receive(frame: string | ArrayBuffer): void {
     this.#refusal = undefined;
     if (typeof frame !== "string") {
-      this.#events.output(new Uint8Array(frame));
+      // An empty one is a ping.
+      if (frame.byteLength > 0) this.#events.output(new Uint8Array(frame));
       return;
     }
     // A notice of any other type is from a newer server, and is ignored.

@@ -9,6 +9,7 @@ import { hashOf } from "../../src/protocol/codec.ts";
 import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import { ManifestReader } from "../../src/protocol/manifest-reader.ts";
 import { HEADER } from "../../src/protocol/wire.ts";
+import { diff } from "../../src/store/diff.ts";
 import { api, fresh, growthDuring, ORIGIN, request, scratch, TOKEN, until } from "./agent.ts";
 import { Workspace } from "./workspace.ts";
 
@@ -72,48 +73,51 @@ test("128 KB of headers reach a user's server, on a WebSocket's handshake too", 
   await api.call("killProcess", { id });
 });
 
-/** Sends through a new tunnel to a port that does not read. */
-async function backUp(mebibytes) {
+test("a tunnel to a port that is not reading holds its sender back, and loses nothing", async () => {
   const server = createServer({ pauseOnConnect: true }).listen(0, "127.0.0.1");
   await once(server, "listening");
-  const url = `${ORIGIN.replace("http", "ws")}/tunnel/${server.address().port}`;
-  const socket = new WebSocket(url, { headers: { [HEADER.token]: TOKEN } });
+  const socket = new WebSocket(`${ORIGIN.replace("http", "ws")}/tunnel/${server.address().port}`, {
+    headers: { [HEADER.token]: TOKEN },
+  });
   const [[peer]] = await Promise.all([once(server, "connection"), once(socket, "open")]);
   server.close();
-  const closed = once(socket, "close");
-  for (let i = 0; i < mebibytes && socket.readyState === WebSocket.OPEN; i++) {
-    socket.send(Buffer.alloc(MiB));
-    while (socket.bufferedAmount > 0 && socket.readyState === WebSocket.OPEN) await Bun.sleep(1);
-  }
-  return { peer, closed };
-}
-
-test("a tunnel holds 255 MiB for a port that is not reading, and is closed far past that", async () => {
-  const under = await backUp(255);
+  for (let i = 0; i < 128; i++) socket.send(Buffer.alloc(MiB));
+  await Bun.sleep(500);
+  expect(socket.bufferedAmount).toBeGreaterThan(64 * MiB);
   let received = 0;
-  for await (const bytes of under.peer) {
+  for await (const bytes of peer) {
     received += bytes.length;
-    if (received === 255 * MiB) break;
+    if (received === 128 * MiB) break;
   }
-  expect(received).toBe(255 * MiB);
-  const over = await backUp(512);
-  expect((await over.closed)[0]).toMatchObject({ code: 1009, reason: "The server has stopped reading." });
-  over.peer.destroy();
+  expect(received).toBe(128 * MiB);
 }, 60_000);
 
-test("a download takes little memory after a tunnel's backlog has gone", async () => {
-  const path = `${scratch()}/sparse`;
-  await fresh(`truncate -s 600M ${path}`);
-  // Whether the collector makes a full pass while the backlog is alive is a matter of chance.
-  for (let round = 0; round < 4; round++) {
-    const { peer, closed } = await backUp(512);
-    await closed;
-    peer.destroy();
-    await Bun.sleep(300);
-    const download = async () => (await api.download({ path })).body.pipeTo(new WritableStream());
-    expect(await growthDuring(download)).toBeLessThan(100);
-  }
-  rmSync(path);
+test("the largest output is whole as JSON, though it takes six times the room, and the agent never holds it", async () => {
+  const { stdout, stdoutBase64, truncated } = await api
+    .send("exec", { command: "yes 語😀 | head -c 1000001" })
+    .then((reply) => reply.json());
+  const bytes = Buffer.from("語😀\n".repeat(125_001)).subarray(0, 1_000_001);
+  expect([stdout === bytes.toString(), stdoutBase64 === bytes.toBase64(), truncated]).toEqual([true, true, false]);
+  let length = 0;
+  const growth = await growthDuring(async () => {
+    for await (const piece of (await api.send("exec", { command: `head -c ${LIMITS.outputBytes} /dev/zero` })).body)
+      length += piece.length;
+  });
+  expect([length > 6 * LIMITS.outputBytes, growth < 100]).toEqual([true, true]);
+}, 60_000);
+
+test("a listing or a diff under deep paths stops at its bytes", async () => {
+  const workspace = new Workspace();
+  await workspace.save();
+  const empty = workspace.tree();
+  const deep = `${workspace.root}/${`${"d".repeat(250)}/`.repeat(15)}`;
+  mkdirSync(deep, { recursive: true });
+  for (let i = 0; i < 8500; i++) writeFileSync(deep + i, "");
+  await expect(api.call("listDirectory", { path: deep })).rejects.toThrow("over 30 MiB");
+  await workspace.save();
+  const changes = diff(empty, workspace.tree());
+  expect([changes.truncated, Math.round(JSON.stringify(changes).length / MiB)]).toEqual([true, LIMITS.diffBytes / MiB]);
+  workspace.close();
 }, 60_000);
 
 test("an upload in parts may pause for just under an hour, and is then cleared away", async () => {

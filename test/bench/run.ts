@@ -7,6 +7,8 @@ import { cpus } from "node:os";
 import { Sandloft } from "../../src/sdk/client.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
 import { changes, pauses } from "./changes.ts";
+import { crowd } from "./crowd.ts";
+import { deployed } from "./deployed.ts";
 import { peakHeap } from "./heap.ts";
 import { row } from "./measure.ts";
 
@@ -41,6 +43,8 @@ const GROUPS = {
   ),
   changes: () => changes(client),
   pauses: () => pauses(client),
+  crowd: () => crowd(client, wrangler),
+  deployed,
   async store() {
     const samples = [];
     for (let round = 0; round < 3; round++) samples.push(await step("storeRound", await loaded("ours", "bare")));
@@ -74,7 +78,7 @@ const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(GRO
 const unknown = chosen.find((name) => !GROUPS[name]);
 if (unknown) throw new Error(`There is no group "${unknown}". The groups are: ${Object.keys(GROUPS).join(", ")}.`);
 
-const wrangler = await startWrangler("test/bench/wrangler.toml");
+const wrangler = await startWrangler("test/bench/wrangler.toml", { profile: null });
 const client = new Sandloft({ url: wrangler.origin, apiKey: API_KEY });
 const rows = [];
 try {

@@ -1,7 +1,7 @@
 import { systemClock } from "../../src/cloudflare/clock.ts";
 import { ContainerMachine } from "../../src/cloudflare/machine.ts";
 import { core } from "../../src/cloudflare/object.ts";
-import { Sandbox as Real } from "../../src/index.ts";
+import { getSandbox, Sandbox as Real } from "../../src/index.ts";
 import { Agent } from "../../src/sandbox/lifecycle/agent.ts";
 import { Disk } from "../../src/sandbox/lifecycle/disk.ts";
 import worker from "../../src/worker.ts";
@@ -42,10 +42,16 @@ export class Sandbox extends Real {
   }
 }
 
+/** Calls a method of a handle, as a user's Worker would, and lets go of the result. */
+async function invoke(env, { id }, request) {
+  const [method, ...args] = await request.json();
+  await getSandbox(env.Sandbox, id)[method](...args);
+}
+
 export default {
   async fetch(request, env, ctx) {
     const { pathname, searchParams } = new URL(request.url);
-    const step = { ...calls, ...fleet, ...store, layers }[pathname.slice(1)];
+    const step = { ...calls, ...fleet, ...store, layers, invoke }[pathname.slice(1)];
     if (!step) return worker.fetch(request, env, ctx);
     return step(env, Object.fromEntries(searchParams), request).then(
       (result) => Response.json(result ?? null),

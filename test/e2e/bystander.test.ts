@@ -4,7 +4,6 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { Sandloft } from "../../src/sdk/client.ts";
 import { docker } from "../docker.ts";
-import { startEngineProxy } from "../engine-proxy.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
 
 const AS_USER = "setpriv --reuid=user --regid=user --clear-groups";
@@ -14,7 +13,7 @@ const BYSTANDERS = `sleep 7001 & ${AS_USER} sleep 7002 & (setsid sleep 7003 &)
 while time.process_time() < 3: pass
 os.execvp("sleep", ["sleep", "7004"])' & wait`;
 
-let [bystander, proxy, wrangler, client] = [];
+let [bystander, wrangler, client] = [];
 
 /** The numbers of the `sleep`s that begin with this digit, each followed by its state. */
 async function sleepers(digit) {
@@ -32,10 +31,10 @@ const START_DAEMONS = `setsid -f sleep 8001; ( (sleep 8002 &) & ); setsid -f ${A
 beforeAll(async () => {
   const run = ["run", "--detach", "--network=none", "--entrypoint=/usr/bin/tini", process.env.SANDLOFT_TEST_IMAGE];
   bystander = await docker(...run, "--", "bash", "-c", BYSTANDERS);
-  proxy = await startEngineProxy((spec, { isSidecar }) => {
+  const edit = (spec, { isSidecar }) => {
     if (!isSidecar) spec.HostConfig.PidMode = `container:${bystander}`;
-  });
-  wrangler = await startWrangler("wrangler.toml", {}, proxy.env);
+  };
+  wrangler = await startWrangler("wrangler.toml", { edit });
   client = new Sandloft({ url: wrangler.origin, apiKey: API_KEY });
   await vi.waitFor(async () => expect(await sleepers(7)).toEqual(UNHARMED), { timeout: 90_000, interval: 200 });
 }, 240_000);
@@ -43,7 +42,6 @@ beforeAll(async () => {
 afterAll(async () => {
   await wrangler?.stop();
   if (bystander) await docker("rm", "--force", bystander);
-  proxy?.stop();
 });
 
 test("a timeout, killAllProcesses, a sleep and a destroy end the sandbox's daemons, and spare a bystander", async () => {

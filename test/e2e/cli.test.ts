@@ -189,6 +189,24 @@ os.waitpid(run(["cp", "large", sys.argv[3] + ":bar"], [((24, 80), b"", b"of 20 M
   await box.sh("rm -r in bar");
 });
 
+test("shell gets its terminal back after a deploy, shows nothing twice, and does not wake a sleeper", async ({
+  create,
+}) => {
+  const own = await create();
+  const shell = begin(["shell", own.id]);
+  shell.child.stdin.write("kept=$((6*7)); echo before-$kept; until [ -e go ]; do sleep 0.1; done; echo during-$kept\n");
+  await until(() => shell.stdout.includes("before-42"));
+  await own.reset();
+  await own.write("go", "");
+  await until(() => shell.stdout.includes("during-42"));
+  shell.child.stdin.write("echo after-$kept\n");
+  await until(() => shell.stdout.includes("after-42"));
+  expect(shell.stdout.match(/\w+-42/g)).toEqual(["before-42", "during-42", "after-42"]);
+  await own.kill();
+  expect(await shell.ended).toMatchObject({ code: 255, stderr: expect.stringContaining("the terminal is gone") });
+  expect(await own.containers()).toEqual([]);
+});
+
 test("logs, expose and forward reach a service", async () => {
   await box.post("/services", { name: "web", command: "python3 -u -m http.server 8000 --bind 127.0.0.1", port: 8000 });
   const [following, forwarding] = [
@@ -234,7 +252,7 @@ test("it finds a dev server by itself, and doctor says what is wrong", async () 
   });
   expect(await doctor({ SANDLOFT_API_KEY: "wrong" })).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/FAIL +key +The API key is wrong/),
+    stdout: expect.stringMatching(/FAIL +key +UNAUTHORIZED: The API key is wrong/),
   });
   expect((await doctor({ SANDLOFT_URL: "http://127.0.0.1:1", SANDLOFT_API_KEY: "" })).stdout).toContain(
     "SANDLOFT_API_KEY must be set",

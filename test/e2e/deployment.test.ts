@@ -7,7 +7,7 @@ import { API_KEY, startWrangler } from "../wrangler.ts";
 import { until } from "./client.ts";
 
 async function deploy(vars) {
-  const { origin, stop } = await startWrangler("wrangler.toml", vars);
+  const { origin, stop } = await startWrangler("wrangler.toml", { vars });
   const send = (method, path, body, headers) =>
     fetch(`${origin}/v1${path}`, {
       method,

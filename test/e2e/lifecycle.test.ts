@@ -114,7 +114,8 @@ test.for([
   expect(await box.state()).toBe(state);
   await box.reset();
   expect(await cutOff).toMatchObject({ status: 409, code: "OPERATION_INTERRUPTED" });
-  await until(async () => (await box.containers()).length === 0);
+  await until(async () => (await box.state()) === (state === "starting" ? "running" : "asleep"));
+  expect(await box.containers()).toHaveLength(state === "starting" ? 1 : 0);
   expect(await box.sh("cat file")).toBe("kept");
 });
 

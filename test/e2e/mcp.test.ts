@@ -85,7 +85,7 @@ test("files are written, edited, searched and listed, and each change can be und
 
 test("a service gives its URL, and one that fails gives its output", async () => {
   const started = await use("start_service", { name: "web", command: "python3 -m http.server 8000", port: 8000 });
-  expect((await visit(/http:\S+/.exec(started)[0])).status).toBe(200);
+  expect((await visit(/https:\S+/.exec(started)[0])).status).toBe(200);
   expect(await use("start_service", { name: "bad", command: "echo broken; exit 1", port: 8001 })).toMatch(
     /^ERROR.*did not listen.*broken/s,
   );

@@ -1,28 +1,23 @@
 // The scenarios again, under the configuration that a project brings from @cloudflare/sandbox 0.x.
 import { afterAll, beforeAll, describe, expect, inject, test } from "vitest";
 import { Sandloft } from "../../src/sdk/client.ts";
-import { startEngineProxy } from "../engine-proxy.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
 
 /** This one chooses an image, which the `default` policy cannot do. */
 const NOT_IN_0X = /an image without Python/;
 const names = (await (await fetch(`${inject("origin")}/scenarios`)).json()).filter((name) => !NOT_IN_0X.test(name));
 
-let [proxy, wrangler] = [];
+let wrangler = null;
 
 beforeAll(async () => {
-  proxy = await startEngineProxy();
   // The sites' certificate is trusted only by the suite's own wrangler, so this one reaches them over HTTP.
   const sites = { SITE_HTTP: inject("site"), SITE_HTTPS: inject("site") };
-  wrangler = await startWrangler("test/e2e/migrated/wrangler.toml", sites, proxy.env);
+  wrangler = await startWrangler("test/e2e/migrated/wrangler.toml", { vars: sites });
   // No container may start unless this holds.
   expect(await (await fetch(`${wrangler.origin}/flags`)).json()).toMatchObject({ containers_pid_namespace: true });
 }, 240_000);
 
-afterAll(async () => {
-  await wrangler?.stop();
-  proxy?.stop();
-});
+afterAll(() => wrangler?.stop());
 
 async function passes(name) {
   expect(await (await fetch(`${wrangler.origin}/scenarios`, { method: "POST", body: name })).text()).toBe("passed");

@@ -237,3 +237,23 @@ test("a rule that cannot be enforced is refused, and creates nothing", async ({ 
     await nobody.expectNothingLeft();
   }
 });
+
+test("a reply of a secret's host keeps a length, whatever its size, and an upload may expect 100 Continue", async () => {
+  for (const size of [100, 2_000_000]) {
+    const curl = `curl -fsS -H "authorization: Bearer $KEY" -o /tmp/body -w '%header{content-length} %{size_download} '`;
+    const [stated, real, start] = (await box.sh(`${curl} https://api.test/sized?${size}; head -c 60 /tmp/body`)).split(
+      " ",
+    );
+    expect([stated, start]).toEqual([real, expect.stringMatching(/^sandloft-placeholder-/)]);
+  }
+  const upload =
+    "head -c 3000000 /dev/zero | curl -fsSm20 -H 'expect: 100-continue' --data-binary @- https://a.good.test";
+  expect(await box.sh(upload)).toBe("ok");
+});
+
+test("a rule for a bare address is kept, with a warning that Cloudflare cannot honour it", async ({ create }) => {
+  const other = await create({ network: { allow: ["a.good.test", "192.0.2.1"] } });
+  expect(await other.events()).toContainEqual(
+    expect.objectContaining({ type: "address-rule", message: expect.stringMatching(/for 192.0.2.1.$/) }),
+  );
+});

@@ -1,16 +1,31 @@
+import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { gunzipSync } from "node:zlib";
+import { request } from "node:http";
+import { json, text } from "node:stream/consumers";
+import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import { afterAll, beforeAll, expect } from "vitest";
 import WebSocket from "ws";
-import { Box, call, origin, test, visit } from "./client.ts";
+import { Box, call, origin, test, unique, visit } from "./client.ts";
 
 const SERVER = `Bun.serve({
   port: 3000,
   websocket: { message: (socket, message) => message === "bye" ? socket.close(4001, "as asked") : socket.send(message) },
   async fetch(request, server) {
     const url = new URL(request.url);
-    if (server.upgrade(request, { headers: { "sec-websocket-protocol": "second" } })) return;
+    if (url.pathname === "/private") return new Response("who?", { status: 401, headers: { "www-authenticate": "Basic" } });
+    if (url.pathname === "/pieces") {
+      const pieces = async function* () { yield "first"; while (!(await Bun.file("/tmp" + url.search).exists())) await Bun.sleep(20); yield "second"; };
+      return new Response(pieces, { headers: { "content-type": url.searchParams.get("type").replace(" ", "/") } });
+    }
+    if (url.pathname === "/negotiated" && request.headers.get("accept-encoding")?.includes("br")) {
+      return new Response(require("zlib").brotliCompressSync("squeezed"), { headers: { "content-encoding": "br" } });
+    }
+    if (url.pathname === "/negotiated") return new Response("plain");
+    if (url.pathname === "/home") {
+      return new Response(null, { status: 302, headers: { location: "http://localhost:3000//there?a=1", "set-cookie": "a=1; Domain=localhost; Path=/" } });
+    }
+    if (server.upgrade(request, { headers: { "sec-websocket-protocol": "second", "set-cookie": "s=1" } })) return;
     if (url.pathname === "/moved") {
       return new Response(null, { status: 302, headers: [["location", "/there"], ["set-cookie", "a=1"], ["set-cookie", "b=2"]] });
     }
@@ -32,16 +47,16 @@ beforeAll(async () => {
 afterAll(() => box.destroy());
 
 test("a preview passes the method, path, query, body and cookies, and says where the request came from", async () => {
-  expect(url).toMatch(new RegExp(`^http://3000-${box.id}-[a-z0-9_]{16}\\.localhost:\\d+/$`));
+  expect(url).toMatch(new RegExp(`^https://3000-${box.id}-[a-z0-9_]{16}\\.preview\\.test/$`));
   const headers = {
     cookie: "k=v",
     "x-sandloft-target": '{"port":22}',
     "x-original-url": "http://47653-x-y.localhost/",
   };
-  const { text } = await visit(`${url}v1/a%20b?q=1`, { method: "PUT", body: randomBytes(20e6), headers });
+  const { text: echoed } = await visit(`${url}v1/a%20b?q=1`, { method: "PUT", body: randomBytes(20e6), headers });
   const { host } = new URL(url);
-  expect(text).not.toContain("x-sandloft");
-  expect(JSON.parse(text)).toMatchObject({
+  expect(echoed).not.toContain("x-sandloft");
+  expect(JSON.parse(echoed)).toMatchObject({
     method: "PUT",
     path: "/v1/a%20b?q=1",
     size: 20e6,
@@ -51,7 +66,7 @@ test("a preview passes the method, path, query, body and cookies, and says where
       "x-forwarded-host": host,
       "x-forwarded-proto": "http",
       "x-sandbox-name": box.id,
-      "x-original-url": `${url}v1/a%20b?q=1`,
+      "x-original-url": `http://${host}/v1/a%20b?q=1`,
     },
   });
 });
@@ -121,6 +136,96 @@ http.server.ThreadingHTTPServer((sys.argv[1], 8000), Handler).serve_forever()`,
   },
 );
 
+test("an upload that expects 100 Continue gets through", async () => {
+  const curl = execFile("curl", [
+    "-sm20",
+    "--noproxy",
+    "*",
+    "-H",
+    `Host: ${new URL(url).host}`,
+    "-H",
+    "Expect: 100-continue",
+    "--data-binary",
+    "@-",
+    origin,
+  ]);
+  curl.stdin.end(Buffer.alloc(3e6));
+  expect(await json(curl.stdout)).toMatchObject({ size: 3e6 });
+});
+
+test.for(["text plain", "text html", "application json", "image png"])(
+  "pieces of %s arrive as they are written",
+  async (type) => {
+    const query = `?type=${type.replace(" ", "+")}`;
+    const headers = { host: new URL(url).host, "accept-encoding": "gzip, br" };
+    const [reply] = await once(request(`${origin}/pieces${query}`, { headers }).end(), "response");
+    // The second is written only once the first has come.
+    expect(String(await once(reply, "data"))).toBe("first");
+    const second = once(reply, "data");
+    await box.write(`/tmp${query}`, "");
+    expect(String(await second)).toBe("second");
+  },
+);
+
+test("the app is asked for just the encodings that the visitor takes", async () => {
+  expect((await visit(`${url}negotiated`)).text).toBe("plain");
+  const { bytes } = await visit(`${url}negotiated`, { headers: { "accept-encoding": "br" } });
+  expect(brotliDecompressSync(bytes).toString()).toBe("squeezed");
+});
+
+test("a WebSocket gets the app's own refusal, or its cookies", async () => {
+  const headers = { host: new URL(url).host };
+  const [, refusal] = await once(new WebSocket(`${origin}/private`, { headers }), "unexpected-response");
+  expect([refusal.statusCode, refusal.headers["www-authenticate"], await text(refusal)]).toEqual([
+    401,
+    "Basic",
+    "who?",
+  ]);
+  const socket = new WebSocket(origin, ["second"], { headers }).on("open", () => socket.close());
+  expect((await once(socket, "upgrade"))[0].headers["set-cookie"]).toEqual(["s=1"]);
+});
+
+test("a GET with a body is refused for what it is", async () => {
+  const reply = await visit(url, { body: "12345", headers: { "content-length": 5 } });
+  expect(reply).toMatchObject({ status: 400, text: expect.stringContaining("GET that has a body") });
+});
+
+test("with hostHeader localhost, the app sees a local visitor and the visitor never sees localhost", async () => {
+  await box.post("/ports", { port: 3000, hostHeader: "localhost" });
+  const seen = async (from) =>
+    JSON.parse((await visit(url, { headers: { origin: from, referer: `${from}/a?b` } })).text).headers;
+  const local = "http://localhost:3000";
+  expect(await seen(new URL(url).origin)).toMatchObject({
+    host: "localhost:3000",
+    origin: local,
+    referer: `${local}/a?b`,
+  });
+  expect(await seen("https://other.test")).toMatchObject({ origin: "https://other.test" });
+  expect((await visit(`${url}home`)).headers).toMatchObject({
+    location: `http://${new URL(url).host}//there?a=1`,
+    "set-cookie": ["a=1; Path=/"],
+  });
+  expect(gunzipSync((await visit(`${url}gzip`, { headers: { "accept-encoding": "gzip" } })).bytes).toString()).toBe(
+    "packed",
+  );
+  await box.post("/ports", { port: 3000, hostHeader: "public" });
+});
+
+test("every legal ID gets a preview, and two that differ in case get their own", async ({ named }) => {
+  const base = unique();
+  for (const id of [`${base}.A`, `${base}.a`, base.padEnd(63, "x")]) {
+    const each = named(id);
+    await call("POST", "/sandboxes", { id });
+    await each.write("id", id);
+    const service = await each.post("/services", { name: "web", port: 8000, command: "python3 -m http.server" });
+    expect(service.url).toMatch(/^https:\/\/8000--[0-9a-f]{32}-\w{16}\.preview\.test\/$/);
+    expect((await visit(`${service.url}id`)).text).toBe(id);
+    await each.destroy();
+    expect((await visit(service.url)).status).toBe(404);
+    expect(await new Box(/8000-(-\w+)-/.exec(service.url)[1]).tap("storage")).toMatchObject({ keys: [] });
+  }
+});
+
 test("a wrong token, port or sandbox is a 404, and creates nothing", async ({ named }) => {
   const nobody = named();
   for (const wrong of [
@@ -145,6 +250,13 @@ test("after a sleep the URL is stale and wakes nothing, until the port is expose
   await box.post("/sleep");
   expect(await visit(url)).toMatchObject({ status: 410, text: expect.stringContaining("STALE_PREVIEW_URL") });
   expect(await box.containers()).toEqual([]);
+  await box.post("/wake");
+  const page = (await visit(url, { headers: { accept: "text/html" } })).text;
+  expect([page.includes("stays closed until"), page.includes("asleep")]).toEqual([true, false]);
+  expect([(await box.get("/ports")).ports, (await box.get("/ports?all=true")).ports]).toMatchObject([
+    [],
+    [{ url, closed: true }],
+  ]);
   expect(await box.serve("bun server.js", 3000)).toBe(url);
   expect((await visit(url)).status).toBe(200);
 });

@@ -49,7 +49,7 @@ test("a service that keeps failing is started less and less often, and its log s
   expect((await box.get("/processes/service:lost/logs")).stderr).toContain("/absent: it does not exist");
 });
 
-test("a browser gets a page for an unknown link, a sleeper, and a port that is not listening yet", async ({
+test("a browser gets a page for an unknown link, a closed one, and a port that is not listening yet", async ({
   create,
 }) => {
   const box = await create();
@@ -61,7 +61,7 @@ test("a browser gets a page for an unknown link, a sleeper, and a port that is n
   await box.post("/processes", { command: "python3 -m http.server 8000" });
   await page.getByText("Directory listing").waitFor();
   await box.post("/sleep");
-  expect(await headingAt(`${url}?again`)).toBe("This app is asleep");
+  expect(await headingAt(`${url}?again`)).toBe("This link is closed");
 });
 
 test("a database client works through a tunnel, which wakes the sandbox and keeps it awake", async ({

@@ -30,6 +30,7 @@ export async function startSites() {
       const packed = { "content-encoding": "gzip", "x-echo": headers.authorization ?? "" };
       return response.writeHead(200, packed).end(gzipSync(JSON.stringify(headers)));
     }
+    if (path === "/sized") return response.end(SECRET.padEnd(Number(url.split("?")[1]), "."));
     if (path === "/redirect") return response.writeHead(302, { location: url.split("?")[1] }).end();
     if (path === "/events")
       return response.writeHead(200, { "content-type": "text/event-stream" }).write("data: first\n\n");

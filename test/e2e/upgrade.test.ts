@@ -9,16 +9,14 @@ import { Sandloft } from "../../src/sdk/client.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
 
 const { serviceHost, portHost, e2b } = JSON.parse(readFileSync("test/fixtures/release-0.1.0.json", "utf8"));
-const { origin, state, stop } = await startWrangler(
-  "wrangler.toml",
-  {
+const { origin, state, stop } = await startWrangler("wrangler.toml", {
+  vars: {
     SANDLOFT_SECRETS_KEY: "a-key-that-was-set-later",
     SANDLOFT_WEBHOOK_URL: "http://127.0.0.1:9/",
     SANDLOFT_WEBHOOK_SECRET: "plain",
   },
-  {},
-  (cwd) => extract({ file: "test/fixtures/release-0.1.0.tar.gz", cwd, sync: true }),
-);
+  fillState: (cwd) => extract({ file: "test/fixtures/release-0.1.0.tar.gz", cwd, sync: true }),
+});
 const client = new Sandloft({ url: origin, apiKey: API_KEY });
 afterAll(async () => {
   for await (const { id } of client.list()) await client.sandbox(id).destroy();
@@ -36,7 +34,7 @@ test("a sandbox keeps its settings, files, volume, checkpoint, context and links
   expect(String(visited)).toBe("two\n");
   expect((await box.exec("echo $A; cat file /data/file")).stdout).toBe("a\ntwo\nshared\n");
   expect((await box.api.call("listContexts", {})).contexts).toMatchObject([{ id: "kept" }]);
-  expect((await box.exposePort(9000)).url).toContain(portHost);
+  expect((await box.exposePort(9000)).url).toContain(portHost.split(".")[0]);
   await box.api.call("restoreCheckpoint", { checkpoint: "first" });
   await box.sleep();
   expect([await box.readText("file"), (await box.api.call("verify", {})).problems]).toEqual(["one\n", []]);

@@ -148,7 +148,7 @@ test("a test's wrangler ends when its owner is killed", { timeout: 120_000 }, as
   writeFileSync(join(dir, "worker.js"), WORKER);
   writeFileSync(join(dir, "wrangler.toml"), config("2026-06-01"));
   const script = `const { startWrangler } = await import("./test/wrangler.ts");
-    const { pid, state } = await startWrangler(process.argv[1]);
+    const { pid, state } = await startWrangler(process.argv[1], { profile: null });
     console.log(JSON.stringify({ pid, state }));`;
   const owner = spawn(process.execPath, ["--input-type=module", "--eval", script, join(dir, "wrangler.toml")], {
     cwd: packageRoot,

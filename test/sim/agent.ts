@@ -49,8 +49,8 @@ export class SimAgent {
   #target;
 
   /** `observer` hears of each change to the disk, for the model. */
-  constructor({ disk, env, clock, old, observer, signal }) {
-    Object.assign(this, { disk, env, clock, old, observer, signal });
+  constructor({ disk, env, clock, old, loading, observer, signal }) {
+    Object.assign(this, { disk, env, clock, old, loading, observer, signal });
   }
 
   leave() {
@@ -75,6 +75,9 @@ export class SimAgent {
     const call = headers[HEADER.call];
     if (this.#seen.has(call)) return refusal("repeated");
     if (call) this.#seen.add(call);
+    if (this.loading && pathname === "/sync/program") this.loading = false;
+    if (pathname === "/sync/program") return json({});
+    if (this.loading && pathname !== "/sync/status") return refusal("not-restored");
     const known = !(this.old && NEW_ROUTES.includes(pathname));
     const own = known && this.#sync[pathname];
     if (own) return own(body instanceof ReadableStream ? await readAll(body) : JSON.parse(body));
@@ -159,6 +162,7 @@ export class SimAgent {
     "/sync/status": () =>
       json({
         opened: this.opened,
+        wantsProgram: this.loading || undefined,
         placementId: null,
         place: { site: "sim", region: null, country: null },
         cpuSeconds: this.lie ? 1e9 : 0,

@@ -33,6 +33,12 @@ export const FAULTS = {
   "old agent": onMachine(2, ({ machine }) => {
     machine.oldAgent = true;
   }),
+  deploy: {
+    weight: 2,
+    strike(_where, world) {
+      world.release = { agent: `agent ${world.time.now}`, image: "first" };
+    },
+  },
   "no snapshots": onMachine(1, ({ machine }) => {
     machine.snapshotsFail = true;
   }),

@@ -122,7 +122,7 @@ scenario(
     expect([again.id === a.id, b.id === a.id]).toEqual([true, false]);
     expect(a).toMatchObject({ state: "running", keepAlive: false, expiresAt: null });
     for (const each of [a, b]) expect(await origin(each)).toContain("warm pool");
-    expect([named(a.id).machine.agent.setup.env, await ready()]).toEqual([{ A: "a" }, 1]);
+    expect([named(a.id).machine.agent.setup.env.A, await ready()]).toEqual(["a", 1]);
     const misfit = await world.create({ size: "lite" });
     expect([await origin(misfit), await ready()]).toEqual(["Empty.", 0]);
     for (const { id } of [a, b, misfit]) await named(id).call("destroy");

@@ -40,6 +40,7 @@ export class History {
         Object.entries(table).map(([name, { weight }]) => [name, weight * random.pick([0.05, 0.05, 1, 1, 4])]),
       );
     this.weights = { steps: vary(STEPS), faults: vary(FAULTS) };
+    this.world.missingSnapshot = random.pick(["start-refused", "snapshot-gone"]);
     this.faultOdds = random.pick([0.05, 0.2, 0.4]);
   }
 
@@ -127,6 +128,13 @@ export class History {
       const api = world.api(id);
       const lifted = { budgetUsd: null, expiresAt: null, destroyAfter: "never", storageQuota: 2 ** 30 };
       if (!(await this.attempt(`${id} lift`, () => api.call("update", lifted)))) continue;
+      const stuck =
+        !(await this.attempt(`${id} wake`, () => api.call("wake", {}))) &&
+        this.lastError.context?.reason === "rescue_failed";
+      // Only a rescue that is really gone may stand in the way.
+      if (stuck)
+        assert.ok(!world.snapshots.has(world.sandbox(id).record.saves.rescue.id), `${id} could not use its rescue.`);
+      if (stuck) await must(`${id} discard`, () => api.call("discardRescue", {}));
       await must(`${id} wake`, () => api.call("wake", {}));
       await this.attempt(`${id} touch`, () => api.call("exec", { command: "true" }));
       const promise = model.promise(id);

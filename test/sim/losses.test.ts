@@ -86,12 +86,15 @@ scenario("nor does one from release 0.1.0, which has no heads on record", async 
 
 scenario("a rescue snapshot outlasts starts that fail, and its loss is told", async (t) => {
   const box = await rescued(t);
-  box.machine.startFailures = ["unknown", "unknown", "start-refused", "start-refused"];
-  for (let i = 0; i < 3; i++) expect((await outcome(box.call("wake"))).code).toBe("CONTAINER_UNAVAILABLE");
+  box.machine.startFailures = ["unknown", "unknown", ...Array(8).fill("start-refused")];
+  for (let i = 0; i < 10; i++) expect((await outcome(box.call("wake"))).code).toBe("CONTAINER_UNAVAILABLE");
   expect(await box.read("big")).toBe(BIG);
   box.machine.kill();
   t.world.snapshots.clear();
+  expect((await outcome(box.read("big"))).message).toContain("DELETE /v1/sandboxes/<id>/rescue");
+  await box.call("discardRescue");
   expect((await outcome(box.read("big"))).code).toBe("FILE_NOT_FOUND");
+  await box.call("wake");
   expect([(await box.call("save")).lostChanges, await box.eventTypes()]).toEqual([
     true,
     expect.arrayContaining(["snapshot-missing"]),

@@ -7,6 +7,7 @@ import { Fault } from "./network.ts";
 import { MINUTE } from "./time.ts";
 
 const NOBODY = { opened() {}, changed() {}, isRestoring: () => false, harmed() {}, stopping() {} };
+const SNAPSHOT_MS = 30 * 24 * 60 * MINUTE;
 const never = () => new Promise(() => {});
 
 export class SimMachine {
@@ -89,7 +90,8 @@ export class SimMachine {
       disk: new Map(container.base),
       env,
       clock,
-      old: this.oldAgent,
+      old: this.oldAgent && !container.spec.loader,
+      loading: container.spec.loader === true,
       observer: this.observer,
       signal,
     });
@@ -136,8 +138,12 @@ export class SimMachine {
     const { time, snapshots } = this.world;
     if (this.container) throw new Error("start() cannot be called on a container that is already running.");
     this.starts.push(spec);
-    const base = spec.snapshot ? snapshots.get(spec.snapshot) : new Map();
-    const failure = this.startFailures.shift() ?? (base ? undefined : "start-refused");
+    const kept = snapshots.get(spec.snapshot);
+    const expired = kept?.expiresAt <= time.now;
+    const base = spec.snapshot ? kept?.disk : new Map();
+    const failure =
+      this.startFailures.shift() ?? (expired ? "snapshot-gone" : base ? undefined : this.world.missingSnapshot);
+    if (kept && !failure) kept.expiresAt = time.now + SNAPSHOT_MS;
     if (failure) {
       this.#ended = Promise.resolve({
         exitCode: undefined,
@@ -166,6 +172,8 @@ export class SimMachine {
         return machine.container !== undefined;
       },
       imageNames: ["default", "other"],
+      program: "the agent",
+      originOf: () => world.release,
       hasProxy: true,
       requireProxy() {},
       start: whileAlive(async (spec) => this.#start(spec)),
@@ -196,7 +204,7 @@ export class SimMachine {
           throw new Fault("unknown", "No snapshot was taken.");
         }
         const id = `snapshot-${world.snapshotCount++}`;
-        world.snapshots.set(id, new Map(this.agent.disk));
+        world.snapshots.set(id, { disk: new Map(this.agent.disk), expiresAt: world.time.now + SNAPSHOT_MS });
         await hop("snapshot");
         return id;
       }),

@@ -1,4 +1,5 @@
 // One deployment in one process: the real core, store and fleet, over doubles of everything that they wait for.
+import { Alias } from "../../src/catalog/alias.ts";
 import { Catalog } from "../../src/catalog/catalog.ts";
 import { createSandbox } from "../../src/fleet/creation.ts";
 import { RegistryCore } from "../../src/fleet/registry.ts";
@@ -31,6 +32,10 @@ export class World {
   objects = new Map();
   snapshots = new Map();
   snapshotCount = 0;
+  /** How a start from a snapshot that does not exist fails. Locally it is this, which proves nothing. */
+  missingSnapshot = "start-refused";
+  /** What a deploy changes. */
+  release = { agent: "first", image: "first" };
   /** What the webhook has received, and how many deliveries are yet to fail. */
   webhook = { heard: [], failures: 0 };
   /** What a user's subclass would give: `defaults` and hooks. */
@@ -125,6 +130,7 @@ export class World {
       objectIdOf: (id) => id,
       template: (name) => reach(this.template(name)),
       volume: (name) => reach(this.volume(name)),
+      alias: (name) => reach(this.#object(name, ({ database }) => new Alias(database))),
     };
   }
 

@@ -146,7 +146,9 @@ if (histories > 0) {
   assert.deepEqual(await runHistories({ first: seed, count: histories }), { histories });
   console.log(`${histories} simulated histories kept every invariant, in ${Math.round((Date.now() - began) / 1000)} s`);
 }
-const wrangler = kills + faults > 0 ? await startWrangler("test/soak/wrangler.toml") : undefined;
+/** One fault fills /dev/shm, so that has to be Docker's small one. */
+const edit = ({ HostConfig }) => void Object.assign(HostConfig, { IpcMode: "private" });
+const wrangler = kills + faults > 0 ? await startWrangler("test/soak/wrangler.toml", { edit }) : undefined;
 try {
   const client = wrangler && new Sandloft({ url: wrangler.origin, apiKey: API_KEY });
   if (kills > 0)

@@ -1,4 +1,4 @@
-import { concat, encodeText, randomName } from "../../../src/protocol/bytes.ts";
+import { encodeText, randomName } from "../../../src/protocol/bytes.ts";
 import { Capture } from "../../../src/protocol/capture.ts";
 import {
   type CommandEvent,
@@ -12,12 +12,13 @@ import { SandloftError } from "../../../src/protocol/errors.ts";
 import { LIMITS } from "../../../src/protocol/limits.ts";
 import { hasRawBody } from "../../../src/protocol/operation.ts";
 import { type Handlers, wantsEvents } from "../../../src/protocol/serve.ts";
-import { RAW_RESULT } from "../../../src/protocol/wire.ts";
+import { HEADER, RAW_RESULT } from "../../../src/protocol/wire.ts";
 import type { Cancellations } from "../cancellations.ts";
 import { EventStream } from "../events.ts";
+import { replyOf, Spool } from "../spool.ts";
 import { Job, NEVER_RAN } from "./job.ts";
 import { ownProcess } from "./launch.ts";
-import { OutputEvents, outputAsJson } from "./output.ts";
+import { JSON_REPLY, OutputEvents, outputAsJson } from "./output.ts";
 import type { RunOptions, Sessions } from "./sessions.ts";
 import type { Stdin, StdioOptions } from "./stdio.ts";
 
@@ -47,17 +48,37 @@ export function execHandlers(sessions: Sessions, cancellations: Cancellations): 
   }
 
   async function buffered(input: ExecInput, request: Request): Promise<Response> {
-    const capture = new Capture(input.maxOutputBytes ?? LIMITS.outputBytes);
-    const outcome = await run(input, request.signal, {
-      stdin: stdinOf(input, request),
-      sink: capture.sink,
-      buffered: true,
-    });
-    const output = capture.result();
-    if (request.headers.get("accept") !== RAW_RESULT) return Response.json({ ...outcome, ...outputAsJson(output) });
-    const head: RawResultHead = { ...outcome, truncated: output.truncated, stdoutBytes: output.stdout.length };
-    const body = concat([encodeText(`${JSON.stringify(head)}\n`), output.stdout, output.stderr]);
-    return new Response(body, { headers: { "content-type": RAW_RESULT } });
+    const spools: [Spool, Spool] = [new Spool(), new Spool()];
+    const close = (): void => {
+      for (const spool of spools) spool.close();
+    };
+    const capture = new Capture(input.maxOutputBytes ?? LIMITS.outputBytes, spools);
+    try {
+      const outcome = await run(input, request.signal, {
+        stdin: stdinOf(input, request),
+        sink: capture.sink,
+        buffered: true,
+      });
+      const output = capture.result();
+      if (request.headers.get("accept") !== RAW_RESULT)
+        return replyOf(outputAsJson(outcome, output), JSON_REPLY, close);
+      const { stdout, stderr, truncated } = output;
+      const head = encodeText(
+        `${JSON.stringify({ ...outcome, truncated, stdoutBytes: stdout.length } satisfies RawResultHead)}\n`,
+      );
+      const headers = {
+        "content-type": RAW_RESULT,
+        [HEADER.length]: String(head.length + stdout.length + stderr.length),
+      };
+      return replyOf(
+        [[head], stdout, stderr].values().flatMap((pieces) => Iterator.from(pieces)),
+        headers,
+        close,
+      );
+    } catch (error) {
+      close();
+      throw error;
+    }
   }
 
   function streamed(input: ExecInput, request: Request): Promise<Response> {

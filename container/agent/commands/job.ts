@@ -1,6 +1,7 @@
 import { type Outcome, TIMED_OUT_EXIT_CODE } from "../../../src/protocol/commands.ts";
 import type { Env } from "../../../src/protocol/fields.ts";
 import { type Mark, newMark } from "../linux/marks.ts";
+import { killsForMemory } from "../linux/out-of-memory.ts";
 import { endAll, type Selector } from "../linux/signals.ts";
 import { Stdio, type StdioOptions } from "./stdio.ts";
 
@@ -52,6 +53,7 @@ export class Job {
   readonly done: Promise<Outcome>;
   /** Settles once all of stdin has been passed on. */
   readonly fed: Promise<unknown> | undefined;
+  readonly #killsBefore = killsForMemory();
   #interruption: { kind: "timeout" | "cancel"; ended: Promise<void> } | undefined;
 
   constructor(launch: Launcher, options: JobOptions) {
@@ -96,6 +98,7 @@ export class Job {
     if (kind === "timeout") return { exitCode: TIMED_OUT_EXIT_CODE, durationMs, cpuMs, timedOut: true, timeoutMs };
     if (kind === "cancel")
       return { exitCode: CANCELLED_EXIT_CODE, durationMs, cpuMs, timedOut: false, cancelled: true };
-    return { exitCode, durationMs, cpuMs, timedOut: false, shellExited };
+    const outOfMemory = (exitCode !== 0 && killsForMemory() > this.#killsBefore) || undefined;
+    return { exitCode, durationMs, cpuMs, timedOut: false, shellExited, outOfMemory };
   }
 }

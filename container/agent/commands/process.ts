@@ -1,11 +1,11 @@
-import { type Captured, Tail } from "../../../src/protocol/capture.ts";
+import { type Captured, keptOf, type Tail } from "../../../src/protocol/capture.ts";
 import type { CommandInput, Outcome, ProcessInfo, StreamName } from "../../../src/protocol/commands.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
-import { LIMITS } from "../../../src/protocol/limits.ts";
 import { endAll, signalAll } from "../linux/signals.ts";
 import { OpenStdin, Pty } from "./input.ts";
 import { Job } from "./job.ts";
 import { ownProcess } from "./launch.ts";
+import { newLog, noteLogged } from "./logs.ts";
 import { quote } from "./script.ts";
 import type { Place } from "./sessions.ts";
 import type { Sink, Stdin } from "./stdio.ts";
@@ -34,7 +34,7 @@ export class BackgroundProcess {
     /** An earlier run, whose log this one continues. */
     previous?: BackgroundProcess,
   ) {
-    this.#log = previous ? previous.#log : new Tail(LIMITS.logBytes);
+    this.#log = previous ? previous.#log : newLog();
     const words = input.argv?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quote(word)));
     const command = (input.command ?? words?.join(" ") ?? "").slice(0, COMMAND_SHOWN);
     this.#facts = {
@@ -97,14 +97,18 @@ export class BackgroundProcess {
   get info(): ProcessInfo {
     const known = { id: this.id, pid: this.#job.pid, ...this.#facts };
     if (!this.#end) return { ...known, status: "running" };
-    const { exitCode, timedOut } = this.#end.outcome;
+    const { exitCode, timedOut, outOfMemory } = this.#end.outcome;
     const killed = timedOut || KILLED_CODES.includes(exitCode) || this.#end.outcome.signalled;
     const status = exitCode === 0 ? "completed" : killed ? "killed" : "failed";
-    return { ...known, status, exitCode, timedOut, endedAt: new Date(this.#end.at).toISOString() };
+    return { ...known, status, exitCode, timedOut, outOfMemory, endedAt: new Date(this.#end.at).toISOString() };
   }
 
   get logs(): Captured {
-    return { stdout: this.#log.bytes("stdout"), stderr: this.#log.bytes("stderr"), truncated: this.#log.truncated };
+    return {
+      stdout: keptOf(this.#log.bytes("stdout")),
+      stderr: keptOf(this.#log.bytes("stderr")),
+      truncated: this.#log.truncated,
+    };
   }
 
   /** Replays the log to `sink`, and then gives it all that follows until `signal` aborts. */
@@ -134,6 +138,7 @@ export class BackgroundProcess {
 
   #record(stream: StreamName, bytes: Uint8Array): ReturnType<Sink> {
     this.#log.push(stream, bytes);
+    noteLogged(bytes.length);
     const waits = Array.from(this.#followers, (follower) => follower(stream, bytes)).filter(Boolean);
     return waits.length > 0 ? Promise.all(waits) : undefined;
   }

@@ -11,17 +11,19 @@ import { type Handlers, wantsEvents } from "../../../src/protocol/serve.ts";
 import { EventStream } from "../events.ts";
 import { type LiveProcess, liveProcesses } from "../linux/marks.ts";
 import { endAll } from "../linux/signals.ts";
+import { shareOfMemory } from "../memory.ts";
+import { replyOf } from "../spool.ts";
 import { stdinOf } from "./exec.ts";
 import { Pty } from "./input.ts";
 import { isRunning } from "./job.ts";
-import { OutputEvents, outputAsJson } from "./output.ts";
+import { JSON_REPLY, OutputEvents, outputAsJson } from "./output.ts";
 import { BackgroundProcess, KILL_GRACE_MS } from "./process.ts";
 import type { Sessions } from "./sessions.ts";
 import { isShell } from "./shell.ts";
 import { waitFor } from "./wait.ts";
 
 /** How far someone who only watches a log may fall behind before being cut off. */
-const WATCHER_BACKLOG = 32 * MiB;
+const WATCHER_BACKLOG = shareOfMemory(32 * MiB);
 
 /** The caller that started a process sets its pace. One that only watches must not be able to stall it. */
 function follow(
@@ -97,7 +99,7 @@ export function processHandlers(
     processLogs({ id, replay }, request) {
       if (wantsEvents(request)) return follow(find(id), request, "watcher", replay);
       if (replay === false) throw new SandloftError("VALIDATION_FAILED", '"replay" is for a stream of events.');
-      return outputAsJson(find(id).logs);
+      return replyOf(outputAsJson({}, find(id).logs), JSON_REPLY);
     },
     async writeStdin({ id, close, ...data }, request) {
       const { input, running } = find(id);

@@ -1,17 +1,24 @@
 import * as fs from "node:fs";
 import { basename, dirname } from "node:path";
+import { concat } from "../../../src/protocol/bytes.ts";
+import { spansOf } from "../../../src/protocol/capture.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
-import { type FileEntry, type fileOperations, tooManyEntries } from "../../../src/protocol/files.ts";
+import type { FileEntry, fileOperations } from "../../../src/protocol/files.ts";
 import { LIMITS } from "../../../src/protocol/limits.ts";
+import { Listing } from "../../../src/protocol/listing.ts";
 import { fromByteString, toByteString } from "../../../src/protocol/manifest.ts";
 import type { Input } from "../../../src/protocol/operation.ts";
+import { HEADER } from "../../../src/protocol/wire.ts";
 import { codeOf, isMissing } from "../linux/libc.ts";
 import { bytesOf, namesIn, readXattrs, type Status, status } from "../linux/paths.ts";
 import { Pace } from "../pace.ts";
+import { replyOf, Spool } from "../spool.ts";
 import { runTool } from "../tool.ts";
 import { accountNames, type User } from "../users.ts";
 import { isUpload, makeDirectories } from "./write.ts";
+
+const BATCH_ENTRIES = 256;
 
 type Names = ReturnType<typeof accountNames>;
 
@@ -50,28 +57,40 @@ export function describe(path: string, follow: boolean, details: boolean): FileE
   return entryOf(toByteString(path), found, details ? accountNames() : undefined);
 }
 
-export async function list(path: string, options: Input<typeof fileOperations.listDirectory>): Promise<FileEntry[]> {
+export async function list(path: string, options: Input<typeof fileOperations.listDirectory>): Promise<Response> {
   const { recursive, depth = recursive ? Number.POSITIVE_INFINITY : 1, hidden = true, details } = options;
   const accounts = details ? accountNames() : undefined;
-  const entries: FileEntry[] = [];
+  const [listing, spool] = [new Listing(path), new Spool()];
+  let batch = [listing.opening];
+  const add = (bytes: Uint8Array): void => {
+    if (batch.push(bytes) < BATCH_ENTRIES && bytes !== listing.closing) return;
+    spool.write(concat(batch));
+    batch = [];
+  };
   const pace = new Pace();
   async function visit(directory: string, names: string[], level: number): Promise<void> {
     for (const name of names) {
       const child = `${directory}/${name}`;
       const found = isUpload(name) ? undefined : status(child);
       try {
-        if (found && (hidden || !name.startsWith("."))) entries.push(entryOf(child, found, accounts));
+        if (found && (hidden || !name.startsWith("."))) add(listing.add(entryOf(child, found, accounts)));
         if (found?.type === "dir" && level < depth && !options.prune?.includes(fromByteString(name)))
           await visit(child, namesIn(child), level + 1);
       } catch (error) {
         if (!isMissing(error) && codeOf(error) !== "EACCES") throw error;
       }
-      if (entries.length > LIMITS.listEntries) throw tooManyEntries(path);
       if (pace.due) await pace.rest();
     }
   }
-  await visit(toByteString(path).replace(/\/+$/, ""), namesIn(toByteString(path)), 1);
-  return entries;
+  try {
+    await visit(toByteString(path).replace(/\/+$/, ""), namesIn(toByteString(path)), 1);
+  } catch (error) {
+    spool.close();
+    throw error;
+  }
+  add(listing.closing);
+  const headers = { "content-type": "application/json", [HEADER.length]: String(spool.size) };
+  return replyOf(spansOf([[0, spool.size]], spool.read), headers, () => spool.close());
 }
 
 /** As `rm -rf`, on this thread: a save that pauses writers could not pause another. `path` is a byte string. */

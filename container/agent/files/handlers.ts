@@ -8,6 +8,7 @@ import type { Handlers } from "../../../src/protocol/serve.ts";
 import type { Sessions } from "../commands/sessions.ts";
 import { EventStream } from "../events.ts";
 import { codeOf } from "../linux/libc.ts";
+import { shareOfMemory } from "../memory.ts";
 import { giveTo, resolveFor, type User, userNamed } from "../users.ts";
 import { readArchive, writeArchive } from "./archive.ts";
 import { ChangeTrackers } from "./changes.ts";
@@ -20,7 +21,7 @@ import { makeDirectories, writeFile } from "./write.ts";
 
 type Place = { path: string; session?: string; user?: string };
 
-const WATCH_BACKLOG = 16 * MiB;
+const WATCH_BACKLOG = shareOfMemory(16 * MiB);
 
 /** Runs an operation on `path`, and turns a system call's failure into an error that names both. */
 async function onPath<T>(path: string, operation: (path: string) => T | Promise<T>): Promise<T> {
@@ -71,7 +72,7 @@ export function fileHandlers(sessions: Sessions): Handlers<typeof fileOperations
       }),
     deleteFile: (input) => at(input, (path) => remove(path, input.recursive ?? false)),
     stat: (input) => at(input, (path) => describe(path, input.follow ?? false, input.details ?? false)),
-    listDirectory: (input) => at(input, async (path) => ({ path, entries: await list(path, input) })),
+    listDirectory: (input) => at(input, (path) => list(path, input)),
     makeDirectory: (input) =>
       at(input, (path, user) => {
         if (input.recursive && user) makeDirectories(path, user);

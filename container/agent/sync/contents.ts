@@ -1,16 +1,17 @@
-import { closeSync, constants, fstatSync, openSync, readSync, unlinkSync, writeSync } from "node:fs";
+import { closeSync, constants, fstatSync, openSync, readSync, writeSync } from "node:fs";
 import { MiB } from "../../../src/protocol/limits.ts";
 import { CONTENT_BYTES, type Extent } from "../../../src/protocol/manifest.ts";
-import { uploadName } from "../files/write.ts";
 import { lastError, libc } from "../linux/libc.ts";
 import { bytesOf } from "../linux/paths.ts";
+import { shareOfMemory } from "../memory.ts";
 import type { Pace } from "../pace.ts";
+import { openScratch } from "../spool.ts";
 import type { Packer } from "./packer.ts";
 
 const SEEK_DATA = 3;
 const ZEROS = Buffer.alloc(CONTENT_BYTES);
 /** How much of a save is copied to memory before any of it is hashed. */
-const MEMORY_BYTES = 24 * MiB;
+const MEMORY_BYTES = shareOfMemory(24 * MiB);
 
 /** A stretch of a file that has been copied aside: its bytes, its place in the scratch file, or a hole. */
 type Piece = Buffer | { at: number; length: number } | number;
@@ -20,21 +21,6 @@ function holeAt(fd: number, position: number, size: number): number {
   const data = Number(libc.lseek(fd, position, SEEK_DATA));
   const end = data >= 0 ? Math.min(data, size) : lastError() === "ENXIO" ? size : position;
   return Math.floor((end - position) / CONTENT_BYTES) * CONTENT_BYTES;
-}
-
-/** A file with no name, on the first of the usual disks that takes one. */
-function openScratch(): number {
-  for (const directory of ["/var/tmp", "/tmp", ""]) {
-    try {
-      const path = `${directory}/${uploadName(false)}`;
-      const fd = openSync(path, "wx+", 0o600);
-      unlinkSync(path);
-      return fd;
-    } catch {
-      // A command may have removed the directory.
-    }
-  }
-  throw new Error("There is nowhere to copy a large file that keeps changing. Make /var/tmp writable.");
 }
 
 /**

@@ -1,14 +1,20 @@
 import { SandloftError } from "../../../src/protocol/errors.ts";
+import { LIMITS } from "../../../src/protocol/limits.ts";
+import { digestOf, type Version } from "../../../src/protocol/manifest.ts";
+import { extentsOf } from "../../../src/protocol/manifest-reader.ts";
 import type { SaveRequest, Selection } from "../../../src/protocol/sync.ts";
 import { Pace } from "../pace.ts";
 import { Draft } from "./draft.ts";
 import { Holders } from "./holders.ts";
 import { Journal, type JournalLimits } from "./journal.ts";
 import { type Known, stampOf, unread } from "./known.ts";
-import type { Send } from "./packer.ts";
+import type { Placed, Send } from "./packer.ts";
+import type { Restore } from "./restore.ts";
 import { Save, type Saved } from "./save.ts";
 import { type Found, Scope } from "./scope.ts";
 import { Tree } from "./tree.ts";
+
+const RESUME_WITHIN_MS = 60_000;
 
 /** The background scan waits at least this long, and long enough to take a thousandth of one CPU. */
 const SCAN = { everyMs: 10 * 60_000, restPerWork: 1000 };
@@ -17,6 +23,17 @@ const SCAN = { everyMs: 10 * 60_000, restPerWork: 1000 };
 function byStamp({ mounts }: Scope, { path, status }: Found, before: Known | undefined): Known {
   const telling = before?.sure && (status.type !== "file" || mounts.mediumOf(status.device) !== "memory");
   return telling && before.stamp === stampOf(status) ? before : unread(path, status);
+}
+
+function blocksOnlyIn(newer: Tree, older: Tree): Placed {
+  const isNew = (chunk: string): boolean => !older.chunks.has(chunk);
+  const blocks: Placed = new Map();
+  for (const run of newer.runs) {
+    for (const extent of run.uses.keys().some(isNew) ? run.entries.flatMap(extentsOf) : []) {
+      if (typeof extent !== "number" && isNew(extent[1])) blocks.set(extent[0], extent);
+    }
+  }
+  return blocks;
 }
 
 /**
@@ -29,6 +46,10 @@ export class HeldTree {
   #offered: Tree | undefined;
   /** The disk is no version at all, and must not be saved as one. */
   #halfRestored = false;
+  /** The blocks of saves that the object has not committed. It may have stored their chunks. */
+  #uncommitted: Placed = new Map();
+  /** A restore whose data stopped coming. */
+  #unfinished: { restore: Restore; until: number } | undefined;
   #journal: { journal: Journal; key: string } | undefined;
   #operation: AbortController | undefined;
   #nextScan: NodeJS.Timeout | undefined;
@@ -43,9 +64,24 @@ export class HeldTree {
   continueFrom(parent: string | null): boolean {
     const tree = this.#offered?.digest === parent ? this.#offered : this.#held;
     if (this.#halfRestored || tree.digest !== parent) return false;
-    if (tree !== this.latest) this.#journal?.journal.distrust();
+    if (tree !== this.latest) {
+      this.#journal?.journal.distrust();
+      this.#uncommitted = blocksOnlyIn(this.latest, tree);
+    }
     [this.#held, this.#offered] = [tree, undefined];
     return true;
+  }
+
+  /** The chunks on which the next save could build, if the object has them. */
+  get sentInVain(): string[] {
+    const chunks = new Set(this.#uncommitted.values().map(([, chunk]) => chunk));
+    return [...chunks].filter((hash) => hash !== "" && !this.#held.chunks.has(hash)).slice(0, LIMITS.versionChunks);
+  }
+
+  /** The restore of this version that can go on, if there is one. */
+  unfinished(version: Version): Restore | undefined {
+    const { restore, until = 0 } = this.#unfinished ?? {};
+    return restore?.plan.target.digest === digestOf(version) && performance.now() < until ? restore : undefined;
   }
 
   /**
@@ -71,11 +107,15 @@ export class HeldTree {
   }
 
   async save(journal: Journal, request: SaveRequest, pace: Pace, send: Send): Promise<Saved> {
+    const stored = new Set(request.stored);
+    const placed: Placed = new Map(this.#uncommitted.entries().filter(([, [, chunk]]) => stored.has(chunk)));
+    this.#uncommitted = placed;
     if (request.fullScan) await this.#scan(journal, pace);
-    const saved = await new Save(this.latest, journal, pace, send).run(request);
+    const saved = await new Save(this.latest, journal, pace, send, placed).run(request);
     // A save that was given up must not replace what a later one offered, so this is its last chance to fail.
     await pace.rest();
     this.#offered = saved.tree;
+    this.#uncommitted = new Map();
     return saved;
   }
 
@@ -92,10 +132,22 @@ export class HeldTree {
     return draft;
   }
 
-  async restore(write: () => Promise<Tree>): Promise<void> {
-    this.#halfRestored = true;
-    [this.#held, this.#offered] = [await write(), undefined];
-    this.#halfRestored = false;
+  /** Learns a version without touching the disk. */
+  adopt(tree: Tree): void {
+    [this.#held, this.#offered, this.#halfRestored, this.#unfinished] = [tree, undefined, false, undefined];
+    this.#uncommitted = new Map();
+  }
+
+  async restore(restore: Restore, ...args: Parameters<Restore["apply"]>): Promise<void> {
+    [this.#halfRestored, this.#unfinished] = [true, undefined];
+    try {
+      this.adopt(await restore.apply(...args));
+    } catch (error) {
+      // Where programs run, the plan is soon out of date.
+      const until = restore.mode.alone ? Number.POSITIVE_INFINITY : performance.now() + RESUME_WITHIN_MS;
+      if (restore.awaitsData) this.#unfinished = { restore, until };
+      throw error;
+    }
   }
 
   close(): void {

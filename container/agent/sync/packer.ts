@@ -32,11 +32,12 @@ export function retiredChunks({ chunks }: Tree): Set<string> {
   return retired;
 }
 
+export type Placed = Map<string, StoredExtent>;
+
 export type Send = (chunk: Chunk) => Promise<void>;
 
 /** Gathers blocks into chunks and sends those, storing no block that the parent or this save has already. */
 export class Packer {
-  readonly #byHash = new Map<string, StoredExtent>();
   readonly #encoding: Promise<Chunk>[] = [];
   /** Buffers whose chunks have been encoded. Using them again keeps a large save from leaving garbage at its own rate. */
   readonly #spare: Buffer[] = [];
@@ -48,16 +49,18 @@ export class Packer {
     private readonly parent: Tree,
     private readonly retired: Set<string>,
     private readonly send: Send,
+    /** Where each block is, by its hash. A save that resumes another begins with what that one sent. */
+    private readonly placed: Placed,
   ) {}
 
   /** Copies `block`. The extent names its chunk only after `flush`. */
   async add(block: Uint8Array): Promise<StoredExtent> {
     const hash = hashOf(block);
     const extent =
-      this.#byHash.get(hash) ??
+      this.placed.get(hash) ??
       Run.findBlock(this.parent.runs, hash, (chunk) => !this.retired.has(chunk)) ??
       this.#store(hash, block);
-    this.#byHash.set(hash, extent);
+    this.placed.set(hash, extent);
     while (this.#encoding.length >= IN_FLIGHT) await this.#sendOldest();
     return extent;
   }

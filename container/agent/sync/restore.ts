@@ -33,22 +33,35 @@ export class Restore {
   #failedDirectory: string | undefined;
   #timeOf: (saved: Metadata["mtime"]) => Metadata["mtime"] = (saved) => saved;
 
+  /** All is ready for the data, and some has yet to come. `apply` can then be called again. */
+  awaitsData = false;
+  #journal!: Journal;
+  #pace!: Pace;
+
   constructor(
-    private readonly plan: Plan,
-    private readonly journal: Journal,
-    private readonly mode: RestoreMode,
-    private readonly pace: Pace,
+    readonly plan: Plan,
+    readonly mode: RestoreMode,
   ) {}
 
   /** Gives the target as the disk now has it. Wherever the two may differ, the journal has been told. */
-  async apply(chunks: AsyncIterable<Chunk>): Promise<Tree> {
-    const { plan, journal, mode } = this;
-    await this.#each(plan.removals.toReversed(), (removal) => this.#remove(removal));
-    await this.#each(this.#entries(), (entry) => this.#begin(entry));
-    for await (const chunk of chunks) await this.#place(chunk);
+  async apply(chunks: AsyncIterable<Chunk>, journal: Journal, pace: Pace): Promise<Tree> {
+    const { plan, mode } = this;
+    [this.#journal, this.#pace] = [journal, pace];
+    if (!this.awaitsData) {
+      await this.#each(plan.removals.toReversed(), (removal) => this.#remove(removal));
+      await this.#each(this.#entries(), (entry) => this.#begin(entry));
+    }
+    this.awaitsData = true;
+    for await (const chunk of chunks) {
+      // A failure to write, unlike one of the wire, may leave a file that is neither begun nor whole.
+      this.awaitsData = false;
+      await this.#place(chunk);
+      this.awaitsData = true;
+    }
     if (plan.placements.size > 0) {
       throw new SandloftError("RESOURCE_BUSY", "Files changed during the restore, or a chunk did not arrive.");
     }
+    this.awaitsData = false;
     await this.#each(this.#entries(), (entry) => this.#link(entry));
     if (mode.inPlace) this.#timeOf = newTimes(plan);
 
@@ -74,7 +87,7 @@ export class Restore {
   async #each<T>(items: Iterable<T>, action: (item: T) => unknown): Promise<void> {
     for (const item of items) {
       action(item);
-      if (this.pace.due) await this.pace.rest();
+      if (this.#pace.due) await this.#pace.rest();
     }
   }
 
@@ -90,7 +103,7 @@ export class Restore {
 
   #remove({ path, isDirectory }: Plan["removals"][number]): void {
     if (this.mode.appended.has(path)) return;
-    this.journal.forget(path);
+    this.#journal.forget(path);
     this.#attempt(path, (onDisk) => {
       try {
         if (isDirectory) fs.rmdirSync(bytesOf(onDisk));
@@ -191,7 +204,7 @@ export class Restore {
   }
 
   #finish(entry: Entry): Sighting {
-    const { plan, journal, mode } = this;
+    const [{ plan, mode }, journal] = [this, this.#journal];
     const { path } = entry;
     if (plan.untouched.has(path) || this.leftOut.has(path)) return UNSEEN;
     const kept = plan.creations.has(path) ? undefined : plan.draft.get(path);

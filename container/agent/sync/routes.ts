@@ -4,6 +4,7 @@ import { type AgentStatus, type OpenRequest, type PortTarget, SYNC_PATH } from "
 import type { Supervisor } from "../commands/supervisor.ts";
 import type { Environment } from "../environment.ts";
 import { type Gate, refusal } from "../gate.ts";
+import { mendGuest } from "../guest.ts";
 import { SHARES_PROCESS_IDS } from "../linux/processes.ts";
 import { Sampler } from "../metrics.ts";
 import { findListener } from "../ports/find.ts";
@@ -56,6 +57,7 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
     if (!gate.opened) {
       if (!first || filled !== run) return refusal("not-restored");
       nameDisk(tokenHash);
+      mendGuest();
     }
     environment.set(env, egress && { ...(await trustProxy()), ...egress.placeholders });
     for (const root of roots) {

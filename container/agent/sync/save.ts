@@ -8,7 +8,7 @@ import { Contents } from "./contents.ts";
 import { Draft } from "./draft.ts";
 import type { Journal } from "./journal.ts";
 import { CLOCK_TICK_MS, type Known } from "./known.ts";
-import { Packer, retiredChunks, type Send } from "./packer.ts";
+import { Packer, type Placed, retiredChunks, type Send } from "./packer.ts";
 import { Round, type Survey } from "./round.ts";
 import { treeOf } from "./segments.ts";
 import type { Tree } from "./tree.ts";
@@ -60,9 +60,10 @@ export class Save {
     journal: Journal,
     private readonly pace: Pace,
     private readonly send: Send,
+    placed: Placed,
   ) {
     this.#retired = retiredChunks(parent);
-    const contents = new Contents(new Packer(parent, this.#retired, send), pace);
+    const contents = new Contents(new Packer(parent, this.#retired, send, placed), pace);
     const draft = new Draft(parent, journal.scope, pace, journal);
     this.#survey = {
       draft,

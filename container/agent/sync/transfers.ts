@@ -2,7 +2,7 @@
 import type { Hono } from "hono";
 import { streamOf } from "../../../src/protocol/bytes.ts";
 import type { Chunk } from "../../../src/protocol/codec.ts";
-import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
+import { interrupted, messageOf, SandloftError } from "../../../src/protocol/errors.ts";
 import { chunkFrame, messageFrame, readFrames } from "../../../src/protocol/frames.ts";
 import {
   type RestoreRequest,
@@ -14,6 +14,7 @@ import {
   SYNC_PATH,
   type UndoRequest,
 } from "../../../src/protocol/sync.ts";
+import { unlessAborted } from "../../../src/protocol/waiting.ts";
 import { refusal } from "../gate.ts";
 import { codeOf } from "../linux/libc.ts";
 import { Pace } from "../pace.ts";
@@ -29,13 +30,23 @@ export interface Surroundings {
   condition(): Pick<SaveDone, "quiet" | "leaving">;
 }
 
+/** The object sends one request of frames at a time. An earlier one that is still open has lost its sender. */
+let latest = new AbortController();
+
 /** A request's message, and the chunks after it. */
 async function readRequest<T>({ body }: Request): Promise<{ message: T; chunks: AsyncGenerator<Chunk> }> {
+  latest.abort(interrupted("A later restore took this one's place"));
+  latest = new AbortController();
+  const { signal } = latest;
   const frames = readFrames(body ?? new Blob([]).stream());
   const { value: first } = await frames.next();
   if (first?.kind !== "message") throw new SandloftError("VALIDATION_FAILED", "A restore begins with a message.");
   async function* chunks(): AsyncGenerator<Chunk> {
-    for await (const frame of frames) if (frame.kind === "chunk") yield frame;
+    for (;;) {
+      const { done, value } = await unlessAborted(frames.next(), signal);
+      if (done) return;
+      if (value.kind === "chunk") yield value;
+    }
   }
   return { message: first.message as T, chunks: chunks() };
 }
@@ -96,6 +107,8 @@ export function serveTransfers(app: Hono<{ Bindings: object }>, trees: Trees, ar
   app.post(SYNC_PATH.save, async ({ req }) => {
     const request = await req.json<SaveRequest>();
     if (!around.opened || !trees.continueFrom(request)) return refusal("not-restored");
+    const sent = request.resumes && !request.stored ? trees.sentInVain(request) : [];
+    if (sent.length > 0) return new Response(messageFrame({ type: "unfinished", sent } satisfies SaveMessage));
     return saving(req.raw, around, (outlet) => trees.save(request, outlet));
   });
   app.post(SYNC_PATH.undo, async ({ req }) => {

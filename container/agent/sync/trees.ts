@@ -91,6 +91,11 @@ export class Trees {
     return this.#at(mount).continueFrom(parent);
   }
 
+  /** The chunks of this tree's saves that broke off. */
+  sentInVain({ mount }: SaveRequest): string[] {
+    return this.#at(mount).sentInVain;
+  }
+
   save(request: SaveRequest, outlet: Outlet): Promise<SaveOutcome> {
     return this.#operate(request, outlet, (held, journal, pace) =>
       this.#save(held, journal, request, pace, outlet, async () => false),
@@ -137,7 +142,7 @@ export class Trees {
       result = await this.#restores.run(() =>
         this.#operate(request, undefined, async (held, journal, pace) => {
           if (request.stop) await this.standstill.begin();
-          return this.#write(held, journal, plan, chunks, pace, false);
+          return this.#write(held, this.#restoreOf(held, plan, false), chunks, journal, pace);
         }),
       );
     } catch (error) {
@@ -150,6 +155,8 @@ export class Trees {
   plan(request: RestoreRequest, manifest: Manifest): Promise<RestorePlan> {
     return this.#restores.run(() =>
       this.#operate(selectionOf(request), undefined, async (held, journal, pace) => {
+        const unfinished = held.unfinished(request.version);
+        if (unfinished) return { needed: unfinished.plan.needed };
         const target = await Tree.read(request.version, manifest, held.latest, pace);
         return { needed: (await Plan.make(await held.survey(journal, pace), target, journal.scope, pace)).needed };
       }),
@@ -165,14 +172,16 @@ export class Trees {
   ): Promise<RestoreResult> {
     return this.#restores.run(() =>
       this.#operate(selectionOf(request), undefined, async (held, journal, pace) => {
+        const unfinished = !request.keepDisk && held.unfinished(request.version);
+        if (unfinished) return this.#write(held, unfinished, chunks, journal, pace);
         const target = await Tree.read(request.version, manifest, held.latest, pace);
         if (request.keepDisk) {
           journal.distrust();
-          await held.restore(async () => target);
+          held.adopt(target);
           return {};
         }
         const plan = await Plan.make(await held.survey(journal, pace), target, journal.scope, pace);
-        const result = await this.#write(held, journal, plan, chunks, pace, alone);
+        const result = await this.#write(held, this.#restoreOf(held, plan, alone), chunks, journal, pace);
         // A volume is detached by restoring nothing to its place. Another may be attached there later.
         if (request.mount !== undefined && target.runs.length === 0) held.close();
         return result;
@@ -235,22 +244,13 @@ export class Trees {
     return { ...total, chunks, leftOut: leftOutOf(journal.leftOut) };
   }
 
-  async #write(
-    held: HeldTree,
-    journal: Journal,
-    plan: Plan,
-    chunks: AsyncIterable<Chunk>,
-    pace: Pace,
-    alone: boolean,
-  ): Promise<RestoreResult> {
+  #restoreOf(held: HeldTree, plan: Plan, alone: boolean): Restore {
     const inPlace = !alone && held.latest.runs.length > 0;
-    const restore = new Restore(
-      plan,
-      journal,
-      { alone, inPlace, appended: inPlace ? appendedFiles(plan) : new Set() },
-      pace,
-    );
-    await held.restore(() => restore.apply(chunks));
+    return new Restore(plan, { alone, inPlace, appended: inPlace ? appendedFiles(plan) : new Set() });
+  }
+
+  async #write(held: HeldTree, restore: Restore, ...args: Parameters<Restore["apply"]>): Promise<RestoreResult> {
+    await held.restore(restore, ...args);
     return { leftOut: leftOutOf(restore.leftOut) };
   }
 }

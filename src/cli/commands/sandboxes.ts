@@ -1,5 +1,5 @@
-import type { Command } from "commander";
-import type { SandboxInfo, State } from "../../protocol/control.ts";
+import { type Command, Option } from "commander";
+import type { Preview, SandboxInfo, State } from "../../protocol/control.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { Summary } from "../../protocol/fleet.ts";
 import { formatBytes, formatLabels, formatSeconds, formatTime, formatUsd } from "../../protocol/format.ts";
@@ -98,14 +98,39 @@ export function addSandboxCommands(program: Command, host: Host): void {
     .argument("<id>")
     .argument("<port>", "from 1024 to 65535", positive)
     .option("-c, --command <command>", "keep this server running, as a service whose URL wakes the sandbox")
-    .action(async (id: string, port: number, options: Json & { command?: string }) => {
+    .addOption(
+      new Option("--host-header <host>", "localhost, for a server that refuses other hosts").choices([
+        "public",
+        "localhost",
+      ]),
+    )
+    .action(async (id: string, port: number, options: Json & Pick<Preview, "hostHeader"> & { command?: string }) => {
       const sandbox = connect(host).sandbox(id);
       // First, since it says why if there can be no URL.
-      const preview = await sandbox.exposePort(port);
+      const preview = await sandbox.exposePort(port, { hostHeader: options.hostHeader });
       if (options.command !== undefined)
         await sandbox.startService({ name: `port-${port}`, command: options.command, port });
       show(options, preview, ({ url }) => url);
     });
+
+  command("ports", "list a sandbox's preview URLs, the closed ones too")
+    .argument("<id>")
+    .action(async (id: string, options: Json) => {
+      const { ports } = await connect(host).sandbox(id).api.call("listPorts", { all: true });
+      show(options, ports, (all) => table(all.map(({ port, url, closed }) => [port, closed ? "closed" : "open", url])));
+    });
+
+  command("unexpose", "revoke a preview URL")
+    .argument("<id>")
+    .argument("<port>", "as `ports` lists it", positive)
+    .action(async (id: string, port: number, options: Json) => {
+      await connect(host).sandbox(id).api.call("unexposePort", { port });
+      show(options, { port }, () => "");
+    });
+
+  command("upgrade", "move sandboxes to the present image. What is installed outside `persist` goes")
+    .argument("<id...>")
+    .action((ids: string[], options: Json) => forEach(ids, options, async (id) => connect(host).sandbox(id).upgrade()));
 
   command("sleep", "save sandboxes, and stop their containers")
     .argument("<id...>")

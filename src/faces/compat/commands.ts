@@ -1,5 +1,5 @@
-import { decodeText, encodeText } from "../../protocol/bytes.ts";
-import { Capture } from "../../protocol/capture.ts";
+import { encodeText } from "../../protocol/bytes.ts";
+import { Capture, textIn } from "../../protocol/capture.ts";
 import type { CommandEvent, CommandInput, ExecResult as CoreResult, Outcome } from "../../protocol/commands.ts";
 import { KiB, LIMITS } from "../../protocol/limits.ts";
 import type { Body, Subscription } from "../../sdk/routes.ts";
@@ -99,7 +99,7 @@ async function withLiveOutput(scope: Scope, command: Command, options: ExecOptio
     await options.onOutput?.(event.type, event.data);
   }
   const { stdout, stderr, truncated } = capture.result();
-  return { ...outcome, stdout: decodeText(stdout), stderr: decodeText(stderr), truncated };
+  return { ...outcome, stdout: textIn(stdout), stderr: textIn(stderr), truncated };
 }
 
 async function buffered(scope: Scope, command: Command, options: ExecOptions): Promise<CoreResult> {

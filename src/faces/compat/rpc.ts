@@ -1,6 +1,9 @@
 // What Workers RPC cannot carry: an error's class, an AbortSignal, and a message over 32 MiB.
 
-import { decodeText, encodeText, streamOf } from "../../protocol/bytes.ts";
+import { piecesOf } from "../../cloudflare/bodies.ts";
+import { claiming } from "../../cloudflare/memory.ts";
+
+import { encodeText, streamOf } from "../../protocol/bytes.ts";
 import { KiB, MiB } from "../../protocol/limits.ts";
 import { SandboxError } from "./errors.ts";
 import type { HandleOwner } from "./handles.ts";
@@ -29,7 +32,7 @@ const DEPTH = 3;
 
 type Packed = { [MARK]: Blueprint | { kind: "text"; stream: ReadableStream<Uint8Array> } };
 
-export function streamOfLarge(content: string | Uint8Array): ReadableStream<Uint8Array> {
+export function streamOfLarge(content: string | Uint8Array, onEnd?: () => void): ReadableStream<Uint8Array> {
   async function* pieces(): AsyncGenerator<Uint8Array> {
     for (let at = 0; at < content.length; ) {
       // A surrogate pair must not be cut in two.
@@ -39,16 +42,21 @@ export function streamOfLarge(content: string | Uint8Array): ReadableStream<Uint
       at = end;
     }
   }
-  return streamOf(pieces());
+  return streamOf(pieces(), onEnd);
 }
 
 export function isPlain(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 }
 
-function pack(value: unknown, depth: number): unknown {
-  if (typeof value === "string" && value.length > LARGE)
-    return { [MARK]: { kind: "text", stream: streamOfLarge(value) } };
+type LingerFor = (sent: Promise<unknown>) => void;
+
+function pack(value: unknown, depth: number, lingerFor: LingerFor): unknown {
+  if (typeof value === "string" && value.length > LARGE) {
+    const sent = Promise.withResolvers<void>();
+    lingerFor(sent.promise);
+    return { [MARK]: { kind: "text", stream: streamOfLarge(value, sent.resolve) } };
+  }
   if (typeof value !== "object" || value === null) return value;
   if (blueprints.has(value)) return { [MARK]: blueprints.get(value) };
   if (depth === 0) return value;
@@ -57,12 +65,20 @@ function pack(value: unknown, depth: number): unknown {
   let copy: object | undefined;
   for (const key of Object.keys(value)) {
     const item = (value as Record<string, unknown>)[key];
-    const packed = pack(item, depth - 1);
+    const packed = pack(item, depth - 1, lingerFor);
     if (Object.is(packed, item)) continue;
     copy ??= Array.isArray(value) ? [...value] : { ...value };
     Reflect.set(copy, key, packed);
   }
   return copy ?? value;
+}
+
+/** Piece by piece, so that the bytes are never held beside the text. */
+async function textOf(stream: ReadableStream<Uint8Array>): Promise<string> {
+  const decoder = new TextDecoder("utf-8", { fatal: false, ignoreBOM: true });
+  let text = "";
+  for await (const piece of piecesOf(stream)) text += decoder.decode(piece, { stream: true });
+  return text + decoder.decode();
 }
 
 /** Unpacks in place, and notes in `pending` what is still arriving. */
@@ -80,8 +96,8 @@ function unpack(
   else if (packed?.kind === "session") holder[key] = sessionHandle(sandbox, packed.id);
   else if (packed) {
     pending.push(
-      new Response(packed.stream).bytes().then((bytes) => {
-        holder[key] = decodeText(bytes);
+      textOf(packed.stream).then((text) => {
+        holder[key] = text;
       }),
     );
   } else if (depth > 0)
@@ -93,10 +109,15 @@ function unpack(
 export class Invoker {
   readonly #aborts = new Map<string, AbortController>();
 
-  async invoke(
+  invoke(sandbox: HandleOwner, invocation: Invocation, first?: () => Promise<void>): Promise<Reply> {
+    return claiming((lingerFor) => this.#invoke(sandbox, invocation, first, lingerFor));
+  }
+
+  async #invoke(
     sandbox: HandleOwner,
     { method, args, signal }: Invocation,
-    first?: () => Promise<void>,
+    first: (() => Promise<void>) | undefined,
+    lingerFor: LingerFor,
   ): Promise<Reply> {
     const release = (): void => void this.#aborts.delete(signal?.id ?? "");
     if (signal) {
@@ -127,10 +148,10 @@ export class Invoker {
         };
       }
       release();
-      return { value: pack(value, DEPTH) };
+      return { value: pack(value, DEPTH, lingerFor) };
     } catch (error) {
       release();
-      if (error instanceof SandboxError) return { error: pack(error.toJSON(), DEPTH) };
+      if (error instanceof SandboxError) return { error: pack(error.toJSON(), DEPTH, lingerFor) };
       throw error;
     }
   }

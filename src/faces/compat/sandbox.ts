@@ -361,7 +361,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   }
 
   /** Keeps a command running across exits and sleeps. With a `port`, the result's URL wakes the sandbox. */
-  startService(service: ServiceSpec & { hostname?: string }): Promise<ServiceInfo> {
+  startService(service: ServiceSpec & Pick<T.ExposePortOptions, "hostname" | "hostHeader">): Promise<ServiceInfo> {
     return this.#api.call("startService", service);
   }
 
@@ -509,6 +509,11 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   createTemplate(name: string, options: { checkpoint?: string } = {}): Promise<TemplateInfo> {
     const input = { ...options, name, sandbox: this[core].records.id };
     return catalogOf(this[ownNamespace], translate).call("createTemplate", input);
+  }
+
+  /** Moves to the present image, if `imageOutdated`. What was installed outside `persist` goes, and processes end. */
+  upgradeImage(): Promise<SandboxInfo> {
+    return this.#api.call("upgrade", {});
   }
 
   refreshVolume(name: string): Promise<{ version: number }> {

@@ -243,6 +243,8 @@ export interface PtyOptions extends InSession {
 }
 
 export interface ExposePortOptions {
+  /** "localhost" has each request look local, for a server that checks its Host. */
+  hostHeader?: "public" | "localhost";
   /** Unless set: the PREVIEW_HOSTNAME variable. */
   hostname?: string;
   name?: string;

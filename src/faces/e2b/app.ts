@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import { toPreview } from "../../cloudflare/address.ts";
+import { toPreview } from "../../cloudflare/previews.ts";
 import { idProblem } from "../../protocol/ids.ts";
 import { parseOpenHost } from "../../protocol/preview-host.ts";
 import { HEADER } from "../../protocol/wire.ts";

@@ -1,7 +1,9 @@
 // The Connect protocol, as far as E2B's SDKs speak it: JSON, in frames of a flag byte and a 32-bit length.
+
 import type * as z from "zod";
 import { concat, decodeText, encodeText, piecesIn, streamOf } from "../../protocol/bytes.ts";
 import { LIMITS, MiB } from "../../protocol/limits.ts";
+import { memory } from "../../protocol/memory.ts";
 import { readJsonBody, validate } from "../../protocol/operation.ts";
 import { E2bError, insideFailure } from "./errors.ts";
 
@@ -57,6 +59,7 @@ export async function* messagesOf<S extends z.ZodType>(request: Request, schema:
       const end = HEAD_BYTES + new DataView(all.buffer, all.byteOffset).getUint32(1);
       if (all[0] !== MESSAGE) throw new E2bError(400, "A frame is compressed, or of an unknown kind.");
       if (end > LIMITS.jsonBytes) throw new E2bError(413, `A message may be at most ${LIMITS.jsonBytes / MiB} MiB.`);
+      if (needed !== end) (await memory.hold("request", 3 * end))?.handOn();
       [pieces, needed] = [[all], end];
       if (size < end) break;
       yield parse(schema, all.subarray(HEAD_BYTES, end));

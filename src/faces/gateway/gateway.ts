@@ -2,6 +2,7 @@
 
 import { CALLER, internalRequest, stubOf } from "../../cloudflare/address.ts";
 import { configOf } from "../../cloudflare/config.ts";
+import { callerForEither } from "../../cloudflare/first-release.ts";
 import type { SandboxNamespace } from "../../cloudflare/namespace.ts";
 import { peersIn, reaching, registryOf } from "../../cloudflare/peers.ts";
 import type { Creation, SandboxPeer } from "../../contracts/peers.ts";
@@ -28,7 +29,7 @@ export function toSandbox(
   caller: Caller,
 ): Promise<Response> {
   const request = internalRequest("sandbox", path, init);
-  request.headers.set(CALLER, JSON.stringify(caller));
+  request.headers.set(CALLER, JSON.stringify(callerForEither(caller)));
   request.headers.delete("authorization");
   return reaching(() => stubOf(env.Sandbox, id).fetch(request));
 }

@@ -1,5 +1,6 @@
 import { type CallToolResult, createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import * as z from "zod";
+import { claiming } from "../../cloudflare/memory.ts";
 import {
   type ErrorCode,
   errorBody,
@@ -9,7 +10,7 @@ import {
   SandloftError,
 } from "../../protocol/errors.ts";
 import { newSandboxId } from "../../protocol/ids.ts";
-import { validate } from "../../protocol/operation.ts";
+import { readJsonBody, validate } from "../../protocol/operation.ts";
 import type { Caller } from "../../protocol/tokens.ts";
 import { claimsOf } from "../../protocol/tokens.ts";
 import { VERSION } from "../../protocol/wire.ts";
@@ -80,6 +81,8 @@ export async function serveMcp(request: Request, env: Env): Promise<Response> {
       // A token that lacks the scope for this has still been found genuine.
       await sandboxApi(env, id, caller).call("info", {}).catch(ignoring("FORBIDDEN"));
     }
+    // The library would read the body by itself, without waiting for memory.
+    const body = request.body && (await readJsonBody(request));
     return await createMcpHandler(() => {
       const server = new McpServer({ name: "sandloft", version: VERSION }, { instructions: INSTRUCTIONS });
       for (const [name, tool] of Object.entries(TOOLS)) {
@@ -88,10 +91,12 @@ export async function serveMcp(request: Request, env: Env): Promise<Response> {
           inputSchema: z.strictObject(tool.input),
           annotations: { readOnlyHint: tool.readOnly ?? false },
         };
-        server.registerTool(name, config, (input) => call(tool, input, env, id, caller, request.signal));
+        server.registerTool(name, config, (input) =>
+          claiming(() => call(tool, input, env, id, caller, request.signal)),
+        );
       }
       return server;
-    }).fetch(request);
+    }).fetch(new Request(request, { body }));
   } catch (error) {
     return errorResponse(error);
   }

@@ -31,7 +31,7 @@ export const runTools: Record<string, Tool> = {
     async run({ command, timeout_seconds }, api, notes) {
       const checkpoint = await safetyCheckpoint(api, notes);
       const input = { command, session: "mcp", timeoutMs: Math.round(timeout_seconds * 1000), maxOutputBytes: 8 * MiB };
-      const { stdout, stderr, exitCode, timedOut, truncated } = await api.exec(input);
+      const { stdout, stderr, exitCode, timedOut, truncated, outOfMemory } = await api.exec(input);
       const text = joined(
         await fit(api, joined(stdout, stderr && `[stderr]\n${stderr}`)),
         truncated &&
@@ -39,6 +39,7 @@ export const runTools: Record<string, Tool> = {
         timedOut
           ? `[Killed after ${timeout_seconds} s. Raise timeout_seconds, or use start_service if it never ends.]`
           : `[exit code ${exitCode}]`,
+        outOfMemory && "[A process was killed for lack of memory. Use less, or ask the user for a larger size.]",
         await changesSince(api, checkpoint, notes),
       );
       return exitCode === 0 ? text : failure(text);

@@ -3,6 +3,7 @@ import { askPeer } from "../../catalog/peer-calls.ts";
 import type { FaceSlot, Host } from "../../contracts/host.ts";
 import type { Creation } from "../../contracts/peers.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
+import { addressesIn } from "../../egress/rules.ts";
 import { sealSecrets } from "../../egress/secrets.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import type { Network } from "../../protocol/network.ts";
@@ -154,6 +155,7 @@ export class Configuration {
       throw error;
     }
     events.add("created", from ? `From template '${from}'.` : copy ? "As a fork." : "Empty.");
+    this.#warnOfAddresses(settings);
     for (const { name, path } of inherited.filter((volume) => !volumes.includes(volume))) {
       events.add("volume-missing", `Volume '${name}' was deleted, so it is not attached at ${path}.`);
     }
@@ -166,6 +168,14 @@ export class Configuration {
     activity.flush();
     settings.change(changes);
     saves.follow(changes);
+    this.#warnOfAddresses(changes);
+  }
+
+  #warnOfAddresses({ network }: SettingsPatch): void {
+    const addresses = typeof network === "object" ? addressesIn(network) : [];
+    if (addresses.length === 0) return;
+    const message = `On Cloudflare the proxy cannot reach a bare address, whatever "allow" says. Use a name for ${addresses.join(", ")}.`;
+    this.needs.events.add("address-rule", message);
   }
 
   /** Refuses a policy that this Worker could not enforce, and seals its secrets. */

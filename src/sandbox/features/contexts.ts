@@ -18,6 +18,7 @@ import { Collection } from "../state/collection.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Call } from "./call.ts";
 import type { Forwarder } from "./forwarding.ts";
+import { dropLongFields } from "./uploads.ts";
 
 interface StoredContext {
   spec: ContextSpec;
@@ -81,7 +82,12 @@ export class Contexts {
     if ((named !== undefined || id === undefined) && language !== spec.language) {
       throw new SandloftError("VALIDATION_FAILED", `Context '${spec.id}' runs ${spec.language}, not ${language}.`);
     }
-    const response = await this.forwarder.forward(kernelOperations.runCell, { ...cell, context: spec, used }, call);
+    dropLongFields(input);
+    const response = await this.forwarder.forward(
+      kernelOperations.runCell,
+      Object.assign(cell, { context: spec, used }),
+      call,
+    );
     const stale = response.ok && (!used || this.clock.now() - lastUsedAt > LAG_MS);
     const now = stale && this.#all.get(spec.id);
     if (now) this.#all.set(spec.id, { ...now, used: true, lastUsedAt: this.clock.now() });

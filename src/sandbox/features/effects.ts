@@ -4,7 +4,7 @@ import { concat, encodeText, streamOf } from "../../protocol/bytes.ts";
 import type { Effects } from "../../protocol/commands.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { encodeEvent } from "../../protocol/sse.ts";
-import { EVENT_STREAM } from "../../protocol/wire.ts";
+import { EVENT_STREAM, HEADER } from "../../protocol/wire.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Call } from "./call.ts";
 import type { History } from "./history.ts";
@@ -36,7 +36,7 @@ export async function withEffects(
     if (isEvents) yield encodeEvent({ type: "changes", ...(await effects()) });
   }
   const headers = new Headers(response.headers);
-  headers.delete("content-length");
+  for (const name of ["content-length", HEADER.length]) headers.delete(name);
   return new Response(
     streamOf(body(), () => void reader.cancel().catch(() => {})),
     { headers },

@@ -1,3 +1,4 @@
+import type { Bodies } from "../../contracts/bodies.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { hungUp, interrupted, messageOf, SandloftError } from "../../protocol/errors.ts";
 import { TAR } from "../../protocol/files.ts";
@@ -14,7 +15,8 @@ import { containerLost } from "../lifecycle/saves.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Call } from "./call.ts";
 import type { Relay } from "./relay.ts";
-import { uploadOf } from "./uploads.ts";
+import type { Upload } from "./uploads.ts";
+import { uploadOf, uploadOfJson } from "./uploads.ts";
 
 const ATTEMPTS = 4;
 
@@ -31,6 +33,12 @@ function replyHeaders(from: Headers): Record<string, string> {
   };
   for (const name of REPLY_HEADERS) if (from.has(name)) headers[name] = from.get(name) as string;
   return headers;
+}
+
+/** Apart from `forward`, whose variables last for as long as the command runs. */
+function encoded(operation: Operation, input: object, call: Call, bodies: Bodies): { path: string; upload?: Upload } {
+  const { path, json } = encodeCall(operation, input, call.body !== undefined);
+  return { path, upload: call.body === undefined ? uploadOfJson(json, input, bodies) : undefined };
 }
 
 /** What features need to reach the container. */
@@ -53,9 +61,9 @@ export class Forwarder {
   async forward(operation: Operation, input: object, call: Call): Promise<Response> {
     const { runtime, agent, pulse, saves } = this.reach;
     const { machine, bodies } = this.platform;
-    const { path, json } = encodeCall(operation, input, call.body !== undefined);
+    const { path, upload } = encoded(operation, input, call, bodies);
     if (call.passive) return this.#look(path, call);
-    const { streamed, open } = await uploadOf(call.body ?? json, bodies);
+    const { streamed, open } = upload ?? (await uploadOf(call.body, bodies));
     const timeoutMs = "timeoutMs" in input && typeof input.timeoutMs === "number" ? input.timeoutMs : undefined;
 
     for (let attempt = 1; ; attempt++) {

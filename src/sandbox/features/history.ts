@@ -2,6 +2,8 @@ import type { Clock } from "../../contracts/clock.ts";
 import type { SaveResult } from "../../protocol/control.ts";
 import { failedWith, hungUp } from "../../protocol/errors.ts";
 import type { Checkpoint, Diff, historyOperations, RestoreOutcome, WithLoss } from "../../protocol/history.ts";
+import { LIMITS } from "../../protocol/limits.ts";
+import { memory, UNCOUNTED_BYTES } from "../../protocol/memory.ts";
 import type { Input } from "../../protocol/operation.ts";
 import type { Restored } from "../../store/conversations.ts";
 import { moveHead } from "../../store/conversations.ts";
@@ -132,10 +134,17 @@ export class History {
     const { store } = this.needs.records;
     const treeOf = (number: number): SavedTree | undefined =>
       number ? new SavedTree(store, store.versions.get(number)) : undefined;
-    const since = (number: number): Diff => diff(treeOf(store.checkpoints.find(from).version), treeOf(number));
+    const since = async (number: () => number): Promise<Diff> => {
+      const within = (bytes: number): Diff =>
+        diff(treeOf(store.checkpoints.find(from).version), treeOf(number()), bytes);
+      const short = within(UNCOUNTED_BYTES);
+      if (!short.truncated) return short;
+      (await memory.hold("work", 2 * LIMITS.diffBytes))?.handOn();
+      return within(LIMITS.diffBytes);
+    };
     store.checkpoints.find(from);
-    if (to !== undefined) return since(store.checkpoints.find(to).version);
-    return this.afterSave(call, ({ version, lostChanges }) => ({ ...since(version), lostChanges }));
+    if (to !== undefined) return since(() => store.checkpoints.find(to).version);
+    return this.afterSave(call, async ({ version, lostChanges }) => ({ ...(await since(() => version)), lostChanges }));
   }
 
   /** Saves, and runs `next` before anything else can move the head. */

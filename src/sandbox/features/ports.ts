@@ -27,6 +27,13 @@ function notAnswering(port: number, failure: unknown): SandloftError {
   return new SandloftError("SERVICE_NOT_RESPONDING", `Nothing answered on port ${port}: ${cause}.`, { port });
 }
 
+/** A compressor on the way would hold each piece back until it had more. Cloudflare heeds the first, and wrangler the second. */
+function forbidCompression(headers: Headers): void {
+  if (headers.has("content-encoding")) return;
+  if (!headers.get("cache-control")?.includes("no-transform")) headers.append("cache-control", "no-transform");
+  headers.set("content-encoding", "identity");
+}
+
 /** Requests to the user's own servers, in a container that is ready. */
 export class Ports {
   constructor(
@@ -51,8 +58,15 @@ export class Ports {
     const { agent, pulse, saves, relay } = this.reach;
     checkPort(port);
     const { method } = request;
+    if (request.body && (method === "GET" || method === "HEAD")) {
+      throw new SandloftError(
+        "VALIDATION_FAILED",
+        `The Workers runtime cannot pass on a ${method} that has a body. Use POST.`,
+      );
+    }
     const { host, pathname, search } = new URL(request.url);
-    const sent = Object.fromEntries(withoutOwnHeaders(request.headers));
+    // The edge has answered an `Expect` already, and the runtime would take a second "100 Continue" for the reply.
+    const { expect: _, ...sent } = Object.fromEntries(withoutOwnHeaders(request.headers));
     sent[HEADER.target] = JSON.stringify({ port, host, waitMs } satisfies PortTarget);
     const { open } = await uploadOf(rawBodyOf(request), this.bodies);
     const { signal, waitFor } = pulse.watch(request.signal);
@@ -69,6 +83,7 @@ export class Ports {
       const length = response.headers.get(HEADER.length);
       if (length !== null) headers.set("content-length", length);
       const body = method === "HEAD" ? null : await relay.body(response, { counts: "data" });
+      if (body instanceof ReadableStream) forbidCompression(headers);
       return this.bodies.verbatim(body, { status, statusText, headers });
     });
   }

@@ -1,12 +1,11 @@
 import { type ErrorCode, errorBody, SandloftError, STATUS_OF } from "../../protocol/errors.ts";
 import { HEADER } from "../../protocol/wire.ts";
 
-const ASLEEP: [string, string] = ["This app is asleep", "Its owner has to start it again. The link will then work."];
 /** For a visitor, who can do nothing with the owner's remedy. */
 const PAGES: Partial<Record<ErrorCode, [title: string, text: string]>> = {
   INVALID_TOKEN: ["Unknown link", "This preview link is mistyped, or is no longer shared."],
-  STALE_PREVIEW_URL: ASLEEP,
-  SANDBOX_ASLEEP: ASLEEP,
+  STALE_PREVIEW_URL: ["This link is closed", "It stays closed until its owner exposes the port again."],
+  SANDBOX_ASLEEP: ["This app is asleep", "Its owner has to start it again. The link will then work."],
   APP_PAUSED: ["This app is paused", "Try again later."],
   SERVICE_NOT_RESPONDING: ["Not listening yet", "The app has not answered. This page tries again by itself."],
 };

@@ -1,3 +1,4 @@
+import { aliasOf, mayNeedAlias } from "../../catalog/alias.ts";
 import type { Host } from "../../contracts/host.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { randomName, secretsEqual } from "../../protocol/bytes.ts";
@@ -6,7 +7,13 @@ import { failedWith, messageOf, SandloftError } from "../../protocol/errors.ts";
 import { LIMITS } from "../../protocol/limits.ts";
 import type { Input } from "../../protocol/operation.ts";
 import type { PreviewLabel } from "../../protocol/preview-host.ts";
-import { checkPreviewHost, parseOpenHost, parsePreviewHost, previewUrl } from "../../protocol/preview-host.ts";
+import {
+  checkPreviewHost,
+  fitsHost,
+  parseOpenHost,
+  parsePreviewHost,
+  previewUrl,
+} from "../../protocol/preview-host.ts";
 import type { ServiceSpec } from "../../protocol/services.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Activity } from "../state/activity.ts";
@@ -15,6 +22,7 @@ import type { ExposedPort } from "../state/record.ts";
 import { shownState } from "../state/record.ts";
 import type { RecordView, Writer } from "../state/records.ts";
 import type { Tokens } from "../state/tokens.ts";
+import { asLocal, vouchForNext } from "./as-local.ts";
 import type { Ports } from "./ports.ts";
 import { previewFailure, unknownPreview } from "./preview-page.ts";
 
@@ -41,14 +49,13 @@ export class Previews {
   constructor(
     private readonly needs: Needs,
     private readonly write: Writer<"ports">,
-    private readonly platform: Pick<SandboxPlatform, "config" | "machine">,
+    private readonly platform: Pick<SandboxPlatform, "config" | "machine" | "peers" | "bodies">,
   ) {}
 
   /** Throws whatever `expose` would, before anything is created or started. */
   check({ port, token, hostname }: ExposeInput): void {
     const ports = this.needs.records.live?.ports ?? {};
-    const planned = token ?? ports[port]?.token ?? "x".repeat(TOKEN_LENGTH);
-    checkPreviewHost({ port, id: this.needs.records.id, token: planned }, this.#hostname(hostname));
+    checkPreviewHost(this.#hostname(hostname));
     const others = Object.entries(ports).filter(([other]) => Number(other) !== port);
     const holder = others.find(([, exposed]) => exposed.token === token)?.[0];
     if (holder) throw new SandloftError("TOKEN_IN_USE", `Token '${token}' is already in use by port ${holder}.`);
@@ -60,8 +67,14 @@ export class Previews {
   async expose(input: ExposeInput): Promise<Preview> {
     this.check(input);
     this.needs.activity.touch();
-    await this.needs.runtime.ready();
+    await Promise.all([this.needs.runtime.ready(), this.registerAlias()]);
     return this.grant(input);
+  }
+
+  /** Call it before `grant`, so that the URL works from the moment at which it is given. */
+  async registerAlias(): Promise<void> {
+    const { id } = this.needs.records;
+    if (mayNeedAlias(id)) await this.platform.peers.alias(aliasOf(id)).point(id);
   }
 
   /** Whether the port could be exposed with no options. */
@@ -82,6 +95,7 @@ export class Previews {
     const exposed = {
       token: input.token ?? before?.token ?? randomName(TOKEN_LENGTH),
       name: input.name ?? before?.name,
+      hostHeader: input.hostHeader ?? before?.hostHeader,
       boot: starts.count,
     };
     this.write({ ...ports, [input.port]: exposed });
@@ -93,11 +107,11 @@ export class Previews {
     if (revoked) this.write(ports);
   }
 
-  list(hostname: string | undefined): Preview[] {
-    const ports = Object.entries(this.needs.records.live?.ports ?? {});
-    return ports.flatMap(([port, exposed]) =>
-      this.isLive(Number(port)) ? [this.#describe(Number(port), exposed, hostname)] : [],
-    );
+  list(hostname: string | undefined, all = false): Preview[] {
+    return Object.entries(this.needs.records.live?.ports ?? {}).flatMap(([port, exposed]) => {
+      const closed = !this.isLive(Number(port)) || undefined;
+      return closed && !all ? [] : [{ ...this.#describe(Number(port), exposed, hostname), closed }];
+    });
   }
 
   urlOf(port: number, hostname = this.platform.config.previewHostname): string | undefined {
@@ -122,11 +136,13 @@ export class Previews {
   async serve(request: Request): Promise<Response> {
     const url = new URL(request.url);
     const label: Partial<PreviewLabel> = parsePreviewHost(url.hostname) ?? parseOpenHost(url.hostname) ?? {};
-    const { port = 0, token, id = "" } = label;
+    const { port = 0, token } = label;
+    const { id } = this.needs.records;
     request.headers.set("host", url.host);
     request.headers.set("x-forwarded-host", url.host);
     request.headers.set("x-forwarded-proto", url.protocol.slice(0, -1));
-    request.headers.set("x-sandbox-name", id);
+    request.headers.set("x-sandbox-name", /^[ -~]*$/.test(id) ? id : encodeURIComponent(id.toWellFormed()));
+    vouchForNext(port, request);
     try {
       return await (token ? this.#serveLink(port, token, request) : this.#serveOpen(port, request));
     } catch (error) {
@@ -138,10 +154,14 @@ export class Previews {
   async #serveLink(port: number, token: string, request: Request): Promise<Response> {
     if (!this.hasToken(port, token)) throw unknownPreview();
     if (!this.isLive(port)) {
-      const message = "The sandbox has slept or restarted since this preview URL was made. Expose the port again.";
+      const message = `Port ${port} was closed when the sandbox slept or restarted. It stays closed until it is exposed again.`;
       throw new SandloftError("STALE_PREVIEW_URL", message);
     }
-    return this.#isService(port) ? this.#wakeAndFetch(port, request) : this.needs.ports.fetch(port, request);
+    const send = (sent: Request): Promise<Response> =>
+      this.#isService(port) ? this.#wakeAndFetch(port, sent) : this.needs.ports.fetch(port, sent);
+    return this.needs.records.current.ports[port]?.hostHeader === "localhost"
+      ? asLocal(port, request, send, this.platform.bodies)
+      : send(request);
   }
 
   /** A host with no token. Only the face that made the sandbox can open its ports so. */
@@ -166,8 +186,10 @@ export class Previews {
     return this.needs.services.values().some((service) => service.port === port);
   }
 
-  #describe(port: number, { token, name }: ExposedPort, hostname: string | undefined): Preview {
-    return { url: previewUrl({ port, id: this.needs.records.id, token }, this.#hostname(hostname)), port, name };
+  #describe(port: number, { token, name, hostHeader }: ExposedPort, hostname: string | undefined): Preview {
+    const { id } = this.needs.records;
+    const label = { port, id: fitsHost({ port, id, token }) ? id : aliasOf(id), token };
+    return { url: previewUrl(label, this.#hostname(hostname)), port, name, hostHeader };
   }
 
   #hostname(given: string | undefined): string {

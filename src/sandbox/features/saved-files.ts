@@ -4,15 +4,16 @@ import { concat, streamOf } from "../../protocol/bytes.ts";
 import { execOperations } from "../../protocol/commands.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import { fileError } from "../../protocol/file-errors.ts";
-import { type FileEntry, type fileOperations, TAR, tooManyEntries } from "../../protocol/files.ts";
-import { KiB, LIMITS } from "../../protocol/limits.ts";
+import { type FileEntry, type fileOperations, TAR } from "../../protocol/files.ts";
+import { KiB } from "../../protocol/limits.ts";
+import { Listing } from "../../protocol/listing.ts";
 import { fileSize, fromByteString, toByteString } from "../../protocol/manifest.ts";
 import type { Input } from "../../protocol/operation.ts";
 import { isWithin, resolveFrom } from "../../protocol/paths.ts";
 import { rangeReply } from "../../protocol/range.ts";
 import { parseReply } from "../../protocol/reply.ts";
 import { iso } from "../../protocol/time.ts";
-import { WORKSPACE } from "../../protocol/wire.ts";
+import { HEADER, WORKSPACE } from "../../protocol/wire.ts";
 import { type Node, SavedTree } from "../../store/saved-tree.ts";
 import { tarOf } from "../../store/tar.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
@@ -39,8 +40,12 @@ function describe(node: Node, path: string): FileEntry {
   };
 }
 
-function list(tree: SavedTree, directory: Node, path: string, input: Input<Reads["listDirectory"]>): FileEntry[] {
-  const entries: FileEntry[] = [];
+function* list(
+  tree: SavedTree,
+  directory: Node,
+  path: string,
+  input: Input<Reads["listDirectory"]>,
+): Generator<FileEntry> {
   const depth = input.depth ?? (input.recursive ? Number.POSITIVE_INFINITY : 1);
   for (const entry of depth > 1 ? tree.under(directory.path) : tree.children(directory.path)) {
     const above = entry.path
@@ -52,10 +57,15 @@ function list(tree: SavedTree, directory: Node, path: string, input: Input<Reads
       tree.nodeOf(entry),
       path.replace(/\/+$/, "") + fromByteString(entry.path.slice(directory.path.length)),
     );
-    if (input.hidden !== false || !found.name.startsWith(".")) entries.push(found);
-    if (entries.length > LIMITS.listEntries) throw tooManyEntries(path);
+    if (input.hidden !== false || !found.name.startsWith(".")) yield found;
   }
-  return entries;
+}
+
+function* listingOf(path: string, entries: Iterable<FileEntry>): Generator<Uint8Array> {
+  const listing = new Listing(path);
+  yield listing.opening;
+  for (const entry of entries) yield listing.add(entry);
+  yield listing.closing;
 }
 
 /** A write for each tar header would be slow. */
@@ -160,6 +170,13 @@ function readSaved(
     return new Response(bodies.withLength(stream(tree.bytes(node, start, end)), end - start), init);
   }
   if (node.type !== "dir") throw fileError("ENOTDIR", path);
-  if (read.name === "listDirectory") return Response.json({ path, entries: list(tree, node, path, read.input) });
+  if (read.name === "listDirectory") {
+    // Made twice, so that one which is too long is refused before it begins, and none is ever held whole.
+    const pieces = (): Iterable<Uint8Array> => listingOf(path, list(tree, node, path, read.input));
+    let length = 0;
+    for (const piece of pieces()) length += piece.length;
+    const headers = { "content-type": "application/json", [HEADER.length]: String(length) };
+    return new Response(bodies.withLength(stream(pieces()), length), { headers });
+  }
   return new Response(stream(tarOf(tree, node)), { headers: { "content-type": TAR } });
 }

@@ -32,9 +32,12 @@ export class Services {
     private readonly clock: Clock,
   ) {}
 
-  async start({ hostname, ...spec }: Input<typeof serviceOperations.startService>): Promise<ServiceInfo> {
+  async start({ hostname, hostHeader, ...spec }: Input<typeof serviceOperations.startService>): Promise<ServiceInfo> {
     const { services, activity, runtime, previews } = this.needs;
     const { name, port } = spec;
+    if (hostHeader && port === undefined)
+      throw new SandloftError("VALIDATION_FAILED", 'hostHeader: it needs a "port".');
+    if (port !== undefined) await previews.registerAlias();
     const others = services.values().filter((each) => each.name !== name);
     if (others.length >= LIMITS.services) {
       throw new SandloftError(
@@ -45,13 +48,14 @@ export class Services {
     const holder = others.find((each) => port !== undefined && each.port === port);
     if (holder) throw new SandloftError("VALIDATION_FAILED", `port: service '${holder.name}' already has ${port}.`);
     // A service that is reached by tunnel needs no preview, so only a caller who names a host is refused.
-    const previewed = port !== undefined && (hostname !== undefined || previews.isPossible(port));
+    const previewed =
+      port !== undefined && (hostname !== undefined || hostHeader !== undefined || previews.isPossible(port));
     if (previewed) previews.check({ port, hostname });
 
     const before = services.get(name)?.port;
     if (before !== undefined && before !== port) previews.unexpose(before);
     services.set(name, spec);
-    if (previewed) previews.grant({ port, hostname, name });
+    if (previewed) previews.grant({ port, hostname, hostHeader, name });
     activity.touch();
     await runtime.ready({ wake: true });
     return (await this.list(hostname)).find((each) => each.name === name) as ServiceInfo;

@@ -2,7 +2,7 @@ import type * as z from "zod";
 import type { AgentRequest } from "../../contracts/machine.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { randomName, readBounded } from "../../protocol/bytes.ts";
-import { MiB } from "../../protocol/limits.ts";
+import { KiB } from "../../protocol/limits.ts";
 import { misbehaved, parseReply, readReply, succeeded } from "../../protocol/reply.ts";
 import { type AgentStatus, agentStatus, SYNC_PATH } from "../../protocol/sync.ts";
 import { HEADER, PROTOCOL_VERSION, RESEND_WITHIN_MS, type Refusal } from "../../protocol/wire.ts";
@@ -63,7 +63,11 @@ export class Agent {
     const empty = response.headers.get(HEADER.empty);
     const ours = protocol === String(PROTOCOL_VERSION);
     if (ours && !refusal && !empty) return response;
-    await readBounded(response, MiB, () => misbehaved("sent too long a reply"));
+    await readBounded(response, {
+      bytes: 64 * KiB,
+      error: () => misbehaved("sent too long a reply"),
+      room: ["work", 1],
+    });
     if (ours && refusal) throw new Refused(refusal as Refusal);
     if (ours) {
       const headers = new Headers(response.headers);

@@ -1,7 +1,10 @@
 import type { Platform } from "../../contracts/platform.ts";
-import type { Received, Vault } from "../../contracts/vault.ts";
+import type { Frames, Received, Vault } from "../../contracts/vault.ts";
 import { streamOf } from "../../protocol/bytes.ts";
-import { LIMITS } from "../../protocol/limits.ts";
+import { failedWith, SandloftError } from "../../protocol/errors.ts";
+import { LIMITS, MiB } from "../../protocol/limits.ts";
+import type { Hold } from "../../protocol/memory.ts";
+import { memory, UNCOUNTED_BYTES } from "../../protocol/memory.ts";
 import { misbehaved } from "../../protocol/reply.ts";
 import type { Attachment } from "../../protocol/settings.ts";
 import type { RestoreResult, SaveRequest, Selection } from "../../protocol/sync.ts";
@@ -21,7 +24,26 @@ import type { Held } from "./turns.ts";
 const TELL_MS = 90_000;
 
 export type RestoreMode = LoadOptions["mode"];
+/** `again`: an earlier try broke off. */
+type Conversation<T> = (wire: Wire, again: boolean) => Promise<T>;
 export type SaveManner = Pick<SaveRequest, "fullScan" | "periodic">;
+
+/** A transfer that breaks off is tried again at once, if it had moved this much, and up to this many times in all. */
+const RESUME = { afterBytes: MiB, tries: 20 };
+/** A frame, and the pieces that it is made of. */
+const TRANSFER_BYTES = 2 * MiB;
+
+/** The mode that goes on from a load that broke off. */
+export function resumed(mode: RestoreMode): RestoreMode {
+  return mode === "everything" ? "differences" : mode;
+}
+
+/** The wire or a volume's object failed, or a stream was cut short, which the runtime shows as one that ended. */
+function brokeOff(error: unknown): boolean {
+  return (
+    !(error instanceof SandloftError) || failedWith(error, "OPERATION_INTERRUPTED", "AGENT_MISBEHAVED", "RESOURCE_BUSY")
+  );
+}
 
 interface Needs {
   records: RecordView;
@@ -48,13 +70,16 @@ export class Disk {
   /** Fills a new container's persisted directories from the head. */
   load(held: Held, mode: RestoreMode): Promise<RestoreResult> {
     const { skip } = this.#selection;
-    return this.#transfer(held, OWN_STORE, (wire) => conversations.load(wire, this.#own, { mode, skip }));
+    return this.#transfer(held, OWN_STORE, (wire, again) =>
+      conversations.load(wire, this.#own, { mode: again ? resumed(mode) : mode, skip }),
+    );
   }
 
   /** Makes a volume's directory equal its head, and gives that version's number. */
   mount(held: Held, { name, path }: Attachment, mode: RestoreMode): Promise<RestoreResult & { version: number }> {
-    const options = { mode, mount: path, skip: [] };
-    return this.#transfer(held, name, (wire) => conversations.load(wire, this.#volume(name), options));
+    return this.#transfer(held, name, (wire, again) =>
+      conversations.load(wire, this.#volume(name), { mode: again ? resumed(mode) : mode, mount: path, skip: [] }),
+    );
   }
 
   /** Removes a detached volume's files. */
@@ -84,7 +109,7 @@ export class Disk {
   restore(held: Held, options: Pick<RestoreOptions, "version" | "restartServices" | "onHeadMoved">): Promise<Restored> {
     const { store, settings } = this.needs.records;
     const all = { ...this.#selection, ...options, quota: settings.storageQuota };
-    return this.#transfer(held, OWN_STORE, (wire) => conversations.restoreInPlace(wire, store, all));
+    return this.#transfer(held, OWN_STORE, (wire) => conversations.restoreInPlace(wire, store, all), 1);
   }
 
   get #selection(): Selection {
@@ -105,9 +130,9 @@ export class Disk {
     };
   }
 
-  #transfer<T>(held: Held, store: string, conversation: (wire: Wire) => Promise<T>): Promise<T> {
-    const { agent, pulse, patience } = this.needs;
-    return patience.transfer(store, held.signal, ({ signal: outer, progress }) => {
+  #transfer<T>(held: Held, store: string, conversation: Conversation<T>, tries = RESUME.tries): Promise<T> {
+    const { pulse, patience } = this.needs;
+    return patience.transfer(store, held.signal, async ({ signal: outer, progress }) => {
       let seen: number | undefined;
       const { signal, waitFor } = pulse.watch(outer, {
         onStatus({ progress: count = 0 }) {
@@ -115,24 +140,48 @@ export class Disk {
           seen = count;
         },
       });
-      const { piecesOf } = this.platform.bodies;
-      async function* counted(frames: ReadableStream<Uint8Array>): AsyncGenerator<Uint8Array> {
-        for await (const piece of piecesOf(frames, signal)) {
-          progress({ bytes: piece.length });
-          yield piece;
+      let [counted, over]: [Hold | undefined, boolean] = [undefined, false];
+      try {
+        for (let attempt = 1; ; attempt++) {
+          let moved = 0;
+          const wire = this.#wire(signal, (bytes) => {
+            progress({ bytes });
+            moved += bytes;
+            if (moved > UNCOUNTED_BYTES && !over) counted ??= memory.count(TRANSFER_BYTES);
+          });
+          try {
+            return await waitFor(conversation(wire, attempt > 1));
+          } catch (error) {
+            if (signal.aborted || attempt >= tries || moved < RESUME.afterBytes || !brokeOff(error)) throw error;
+          }
         }
+      } finally {
+        over = true;
+        (counted as Hold | undefined)?.release();
       }
-      const through = (frames: ReadableStream<Uint8Array>): ReadableStream<Uint8Array> =>
-        streamOf(counted(frames), () => void (frames.locked || frames.cancel().catch(() => {})));
-      return waitFor(
-        conversation({
-          async post(path, body) {
-            signal.throwIfAborted();
-            const response = await agent.post(path, body instanceof ReadableStream ? through(body) : body, signal);
-            return new Response(response.body && through(response.body));
-          },
-        }),
-      );
     });
+  }
+
+  #wire(signal: AbortSignal, onMoved: (bytes: number) => void): Wire {
+    const { piecesOf } = this.platform.bodies;
+    async function* counted(frames: Frames): AsyncGenerator<Uint8Array> {
+      for await (const piece of piecesOf(frames, signal)) {
+        onMoved(piece.length);
+        yield piece;
+      }
+    }
+    const through = (frames: Frames): Frames =>
+      streamOf(counted(frames), () => void (frames.locked || frames.cancel().catch(() => {})));
+    return {
+      post: async (path, body) => {
+        signal.throwIfAborted();
+        const response = await this.needs.agent.post(
+          path,
+          body instanceof ReadableStream ? through(body) : body,
+          signal,
+        );
+        return new Response(response.body && through(response.body));
+      },
+    };
   }
 }

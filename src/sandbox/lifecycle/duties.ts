@@ -19,6 +19,7 @@ import type { Saves } from "./saves.ts";
 import type { Duty } from "./scheduler.ts";
 import type { Setup } from "./setup.ts";
 import type { StopRequest } from "./shutdown.ts";
+import type { Upkeep } from "./upkeep.ts";
 import type { Watcher } from "./watcher.ts";
 
 /** While there is a container, the alarm comes at least this often, and finds it if it has been lost. */
@@ -42,6 +43,7 @@ interface Needs {
   watcher: Watcher;
   hooks: Hooks;
   lifecycle: Lifecycle;
+  upkeep: Upkeep;
   host: Host;
 }
 
@@ -59,7 +61,7 @@ export class Duties {
   ) {}
 
   get all(): Duty[] {
-    const { records, saves, host } = this.needs;
+    const { records, saves, upkeep, host } = this.needs;
     const whileLive = (dueAt: Duty["dueAt"], run: Duty["run"]): Duty => ({ dueAt: () => records.live && dueAt(), run });
     const whileRunning = (dueAt: Duty["dueAt"], run: Duty["run"]): Duty =>
       whileLive(() => (this.#running ? dueAt() : undefined), run);
@@ -90,8 +92,12 @@ export class Duties {
         () => this.#report(),
       ),
       whileLive(
-        () => saves.state.collectAt,
+        () => saves.collectAt,
         () => saves.collect(),
+      ),
+      whileLive(
+        () => upkeep.renewAt,
+        () => upkeep.renew(),
       ),
       whileLive(
         () => host.nextAlarm(),

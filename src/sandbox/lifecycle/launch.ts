@@ -5,6 +5,7 @@ import type { ContainerSpec, Ending } from "../../contracts/machine.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { messageOf, SandloftError, unavailable } from "../../protocol/errors.ts";
 import type { AgentStatus } from "../../protocol/sync.ts";
+import { SYNC_PATH } from "../../protocol/sync.ts";
 import { within } from "../../protocol/waiting.ts";
 import { AGENT_PATH } from "../../protocol/wire.ts";
 import type { Agent } from "./agent.ts";
@@ -45,9 +46,12 @@ function launchOnce(spec: ContainerSpec & StartOptions, launcher: Launcher): Pro
     await machine.start(spec, signal);
     const ended = machine.watch();
     const startedAt = clock.now();
-    for (let suspected = false; ; ) {
+    for (let [suspected, given] = [false, false]; ; ) {
       try {
-        return { status: await agent.status(signal), ended };
+        const status = await agent.status(signal);
+        if (!status.wantsProgram) return { status, ended };
+        if (!given) await agent.tell(SYNC_PATH.program, { source: machine.program }, signal);
+        given = true;
       } catch (failure) {
         if (failure instanceof SandloftError || signal.aborted) throw failure;
       }

@@ -1,6 +1,6 @@
 import type { Host } from "../../contracts/host.ts";
+import type { Ending } from "../../contracts/machine.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
-import { randomName } from "../../protocol/bytes.ts";
 import { hungUp, interrupted, messageOf, SandloftError, unavailable } from "../../protocol/errors.ts";
 import { unlessAborted } from "../../protocol/waiting.ts";
 import type { Meter } from "../accounting/meter.ts";
@@ -287,7 +287,7 @@ export class Lifecycle implements Runtime {
   }
 
   async #settle(held: Held): Promise<void> {
-    const { run, reporter, shutdown, watcher } = this.needs;
+    const { run, reporter, boot, shutdown, watcher } = this.needs;
     const { machine } = this.platform;
     switch (run.state) {
       case "creating":
@@ -310,9 +310,17 @@ export class Lifecycle implements Runtime {
         const how = code === undefined ? "stopped" : `exited with code ${code}`;
         return machine.running ? undefined : shutdown.lose(held, `The container ${how}.`, code);
       }
+      case "starting": {
+        const launched = await boot.findInterrupted(held);
+        // A failure is on record, and is not the concern of whoever came next.
+        if (launched)
+          await this.#boot(held, () => boot.resume(held, launched)).catch(() => held.signal.throwIfAborted());
+        if (run.state !== "starting") return;
+        await machine.stop();
+        return run.enter(held, { state: "asleep" });
+      }
       default:
         if (machine.running) await machine.stop();
-        if (run.state === "starting") run.enter(held, { state: "asleep" });
     }
   }
 
@@ -349,8 +357,8 @@ export class Lifecycle implements Runtime {
   }
 
   async #start(held: Held): Promise<void> {
-    const { records, settings, events, reporter, run, saves, setup, boot, watcher, hooks, host } = this.needs;
-    const { machine, clock, config } = this.platform;
+    const { records, settings, reporter, run, setup, boot, host } = this.needs;
+    const { clock, config } = this.platform;
     // Both throw if a variable of the Worker is wrong, which is to be said before anything is begun.
     const [options] = [host.startOptions(), config.fleet];
     const at = clock.now();
@@ -358,17 +366,18 @@ export class Lifecycle implements Runtime {
     if ((expiryOf(records.settings, "sleep") ?? Number.POSITIVE_INFINITY) <= at) settings.change({ expiresAt: null });
     await reporter.acquire(() => {
       const awaitsOnStart = host.hasOnStart() || undefined;
-      const start = {
-        at,
-        token: randomName(52),
-        sealed: setup.sealed,
-        internet: options.enableInternet,
-        awaitsOnStart,
-      };
-      run.enter(held, { state: "starting", start });
+      run.beginStart(held, { at, sealed: setup.sealed, internet: options.enableInternet, awaitsOnStart });
     });
+    await this.#boot(held, () => boot.run(held, options));
+  }
+
+  /** From "starting" to "running", or back to "asleep". */
+  async #boot(held: Held, bringUp: () => Promise<{ ended: Promise<Ending> }>): Promise<void> {
+    const { records, events, run, saves, watcher, hooks, host } = this.needs;
+    const { machine, clock } = this.platform;
+    const { at } = run.start;
     try {
-      const { ended } = await boot.run(held, options);
+      const { ended } = await bringUp();
       run.enter(held, { state: "running", start: run.start });
       // The image's CMD may already be writing.
       saves.noteUse();

@@ -1,4 +1,5 @@
 import type { Clock } from "../../contracts/clock.ts";
+import { randomName } from "../../protocol/bytes.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import type { Phase, Sections, Start } from "../state/record.ts";
 import { shownState, startOf } from "../state/record.ts";
@@ -35,6 +36,11 @@ export class Run {
       throw destroyedMeanwhile();
     }
     this.#set(phase);
+  }
+
+  /** Goes to "starting", for a new container. */
+  beginStart(held: Held, start: Omit<Start, "token">): void {
+    this.enter(held, { state: "starting", start: { ...start, token: randomName(52) } });
   }
 
   /** The one change that needs no turn, since it pre-empts whoever has it. */

@@ -178,11 +178,13 @@ export class Saves {
     const since = this.state.failing?.since ?? now;
     // Waiting half as long as it has been failing backs off with no counter to store.
     const retryMs = Math.min(Math.max((now - since) / 2, toMs(records.settings.saveEvery)), LONGEST_RETRY_MS);
+    const dueAt = now + nextSaveIn(retryMs, { pausedMs: pauseOf(error) });
     events.add("save-failed", error.message);
     this.#change({
       failing: { since, error: error.message.slice(0, 2048) },
-      dueAt: now + nextSaveIn(retryMs, { pausedMs: pauseOf(error) }),
-      collectAt: earliest(this.state.collectAt, now + COLLECT_AFTER_MS),
+      dueAt,
+      // The next try builds on the chunks that this one left.
+      collectAt: dueAt + COLLECT_AFTER_MS,
     });
     return error;
   }
@@ -221,6 +223,11 @@ export class Saves {
     });
   }
 
+  /** What it held is lost. */
+  dropRescue(): void {
+    this.#change({ rescue: undefined, failing: undefined, loss: {} });
+  }
+
   noteLoss(): void {
     this.#change({ loss: {} });
   }
@@ -235,7 +242,7 @@ export class Saves {
     this.#change({ loss: undefined });
   }
 
-  keepSnapshot(snapshots: Pick<SaveState, "system" | "rescue">): void {
+  keepSnapshot(snapshots: Pick<SaveState, "system" | "rescue" | "renewNotBefore">): void {
     this.#change(snapshots);
   }
 
@@ -250,6 +257,14 @@ export class Saves {
   /** A version or a checkpoint has become garbage. */
   collectBy(at = this.clock.now() + COLLECT_AFTER_MS): void {
     this.#change({ collectAt: earliest(this.state.collectAt, at) });
+  }
+
+  /** A save that is due, or under way, may be resuming one whose chunks no version names yet. */
+  get collectAt(): number | undefined {
+    const { collectAt, dueAt } = this.state;
+    const saving =
+      this.needs.records.stored?.run.state === "saving" || (dueAt ?? Number.POSITIVE_INFINITY) <= this.clock.now();
+    return saving ? undefined : collectAt;
   }
 
   collect(): void {

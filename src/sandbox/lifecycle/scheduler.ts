@@ -5,8 +5,8 @@ import type { RecordView } from "../state/records.ts";
 
 /** How soon a duty is tried again: after a failure, and after a run that left it due. */
 const AGAIN_MS = { failed: 5000, done: 1000 };
-/** The platform ends an alarm's handler after 15 minutes. Duties go on past this, under the next ringing. */
-const RING_MS = 10 * 60_000;
+/** Duties go on past this, under the next ringing. So none depends on how long the platform lets an alarm run. */
+const RING_MS = 10_000;
 
 export interface Duty {
   /** Nothing while it is not pending. */

@@ -1,5 +1,6 @@
 import type { Host } from "../../contracts/host.ts";
-import type { EgressRules, Machine } from "../../contracts/machine.ts";
+import type { EgressRules } from "../../contracts/machine.ts";
+import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { placeholderOf, secretsOf } from "../../egress/secrets.ts";
 import { encodeText } from "../../protocol/bytes.ts";
 import { hashOf } from "../../protocol/codec.ts";
@@ -33,7 +34,7 @@ export class Setup {
 
   constructor(
     private readonly needs: Needs,
-    private readonly machine: Machine,
+    private readonly platform: Pick<SandboxPlatform, "machine" | "config">,
   ) {}
 
   /** The container has to start with the internet off. */
@@ -54,7 +55,7 @@ export class Setup {
     const policy = network === "open" ? undefined : network === "none" ? { allow: [] } : network;
     const own = host.routing();
     // With the internet off, "none" holds without a proxy, which only adds a clearer refusal.
-    const explained = network === "none" && this.machine.hasProxy;
+    const explained = network === "none" && this.platform.machine.hasProxy;
     if (typeof network !== "object" && !own && !explained) return undefined;
     const routing = own && { ...own, enableInternet: internet || policy?.allow !== undefined };
     const unlisted = routing || internet ? undefined : [];
@@ -82,7 +83,7 @@ export class Setup {
     };
     // If this is cut short, the container has neither the old setup nor the new.
     run.amend({ setup: undefined, proxied: rules ? true : proxied });
-    if (rules) await unlessAborted(this.machine.intercept(rules), held.signal);
+    if (rules) await unlessAborted(this.platform.machine.intercept(rules), held.signal);
     await disk.tell(held, SYNC_PATH.open, request);
     run.amend({ setup: digest });
   }
@@ -90,7 +91,10 @@ export class Setup {
   get #env(): Env {
     const { records, host } = this.needs;
     const { face, id } = records.current;
-    return { ...(face && host.facets[face.name]?.env(face.facts, id)), ...records.settings.env };
+    const domain = this.platform.config.previewHostname?.replace(/:\d+$/, "").toLowerCase();
+    // Vite refuses any host but localhost unless it is told of it.
+    const forVite = domain && domain !== "localhost" && { __VITE_ADDITIONAL_SERVER_ALLOWED_HOSTS: `.${domain}` };
+    return { ...forVite, ...(face && host.facets[face.name]?.env(face.facts, id)), ...records.settings.env };
   }
 
   /** Every call asks, so it is worked out again only when one of its sources has been replaced. */

@@ -52,14 +52,15 @@ export class Snapshots {
   }
 
   async #take({ signal }: Held): Promise<Snapshot | undefined> {
-    const { records, events, pulse } = this.needs;
+    const { records, events, run, pulse } = this.needs;
+    const { origin } = run.start;
     const { machine, clock } = this.platform;
     const error = (): Error => new Error(`It took over ${SNAPSHOT_MS / 1000} s.`);
     try {
       const id = await within(clock, { ms: SNAPSHOT_MS, error, outer: signal }, () => machine.snapshot());
       if ((await pulse.glance())?.opened === false) throw new Error("The container restarted, and its disk with it.");
       const takenAt = clock.now();
-      return { id, image: records.settings.image, takenAt, expiresAt: takenAt + SNAPSHOT_LIFE_MS };
+      return { id, image: records.settings.image, origin, takenAt, expiresAt: takenAt + SNAPSHOT_LIFE_MS };
     } catch (failure) {
       signal.throwIfAborted();
       events.add("snapshot-failed", `The platform took no snapshot: ${messageOf(failure)}`);

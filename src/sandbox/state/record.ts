@@ -1,6 +1,7 @@
 // What is stored of a sandbox: one row of JSON, in sections. Each section has one owner, which alone can write it.
 
 import type { FaceSlot } from "../../contracts/host.ts";
+import type { Origin } from "../../contracts/machine.ts";
 import type { Creation, Snapshot } from "../../contracts/peers.ts";
 import type { SandboxInfo, State } from "../../protocol/control.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
@@ -17,6 +18,10 @@ export interface Start {
   sealed: boolean;
   /** What the class, or the caller of `start`, said of the internet. */
   internet: boolean;
+  /** What its disk descends from. Absent until it has started, and if that is of release 0.1.0. */
+  origin?: Origin;
+  /** The run of its agent, once that is being given the files. From then on, a start that is cut short can go on. */
+  run?: string;
   /** Its HTTP goes through the proxy, which cannot be undone. */
   proxied?: true;
   /** A digest of the settings, services and rules that it was last given. */
@@ -69,6 +74,8 @@ export interface SaveState {
   /** Changes may have been lost, and no save has reported it. `refused`: a call has broken the news. */
   loss?: { refused?: true };
   collectAt?: number;
+  /** When to try again to renew a snapshot. */
+  renewNotBefore?: number;
   system?: Snapshot;
   rescue?: Rescue;
 }
@@ -76,6 +83,7 @@ export interface SaveState {
 export interface ExposedPort {
   token: string;
   name?: string;
+  hostHeader?: "public" | "localhost";
   /** The start of the container for which it was last exposed. */
   boot: number;
 }

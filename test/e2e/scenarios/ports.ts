@@ -23,7 +23,7 @@ scenario("ports: exposed, proxied, listed and revoked", async ({ box, env }) => 
   const server = await box.startProcess("bun /tmp/echo.js");
   await server.waitForPort(3000);
   const { url, exposedAt } = await box.exposePort(3000);
-  like([url, exposedAt], [/^http:\/\/3000-shared-\w{16}\.localhost:\d+\/$/, url]);
+  like([url, exposedAt], [/^https:\/\/3000-shared-\w{16}\.preview\.test\/$/, url]);
   const named = await box.exposePort(3000, { hostname: "example.com", token: "my_token", name: "web" });
   like(named, { url: "https://3000-shared-my_token.example.com/", port: 3000, name: "web" });
   like(await (await proxyToSandbox(new Request(`${named.url}a?b`), env)).text(), /example.com\/a\?b$/);
@@ -56,14 +56,10 @@ scenario("ports: exposed, proxied, listed and revoked", async ({ box, env }) => 
   await server.kill();
 });
 
-scenario("ports: what cannot have a preview is refused before anything is created", async ({ own, env }) => {
+scenario("ports: what cannot have a preview is refused before anything is created", async ({ own }) => {
   const box = own();
   await fails(box.exposePort(80), SandboxSecurityError, { message: /Invalid port/ });
   await fails(box.exposePort(8000, { hostname: "a.workers.dev" }), sandloft.CustomDomainRequiredError);
-  await fails(own({}, env.Sandbox, "Upper").exposePort(8000), SandboxSecurityError, { message: /normalizeId/ });
-  await fails(own({}, env.Sandbox, "x".repeat(60)).exposePort(8000), SandboxSecurityError, {
-    message: /room for 41 characters/,
-  });
   like(
     [await box.getExposedPorts("example.com"), await box.isPortExposed(8000), await box.getInfo()],
     [[], false, null],

@@ -30,6 +30,7 @@ const NOT_RUN_HERE = {
   "local-setup.md sh 2": "It is `npm start` with options, which test/setup covers.",
   "architecture.md sh 1": "It is `npm test` and `npm run soak`.",
   "deploying.md sh 1": "It needs a Cloudflare account.",
+  "rehearsing.md sh 1": "It is `npm start` with the profile, which test/e2e/profile.test.ts covers.",
   "tools.md sh 1": "It needs Claude Code.",
 };
 

@@ -77,7 +77,7 @@ export function Processes({ sandbox, info, detail }: TabProps): JSX.Element {
 }
 
 export function Previews({ sandbox }: TabProps): JSX.Element {
-  const loaded = useLoad("previews", () => sandbox.api.call("listPorts", {}));
+  const loaded = useLoad("previews", () => sandbox.api.call("listPorts", { all: true }));
   const action = useAction(loaded.reload);
   return (
     <>
@@ -95,8 +95,8 @@ export function Previews({ sandbox }: TabProps): JSX.Element {
           <Table
             head={["Port", "Name", "Link", "Actions"]}
             empty="No port is exposed. Anyone who has a port's link can open it."
-            rows={ports.map(({ port, name, url }) => [
-              port,
+            rows={ports.map(({ port, name, url, closed }) => [
+              closed ? `${port}, closed` : port,
               name,
               <a key="url" class="mono" href={url} target="_blank" rel="noreferrer">
                 {url}
