@@ -26,6 +26,7 @@ export type { TemplateInfo, VolumeInfo } from "./protocol/catalog.ts";
 export type { SandboxEvent, SandboxInfo, SaveResult } from "./protocol/control.ts";
 export type { Checkpoint, Diff, Verification } from "./protocol/history.ts";
 export type { EgressEntry, Network } from "./protocol/network.ts";
+export type { Recipe } from "./protocol/recipe.ts";
 export type { ServiceInfo, ServiceSpec } from "./protocol/services.ts";
 export type { Settings } from "./protocol/settings.ts";
 export type { Metrics, SandboxUsage } from "./protocol/usage.ts";

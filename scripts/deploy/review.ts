@@ -74,6 +74,11 @@ export function review(config: Config): Review {
   }
   if ((config.limits?.cpu_ms ?? 0) < CPU_MS)
     warnings.push(`Add \`cpu_ms = ${CPU_MS}\` under [limits]. Without it, a large save is cut short.`);
+  if (!config.r2_buckets.some(({ binding }) => binding === "SANDLOFT_BUCKET")) {
+    warnings.push(
+      'Add [[r2_buckets]] with `binding = "SANDLOFT_BUCKET"`. Without it, storage costs 13 times as much and every fork is a copy. If this Worker had it before, bind the same bucket again.',
+    );
+  }
   reviewPreviews(config, found);
   return found;
 }

@@ -14,6 +14,7 @@ export interface Config {
   limits?: { cpu_ms?: number };
   observability?: { enabled?: boolean; redact_query_string?: boolean };
   durable_objects: { bindings: { name: string; class_name: string }[] };
+  r2_buckets: { binding: string }[];
   vars: Record<string, unknown>;
   containers?: { class_name?: string; images?: Record<string, { dockerfile?: string }> }[];
   compatibility_date?: string;

@@ -1,9 +1,12 @@
 import { Hono } from "hono";
 import type { KeyValues } from "../contracts/database.ts";
-import type { Peers } from "../contracts/peers.ts";
+import type { Exportable, Peers } from "../contracts/peers.ts";
 import { catalogOperations } from "../protocol/catalog.ts";
 import { failedWith } from "../protocol/errors.ts";
-import { answerErrors, serve } from "../protocol/serve.ts";
+import type { ImportPart } from "../protocol/export.ts";
+import { EXPORT_TYPE } from "../protocol/export.ts";
+import { answerErrors, serve, wantsEvents } from "../protocol/serve.ts";
+import { EVENT_HEADERS } from "../protocol/sse.ts";
 
 const PAGE = 100;
 
@@ -51,6 +54,12 @@ export class Catalog {
     return { items: items.filter((item) => item !== undefined), cursor: names[PAGE - 1] ?? null };
   }
 
+  async visitAll(): Promise<void> {
+    for (const kind of ["template", "volume"] as const) {
+      for (let cursor: string | null = ""; cursor !== null; ) ({ cursor } = await this.list(kind, cursor));
+    }
+  }
+
   async #describe<K extends Kind>(kind: K, name: string): Promise<Info<K> | undefined> {
     try {
       return (await this.peers[kind](name).info()) as Info<K>;
@@ -61,11 +70,41 @@ export class Catalog {
   }
 }
 
+async function exported(source: Exportable<unknown>): Promise<Response> {
+  return new Response(await source.export(), { headers: { "content-type": EXPORT_TYPE } });
+}
+
+async function imported(
+  catalog: Catalog,
+  kind: Kind,
+  { name, ...part }: ImportPart & { name: string },
+  request: Request,
+): Promise<Response> {
+  const body = request.body ?? new Blob([]).stream();
+  const info = await catalog.add<unknown>(kind, name, () => catalog.peers[kind](name).import(part, body));
+  return info ? Response.json(info, { status: 201 }) : new Response(null, { status: 204 });
+}
+
 const routes = new Hono<{ Bindings: Catalog }>();
 answerErrors(routes);
 serve(routes, catalogOperations, {
-  createTemplate: ({ name, sandbox, checkpoint }, _request, catalog) =>
-    catalog.add("template", name, () => catalog.peers.template(name).create(sandbox, checkpoint)),
+  createTemplate: ({ name, sandbox, checkpoint, keepNetwork, rebuild = false, steps, ...rest }, _request, catalog) =>
+    catalog.add("template", name, async () => {
+      const template = catalog.peers.template(name);
+      if (sandbox !== undefined) return template.create(sandbox, checkpoint, keepNetwork);
+      const info = await template.build(steps && { steps, ...rest }, rebuild);
+      return Response.json(info, { status: info.status === "ready" ? 200 : 202 });
+    }),
+  async templateLogs({ name }, request, catalog) {
+    const template = catalog.peers.template(name);
+    return wantsEvents(request)
+      ? new Response(await template.followLogs(), { headers: EVENT_HEADERS })
+      : template.logs();
+  },
+  exportTemplate: (input, _request, catalog) => exported(catalog.peers.template(input.name)),
+  importTemplate: (input, request, catalog) => imported(catalog, "template", input, request),
+  exportVolume: (input, _request, catalog) => exported(catalog.peers.volume(input.name)),
+  importVolume: (input, request, catalog) => imported(catalog, "volume", input, request),
   async listTemplates(input, _request, catalog) {
     const { items, cursor } = await catalog.list("template", input.cursor);
     return { templates: items, cursor };

@@ -18,7 +18,7 @@ export interface CopyOptions {
 }
 
 /** Passes a stream on, with a bar if stderr is a terminal. A total of 0 is one that is not known. */
-async function* withProgress(
+export async function* withProgress(
   source: AsyncIterable<Uint8Array>,
   total: number,
   counter: { bytes: number },

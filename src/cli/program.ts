@@ -6,12 +6,14 @@ import { addCp } from "./commands/cp.ts";
 import { addDeploy } from "./commands/deploy.ts";
 import { addDev } from "./commands/dev.ts";
 import { addDoctor } from "./commands/doctor.ts";
+import { addExportCommands } from "./commands/export.ts";
 import { addForward } from "./commands/forward.ts";
 import { addHistoryCommands } from "./commands/history.ts";
 import { addInit } from "./commands/init.ts";
 import { addExec, addLogs, addRun } from "./commands/run.ts";
 import { addSandboxCommands } from "./commands/sandboxes.ts";
 import { addShell } from "./commands/shell.ts";
+import { addTemplateCommands } from "./commands/template.ts";
 import { CliError } from "./errors.ts";
 import type { Host } from "./host.ts";
 
@@ -27,6 +29,8 @@ const COMMANDS: ((program: Command, host: Host) => void)[] = [
   addLogs,
   addForward,
   addHistoryCommands,
+  addTemplateCommands,
+  addExportCommands,
   addDoctor,
 ];
 /** These exit with a remote command's code, so our own failure needs one that stands apart, as ssh's does. */
@@ -59,7 +63,9 @@ export async function runCli(host: Host, args: string[]): Promise<void> {
     // A system error, such as a file that cannot be read, names its cause well enough.
     if (!(error instanceof CliError || error instanceof SandloftError || Object(error).syscall)) throw error;
     const { code = "FAILED", message } = error as Error & { code?: string };
-    const json = program.commands.some((command) => command.opts().json);
+    const json = program.commands
+      .flatMap((command) => [command, ...command.commands])
+      .some((command) => command.opts().json);
     console.error(json ? JSON.stringify({ error: { code, message } }) : `error: ${message}`);
     process.exitCode = AS_SSH.includes(args[0] ?? "") ? 255 : 1;
   }

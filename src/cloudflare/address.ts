@@ -63,10 +63,12 @@ export function originalOf(inner: Request, url = inner.headers.get(ORIGINAL_URL)
   return request;
 }
 
-export type ObjectRole = { kind: "sandbox" | "catalog" | "alias" } | { kind: "template" | "volume"; name: string };
+export type ObjectRole =
+  { kind: "sandbox" | "catalog" | "alias" | "holders" } | { kind: "template" | "volume"; name: string };
 
 /** No sandbox ID begins with a hyphen, so these names are free. */
 export const CATALOG = "-catalog";
+export const HOLDERS = "-holders";
 export function objectName(kind: "template" | "volume", name: string): string {
   return `-${kind}:${name}`;
 }
@@ -76,6 +78,7 @@ export function roleOf(objectName: string | undefined): ObjectRole {
   const [, kind, name = ""] = /^-(template|volume):(.*)$/.exec(objectName ?? "") ?? [];
   if (kind === "template" || kind === "volume") return { kind, name };
   if (isAlias(objectName ?? "")) return { kind: "alias" };
+  if (objectName === HOLDERS) return { kind: "holders" };
   return { kind: objectName === CATALOG ? "catalog" : "sandbox" };
 }
 

@@ -1,22 +1,24 @@
 import { DurableObject } from "cloudflare:workers";
 import { Alias } from "../catalog/alias.ts";
 import { Catalog } from "../catalog/catalog.ts";
+import { Holders } from "../catalog/holders.ts";
 import type { Host } from "../contracts/host.ts";
 import type { SandboxPeer } from "../contracts/peers.ts";
+import type { SandboxPlatform } from "../contracts/platform.ts";
 import { errorResponse, SandloftError } from "../protocol/errors.ts";
 import type { EgressEntry } from "../protocol/network.ts";
 import { HEADER } from "../protocol/wire.ts";
 import { SandboxCore } from "../sandbox/sandbox.ts";
 import { Template } from "../templates/template.ts";
 import { Volume } from "../volumes/volume.ts";
-import type { Route } from "./address.ts";
+import type { ObjectRole, Route } from "./address.ts";
 import { CALLER, originalOf, roleOf, routeOf } from "./address.ts";
 import { ContainerMachine } from "./machine.ts";
 import { serving } from "./memory.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { bindingsOf, namespaceOf } from "./namespace.ts";
 import type { PeerCall, PeerReply } from "./peers.ts";
-import { answerPeer, peersIn, registryOf } from "./peers.ts";
+import { answerPeer, peersIn } from "./peers.ts";
 import { platformOf } from "./platform.ts";
 import { routeToHandler } from "./proxy.ts";
 import { afterUpload } from "./unread.ts";
@@ -28,12 +30,32 @@ export const serveHost = Symbol("serveHost");
 
 type Built =
   | { kind: "sandbox"; peer: SandboxPeer; core: SandboxCore }
-  | { kind: "template" | "volume" | "alias"; peer: object }
-  | { kind: "catalog"; catalog: Catalog };
+  | { kind: "template" | "volume" | "holders"; peer: { ring(): Promise<void> } }
+  | { kind: "alias"; peer: Alias }
+  | { kind: "catalog"; peer: Catalog };
+
+function build(role: ObjectRole, platform: SandboxPlatform, host: Host): Built {
+  switch (role.kind) {
+    case "template":
+      return { kind: role.kind, peer: new Template(role.name, platform) };
+    case "volume":
+      return { kind: role.kind, peer: new Volume(role.name, platform) };
+    case "holders":
+      return { kind: role.kind, peer: new Holders(platform) };
+    case "alias":
+      return { kind: role.kind, peer: new Alias(platform.database) };
+    case "catalog":
+      return { kind: role.kind, peer: new Catalog(platform.database.kv, platform.peers) };
+    case "sandbox": {
+      const core = new SandboxCore(platform, host);
+      return { kind: role.kind, peer: core.peer, core };
+    }
+  }
+}
 
 /**
- * The Durable Object. Its name makes it a sandbox, a template, a volume, the catalog of the last two or an
- * alias, so that a Worker needs one binding for them all. It is built for that one role.
+ * The Durable Object. Its name makes it a sandbox, a template, a volume, the catalog of the last two, an
+ * alias or the record of who holds each pack, so that a Worker needs one binding for them all. It is built for that one role.
  */
 export abstract class SandboxObject<Env = unknown> extends DurableObject<Env> {
   readonly #built: Built;
@@ -47,22 +69,8 @@ export abstract class SandboxObject<Env = unknown> extends DurableObject<Env> {
       env,
       peersIn(() => this[ownNamespace]),
     );
-    if (role.kind === "template") this.#built = { kind: role.kind, peer: new Template(role.name, platform) };
-    else if (role.kind === "volume") this.#built = { kind: role.kind, peer: new Volume(role.name, platform) };
-    else if (role.kind === "alias") this.#built = { kind: role.kind, peer: new Alias(platform.database) };
-    else if (role.kind === "catalog")
-      this.#built = { kind: role.kind, catalog: new Catalog(platform.database.kv, platform.peers) };
-    else {
-      const sandbox = new SandboxCore(
-        {
-          ...platform,
-          machine: new ContainerMachine(ctx, String(bindingsOf(env).SANDLOFT_IMAGE_REVISION ?? "")),
-          fleet: registryOf(env),
-        },
-        host,
-      );
-      this.#built = { kind: "sandbox", peer: sandbox.peer, core: sandbox };
-    }
+    const machine = new ContainerMachine(ctx, String(bindingsOf(env).SANDLOFT_IMAGE_REVISION ?? ""));
+    this.#built = build(role, { ...platform, machine }, host);
   }
 
   get [core](): SandboxCore {
@@ -92,7 +100,7 @@ export abstract class SandboxObject<Env = unknown> extends DurableObject<Env> {
         serving(() => this.#serveApi(request)),
       );
     if (route === "catalog" && this.#built.kind === "catalog")
-      return afterUpload(request, this.#built.catalog.serve(request));
+      return afterUpload(request, this.#built.peer.serve(request));
     if (route === "egress") return this.#serveOutbound(request);
     const original = originalOf(request);
     if (route === "host") return this[serveHost](original, new URL(request.url).searchParams.get("call") ?? "");
@@ -101,13 +109,15 @@ export abstract class SandboxObject<Env = unknown> extends DurableObject<Env> {
   }
 
   override async alarm(): Promise<void> {
-    if (this.#built.kind === "sandbox") await this.#built.core.ring();
+    const built = this.#built;
+    if (built.kind === "sandbox") await built.core.ring();
+    else if ("ring" in built.peer) await built.peer.ring();
   }
 
   /** For other objects, and for the Worker's gateway. */
   sandloftPeer(call: PeerCall): Promise<PeerReply> {
     const built = this.#built;
-    if (built.kind === "catalog" || built.kind !== call.role) throw new TypeError(`This object is no ${call.role}.`);
+    if (built.kind !== call.role) throw new TypeError(`This object is no ${call.role}.`);
     return answerPeer(built.peer, call);
   }
 

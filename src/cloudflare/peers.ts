@@ -1,15 +1,16 @@
 // Calls between objects, over RPC.
+
 import type { Assignment, Fleet, Idempotency } from "../contracts/fleet.ts";
 import type { Peers } from "../contracts/peers.ts";
 import type { ErrorBody } from "../protocol/errors.ts";
 import { errorBody, messageOf, SandloftError } from "../protocol/errors.ts";
-import { objectName, stubOf } from "./address.ts";
+import { CATALOG, HOLDERS, objectName, stubOf } from "./address.ts";
 import { forEither, fromEither, listEither, valueFromEither } from "./first-release.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { bindingsOf } from "./namespace.ts";
 
 export interface PeerCall {
-  role: "sandbox" | "template" | "volume" | "alias";
+  role: "sandbox" | "template" | "volume" | "alias" | "catalog" | "holders";
   method: string;
   args: unknown[];
 }
@@ -66,6 +67,8 @@ export function peersIn(own: () => SandboxNamespace, of: (objectId: string) => S
     },
     objectIdOf: (id) => own().idFromName(id).toString(),
     template: (name) => reach(stubOf(own(), objectName("template", name)), "template"),
+    catalog: () => reach(stubOf(own(), CATALOG), "catalog"),
+    holders: () => reach(stubOf(own(), HOLDERS), "holders"),
     alias: (alias) => reach(stubOf(own(), alias), "alias"),
     volume: (name) => reach(stubOf(own(), objectName("volume", name)), "volume"),
   };
@@ -85,6 +88,7 @@ export function registryOf(env: unknown): RegistryStub | undefined {
   return {
     fetch: (...args) => stub().fetch(...args),
     report: (...args) => stub().report(...args),
+    reportStorage: (report) => stub().reportStorage(report),
     list: (query) => listEither(query, (both) => stub().list(both)),
     assign: (fit, fallback, idempotency) => stub().assign(fit, fallback, idempotency?.key, idempotency),
   };

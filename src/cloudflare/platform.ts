@@ -1,8 +1,10 @@
 import type { Peers } from "../contracts/peers.ts";
 import type { Platform } from "../contracts/platform.ts";
+import { blobsOf } from "./blobs.ts";
 import { workerdBodies } from "./bodies.ts";
 import { systemClock } from "./clock.ts";
 import { configOf } from "./config.ts";
+import { registryOf } from "./peers.ts";
 
 /** The contracts, over one Durable Object's state. */
 export function platformOf(ctx: DurableObjectState, env: unknown, peers: Peers): Platform {
@@ -17,5 +19,7 @@ export function platformOf(ctx: DurableObjectState, env: unknown, peers: Peers):
     config: configOf(env),
     peers,
     bodies: workerdBodies,
+    blobs: blobsOf(env),
+    fleet: registryOf(env),
   };
 }

@@ -1,5 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
-import type { Fleet, ListQuery } from "../contracts/fleet.ts";
+import type { Fleet, ListQuery, StorageReport } from "../contracts/fleet.ts";
 import { RegistryCore } from "../fleet/registry.ts";
 import { fleetRoutes } from "../fleet/routes.ts";
 import type { SandboxNamespace } from "./namespace.ts";
@@ -32,6 +32,10 @@ export class Registry extends DurableObject<{ Sandbox: SandboxNamespace }> {
 
   report(...args: Parameters<Fleet["report"]>): ReturnType<Fleet["report"]> {
     return this.#core.report(...args);
+  }
+
+  reportStorage(report: StorageReport): Promise<void> {
+    return this.#core.reportStorage(report);
   }
 
   list(query: ListQuery): ReturnType<Fleet["list"]> {

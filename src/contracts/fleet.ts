@@ -28,6 +28,15 @@ export interface SandboxReport {
   face?: FaceListing;
 }
 
+/** All that a template's or a volume's storage has used in this life of its name. */
+export interface StorageReport {
+  kind: "template" | "volume";
+  name: string;
+  incarnation: string;
+  usage: Quantities;
+  gone?: true;
+}
+
 export interface ReportReply {
   /** Why a start that was asked for is refused. */
   refusal?: { code: "TOO_MANY_RUNNING" | "BUDGET_EXCEEDED"; message: string };
@@ -68,6 +77,7 @@ export interface Assignment {
 export interface Fleet {
   /** With `starting`, it also asks for one of the running places. */
   report(report: SandboxReport, starting?: boolean): Promise<ReportReply>;
+  reportStorage(report: StorageReport): Promise<void>;
   list(query: ListQuery): Promise<{ sandboxes: Listed[]; cursor: string | null }>;
   /** The ID for a create: a warm sandbox's if one has this `fit`, or else `fallback`. The same key gets the same ID. */
   assign(fit: string | undefined, fallback: string, idempotency?: Idempotency): Promise<Assignment>;

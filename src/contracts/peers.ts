@@ -1,10 +1,16 @@
-import type { TemplateInfo, VolumeInfo } from "../protocol/catalog.ts";
+import type { catalogOperations, TemplateInfo, VolumeInfo } from "../protocol/catalog.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
+import type { ImportPart } from "../protocol/export.ts";
 import type { Version } from "../protocol/manifest.ts";
+import type { Output } from "../protocol/operation.ts";
+import type { Operations } from "../protocol/operations.ts";
+import type { Recipe } from "../protocol/recipe.ts";
+import type { ServiceSpec } from "../protocol/services.ts";
 import type { Settings, SettingsPatch } from "../protocol/settings.ts";
 import type { FaceSlot, LastingTokens } from "./host.ts";
 import type { Origin } from "./machine.ts";
-import type { Incoming, Received, Resumable, Vault, VersionInfo } from "./vault.ts";
+import type { HoldersPeer, Packed } from "./packs.ts";
+import type { Frames, Incoming, Received, Resumable, Vault, VersionInfo } from "./vault.ts";
 
 /** A platform snapshot of a whole disk. */
 export interface Snapshot {
@@ -15,20 +21,29 @@ export interface Snapshot {
   origin?: Origin;
   takenAt: number;
   expiresAt: number;
+  /** Present if its persisted directories are known to be a saved version. `disk` is what the agent calls that disk. */
+  holds?: { digest: string; skip: string[]; disk: string };
+  /** The template that promised it. Present until a container has started from it. */
+  template?: { name: string; createdAt: number };
 }
 
 /** What a new sandbox or template takes over from an existing one. */
 export interface Copy {
   settings: SettingsPatch;
   system?: Snapshot;
+  services?: ServiceSpec[];
   /** A save's frames. Whoever gets them reads or cancels them, since their chunks are kept until then. */
-  files?: Pick<Version, "roots" | "exclude"> & { frames: ReadableStream<Uint8Array> };
+  files?: Pick<Version, "roots" | "exclude"> & { frames: Frames; packed?: Packed };
 }
 
 export interface Creation {
   settings: SettingsPatch;
   /** A template's name. */
   from?: string;
+  /** Do without its system. */
+  filesOnly?: boolean;
+  /** In place of the copy's. */
+  services?: ServiceSpec[];
   /** For a fork. */
   copy?: Copy;
   idempotencyKey?: string;
@@ -65,13 +80,34 @@ export interface SandboxPeer {
   images(): Promise<string[]>;
   /** Of a checkpoint, or of the present. */
   copy(checkpoint: string | undefined): Promise<Copy>;
+  /** One of its operations, as a caller with the API key would ask for it. */
+  perform(
+    name: keyof Operations,
+    input: object,
+    options: { body?: Uint8Array | string; headers?: Record<string, string> },
+  ): Promise<Response>;
   writesVolume(name: string): Promise<boolean>;
 }
 
-export interface TemplatePeer {
-  create(sandbox: string, checkpoint: string | undefined): Promise<TemplateInfo>;
+/** What moves as an export. */
+export interface Exportable<Info> {
+  export(): Promise<Frames>;
+  /** Nothing until the last part. */
+  import(part: ImportPart, body: Frames): Promise<Info | undefined>;
+}
+
+export interface TemplatePeer extends Exportable<TemplateInfo> {
+  create(sandbox: string, checkpoint: string | undefined, keepNetwork?: boolean): Promise<TemplateInfo>;
+  /** Begins a build, unless one would change nothing. With no recipe, of the stored one. */
+  build(recipe: Recipe | undefined, rebuild: boolean): Promise<TemplateInfo>;
   info(): Promise<TemplateInfo>;
+  logs(): Promise<Output<typeof catalogOperations.templateLogs>>;
+  /** As server-sent events. */
+  followLogs(): Promise<ReadableStream<Uint8Array>>;
+  /** It waits for a build if it has no version that gives all that it promised. */
   copy(): Promise<Copy>;
+  /** The same, for a sandbox that has proof that the snapshot of an earlier copy is gone. */
+  copyAnew(gone: Snapshot): Promise<Copy>;
   delete(): Promise<void>;
 }
 
@@ -80,7 +116,7 @@ export interface VolumeWriter {
   sandboxId: string;
 }
 
-export interface VolumePeer extends Omit<Vault, "receive"> {
+export interface VolumePeer extends Omit<Vault, "receive">, Exportable<VolumeInfo> {
   create(): Promise<VolumeInfo>;
   info(): Promise<VolumeInfo>;
   head(toSave?: boolean): Promise<VersionInfo>;
@@ -110,4 +146,7 @@ export interface Peers {
   template(name: string): TemplatePeer;
   volume(name: string): VolumePeer;
   alias(alias: string): AliasPeer;
+  holders(): HoldersPeer;
+  /** `visitAll` asks each template and volume for its info. */
+  catalog(): { visitAll(): Promise<void> };
 }

@@ -1,4 +1,5 @@
 import type { Alarm } from "./alarm.ts";
+import type { Blobs } from "./blobs.ts";
 import type { Bodies } from "./bodies.ts";
 import type { Clock } from "./clock.ts";
 import type { Config } from "./config.ts";
@@ -18,10 +19,12 @@ export interface Platform {
   config: Config;
   peers: Peers;
   bodies: Bodies;
+  /** Absent in a deployment that has no bucket. */
+  blobs: Blobs | undefined;
+  /** Absent in a deployment that has no Registry. */
+  fleet: Fleet | undefined;
 }
 
 export interface SandboxPlatform extends Platform {
   machine: Machine;
-  /** Absent in a deployment that has no Registry. */
-  fleet: Fleet | undefined;
 }

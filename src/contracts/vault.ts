@@ -14,6 +14,8 @@ export interface Incoming extends Pick<Version, "roots" | "exclude"> {
   stored?: string[];
   /** For the undo of a restore, which must work however full the store is. Nothing gives way to it. */
   mayPassQuota?: boolean;
+  /** It comes from another store, which has checked its manifest. */
+  checked?: boolean;
 }
 
 export type Received = Omit<SaveDone, "type" | "chunks"> & {

@@ -30,7 +30,12 @@ export async function createSandbox(
   const idempotency = repeat.key ? { key: hashOf(encodeText(repeat.key)), body: digestOfBody(repeat.body) } : undefined;
   const { settings, from } = creation;
   const fallback = named ?? idempotency?.key.slice(0, LIMITS.generatedId) ?? randomName(LIMITS.generatedId);
-  const plain = named === undefined && from === undefined && !settings.volumes?.length && !settings.locationHint;
+  const plain =
+    named === undefined &&
+    from === undefined &&
+    !creation.filesOnly &&
+    !settings.volumes?.length &&
+    !settings.locationHint;
   const fit = plain && config.fleet.pool.size > 0 ? fitOf(settings) : undefined;
   const assigned = fit || idempotency ? await fleet?.assign(fit, fallback, idempotency) : undefined;
   if (assigned?.reused) throw keyReused();

@@ -6,6 +6,7 @@ import type {
   ListQuery,
   ReportReply,
   SandboxReport,
+  StorageReport,
 } from "../contracts/fleet.ts";
 import type { Platform } from "../contracts/platform.ts";
 import { seal, unseal } from "../egress/secrets.ts";
@@ -13,7 +14,7 @@ import type { fleetOperations } from "../protocol/fleet.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import type { Input } from "../protocol/operation.ts";
 import { earliest } from "../protocol/time.ts";
-import type { FleetUsage } from "../protocol/usage.ts";
+import type { FleetUsage, Quantities } from "../protocol/usage.ts";
 import { costOf, NOTHING, plus } from "../protocol/usage.ts";
 import { within } from "../protocol/waiting.ts";
 import { applySchema } from "../store/migrations.ts";
@@ -33,6 +34,8 @@ const RETRY_MS = 60_000;
 const REPAIR = { batch: 50, answerMs: 60_000 };
 /** Set while every stored token is sealed. */
 const TOKENS_SEALED = "tokens sealed";
+/** The templates and volumes of release 0.1.0 have no alarm, so they neither report nor move their data until asked something. */
+const CATALOG_UNVISITED = "catalog unvisited";
 
 /** The one object that knows of all sandboxes: the list, the running cap, the costs, the pool and the webhook. */
 export class RegistryCore implements Fleet {
@@ -44,10 +47,11 @@ export class RegistryCore implements Fleet {
   #armedAt: number | undefined;
 
   constructor(
-    private readonly platform: Omit<Platform, "bodies">,
+    private readonly platform: Omit<Platform, "bodies" | "blobs" | "fleet">,
     post: Post,
   ) {
     const { database, clock, config } = platform;
+    if (FLEET_SCHEMA.versionOf(database) === 1) database.kv.put(CATALOG_UNVISITED, true);
     applySchema(database, FLEET_SCHEMA);
     this.#directory = new Directory(database.sql);
     this.#ledger = new Ledger(database.sql);
@@ -124,6 +128,20 @@ export class RegistryCore implements Fleet {
     return { refusal, shareUsd: Number.isFinite(leftUsd) ? leftUsd / Math.max(1, this.#directory.running) : undefined };
   }
 
+  async reportStorage({ kind, name, incarnation, usage, gone }: StorageReport): Promise<void> {
+    const { database, clock } = this.platform;
+    if (this.#directory.hasDeparted(incarnation)) return;
+    const key = `storage:${incarnation}`;
+    const more = plus(usage, database.kv.get<Quantities>(key) ?? NOTHING, -1);
+    // A report that arrives late has less.
+    const late = more.storage < 0 || more.bucket < 0;
+    if (!late) this.#ledger.add(more, { [`sandloft:${kind}`]: name }, clock.now());
+    if (gone) {
+      database.kv.delete(key);
+      this.#directory.depart(incarnation, clock.now());
+    } else if (!late) database.kv.put(key, usage);
+  }
+
   /** It never throws, since the platform would soon stop retrying. */
   async ring(): Promise<void> {
     const { clock, config, alarm } = this.platform;
@@ -137,6 +155,7 @@ export class RegistryCore implements Fleet {
         .catch(console.error);
       await Promise.all([
         this.#webhooks.deliver(config.fleet.webhook),
+        this.#visitCatalog().catch(console.error),
         ...overdue.map((id) => this.#repair(id).catch(console.error)),
       ]);
       this.#armedAt = undefined;
@@ -198,9 +217,19 @@ export class RegistryCore implements Fleet {
     if (!exists && this.#directory.get(objectId)?.incarnation === incarnation) this.#directory.remove(objectId);
   }
 
+  async #visitCatalog(): Promise<void> {
+    const { database, clock, peers } = this.platform;
+    if (!database.kv.get(CATALOG_UNVISITED)) return;
+    const limit = { ms: REPAIR.answerMs, error: () => new Error("The catalog did not answer the Registry.") };
+    await within(clock, limit, () => peers.catalog().visitAll());
+    database.kv.delete(CATALOG_UNVISITED);
+  }
+
   /** Only ever brings the alarm forward. */
   #arm(): void {
-    const at = earliest(this.#directory.nextDueAt, this.#webhooks.nextAt, this.#pool.nextAt(this.#room));
+    const { database, clock } = this.platform;
+    const visitAt = database.kv.get(CATALOG_UNVISITED) ? clock.now() + RETRY_MS : undefined;
+    const at = earliest(visitAt, this.#directory.nextDueAt, this.#webhooks.nextAt, this.#pool.nextAt(this.#room));
     if (at === undefined || at >= (this.#armedAt ?? Number.POSITIVE_INFINITY)) return;
     this.#armedAt = at;
     this.platform.alarm.set(at);

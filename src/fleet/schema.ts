@@ -29,8 +29,10 @@ const FACES = [
   "CREATE INDEX departed_by_time ON departed (at)",
 ];
 
+const BUCKET = ["ALTER TABLE ledger ADD COLUMN bucket REAL NOT NULL DEFAULT 0"];
+
 export const FLEET_SCHEMA: Schema = {
-  steps: [FIRST, FACES],
+  steps: [FIRST, FACES, BUCKET],
   versionOf: ({ kv }) => kv.get<number>("schema") ?? 0,
   setVersion: ({ kv }, version) => kv.put("schema", version),
 };

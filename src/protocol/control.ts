@@ -117,7 +117,14 @@ export const createOperation = {
   method: "POST",
   path: "",
   summary: "Create a sandbox and start it. A repeated Idempotency-Key header returns the same sandbox.",
-  input: settingsPatch.extend({ id: newSandboxId.optional(), from: storageName.optional().describe("A template.") }),
+  input: settingsPatch.extend({
+    id: newSandboxId.optional(),
+    from: storageName.optional().describe("A template."),
+    filesOnly: z
+      .boolean()
+      .optional()
+      .describe("With `from`: do without the template's system, as when its snapshot is gone."),
+  }),
   output: info,
   status: 201,
 } as const satisfies Operation;

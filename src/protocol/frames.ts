@@ -6,7 +6,8 @@ import type { Hold } from "./memory.ts";
 import { memory } from "./memory.ts";
 
 /** A save or a restore is one stream of these: a kind byte, a 32-bit length, and that many bytes. */
-export type Frame = { kind: "message"; message: unknown } | { kind: "chunk"; hash: string; stored: Uint8Array };
+export type Frame =
+  { kind: "message"; message: unknown; json: Uint8Array } | { kind: "chunk"; hash: string; stored: Uint8Array };
 
 const KIND = { message: 1, chunk: 2 };
 const HEAD_BYTES = 5;
@@ -29,11 +30,13 @@ export function chunkFrame(hash: string, stored: Uint8Array): Bytes {
   return frame(KIND.chunk, Uint8Array.fromHex(hash), stored);
 }
 
-function malformed(problem: string): SandloftError {
+type Malformed = (problem: string) => SandloftError;
+
+function fromAgent(problem: string): SandloftError {
   return new SandloftError("AGENT_MISBEHAVED", `The transfer between the object and its container ${problem}.`);
 }
 
-function lengthIn(head: Bytes): number {
+function lengthIn(head: Bytes, malformed: Malformed): number {
   const length = new DataView(head.buffer).getUint32(1);
   const valid =
     head[0] === KIND.message
@@ -43,19 +46,22 @@ function lengthIn(head: Bytes): number {
   return length;
 }
 
-function decode(kind: number | undefined, payload: Bytes): Frame {
+function decode(kind: number | undefined, payload: Bytes, malformed: Malformed): Frame {
   if (kind === KIND.chunk) {
     return { kind: "chunk", hash: payload.subarray(0, HASH_BYTES).toHex(), stored: payload.subarray(HASH_BYTES) };
   }
   try {
-    return { kind: "message", message: JSON.parse(decodeText(payload)) };
+    return { kind: "message", message: JSON.parse(decodeText(payload)), json: payload };
   } catch {
     throw malformed("holds a message that is not JSON");
   }
 }
 
 /** Holds one frame at a time, however the source is cut. */
-export async function* readFrames(source: AsyncIterable<Uint8Array>): AsyncGenerator<Frame> {
+export async function* readFrames(
+  source: AsyncIterable<Uint8Array>,
+  malformed: Malformed = fromAgent,
+): AsyncGenerator<Frame> {
   const head = new Uint8Array(HEAD_BYTES);
   let target = head;
   let filled = 0;
@@ -71,12 +77,12 @@ export async function* readFrames(source: AsyncIterable<Uint8Array>): AsyncGener
         if (filled < target.length) continue;
         filled = 0;
         if (target === head) {
-          const length = lengthIn(head);
+          const length = lengthIn(head, malformed);
           // A chunk is counted with its transfer. A long message is rare, and a hostile agent can announce one for nothing.
           if (length > HASH_BYTES + CHUNK_BYTES) hold = await memory.hold("work", 3 * length);
           target = new Uint8Array(length);
         } else {
-          yield decode(head[0], target);
+          yield decode(head[0], target, malformed);
           target = head;
           hold?.release();
           hold = undefined;

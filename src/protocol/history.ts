@@ -1,9 +1,10 @@
 import * as z from "zod";
 import { info, saveResult } from "./control.ts";
-import { checkpointRef, diff, leftOutPaths, lostChanges, nothing, storageName, timestamp } from "./fields.ts";
+import { EXPORT_TYPE, importPart, leftOutOfImport } from "./export.ts";
+import { checkpointRef, diff, leftOutPaths, lostChanges, nothing, numeric, storageName, timestamp } from "./fields.ts";
 import { newSandboxId } from "./ids.ts";
-import type { Output, SandboxOperation } from "./operation.ts";
-import { settingsPatch } from "./settings.ts";
+import type { Operation, Output, SandboxOperation } from "./operation.ts";
+import { settings, settingsPatch } from "./settings.ts";
 
 const checkpoint = z.object({
   id: z.string(),
@@ -95,6 +96,14 @@ export const historyOperations = {
     }),
     status: 201,
   },
+  export: {
+    method: "GET",
+    path: "/export",
+    scope: "key",
+    summary: "The files, checkpoints, settings and services as one file for `import`, without secrets. Wakes nothing.",
+    input: nothing,
+    download: EXPORT_TYPE,
+  },
   verify: {
     method: "POST",
     path: "/verify",
@@ -112,3 +121,17 @@ export const historyOperations = {
     output: z.object({ version: z.int() }),
   },
 } as const satisfies Record<string, SandboxOperation>;
+
+/** The one operation under a sandbox's path that makes the sandbox. It needs the API key. */
+export const importOperation = {
+  method: "PUT",
+  path: "/import",
+  summary: "Make a sandbox from an export. It sleeps until its first call. A damaged file creates nothing.",
+  input: importPart.extend({
+    image: z.string().min(1).optional().describe("In place of the one that the file names."),
+    storageQuota: numeric(settings.shape.storageQuota).optional().describe("Likewise."),
+  }),
+  upload: EXPORT_TYPE,
+  output: info.extend({ leftOut: leftOutOfImport }),
+  status: 201,
+} as const satisfies Operation;

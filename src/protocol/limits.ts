@@ -60,9 +60,28 @@ export const LIMITS = {
   excludePatterns: 256,
   /** Leaves a fifth of a Durable Object's 10 GB for SQLite's own pages. */
   storedBytes: 8e9,
+  /** The same for a deployment that has a bucket. */
+  bucketBytes: 100e9,
+  packBytes: 64 * MiB,
+  /** Less data than this stays in the object, where it costs less than the request that would move it. */
+  leastPackBytes: 256 * KiB,
+  /** A fork copies up to this much that has not moved to the bucket. More is moved first. */
+  forkCopyBytes: 4 * MiB,
+  /** Files that are stored in this much are sent again at a wake, whatever a snapshot holds. */
+  resentBytes: MiB,
+  /** A sleep keeps the snapshot that it has, if a wake would have to send no more than this on top of it. */
+  lagBytes: 16 * MiB,
+  lagPaths: 2000,
+  recipeSteps: 200,
+  buildMs: 60 * 60_000,
+  /** The end of a build's log that is kept. */
+  buildLogBytes: MiB,
   /** A version lists its chunks in one row, at 32 bytes each, and a row holds 2 MB. */
   versionChunks: 60_000,
   versionEntries: 2_000_000,
   /** A manifest once decoded. The object reads all of it before it commits a version. */
   manifestBytes: GiB,
 } as const;
+
+/** How long the platform keeps a snapshot after its last use. */
+export const SNAPSHOT_LIFE_MS = 30 * 86_400_000;

@@ -1,10 +1,10 @@
-// The store format, version 1. docs/store-format.md is its specification.
+// The store format, version 2. docs/store-format.md is its specification.
 import { createHash } from "node:crypto";
 import { decodeText, encodeText } from "./bytes.ts";
 import { SandloftError } from "./errors.ts";
 import { KiB, MiB } from "./limits.ts";
 
-export const STORE_FORMAT = 1;
+export const STORE_FORMAT = 2;
 export const CHUNK_BYTES = MiB;
 /** What a chunk holds once decoded: whole pages, with room left for the codec byte. */
 export const CONTENT_BYTES = MiB - 4 * KiB;

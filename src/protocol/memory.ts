@@ -36,6 +36,8 @@ export interface Claim {
 export class Hold {
   admitted = false;
   seenAt = Date.now();
+  /** When it was first found not to have been seen for too long. */
+  doubtedAt: number | undefined;
   bytes: number;
   readonly stage: Stage | "transfer";
   #until = Number.POSITIVE_INFINITY;
@@ -71,8 +73,15 @@ export class Hold {
     this.#budget.holds.delete(this);
   }
 
+  /** An isolate that was too busy to run any timer makes every hold look dead, so it takes two looks. */
+  isDead(): boolean {
+    if (Date.now() - this.seenAt <= DEAD_AFTER_MS) return false;
+    this.doubtedAt ??= Date.now();
+    return Date.now() - this.doubtedAt > PULSE_MS;
+  }
+
   #review(): void {
-    this.seenAt = Date.now();
+    [this.seenAt, this.doubtedAt] = [Date.now(), undefined];
     // It was taken for dead if the isolate was too busy to run timers.
     this.#budget.holds.add(this);
     if (this.seenAt < this.#until || ![...this.#budget.holds].some(({ admitted }) => !admitted)) return;
@@ -124,10 +133,10 @@ export class MemoryBudget {
 
   #admits(mine: Hold): boolean {
     let [used, alone, ahead] = [0, true, true];
-    mine.seenAt = Date.now();
+    [mine.seenAt, mine.doubtedAt] = [Date.now(), undefined];
     for (const hold of this.holds) {
       if (hold === mine) ahead = false;
-      else if (Date.now() - hold.seenAt > DEAD_AFTER_MS) this.holds.delete(hold);
+      else if (hold.isDead()) this.holds.delete(hold);
       else if (hold.admitted) [used, alone] = [used + hold.bytes, alone && hold.stage !== mine.stage];
       else if (ahead && hold.stage === mine.stage) return false;
     }

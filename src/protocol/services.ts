@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { exposablePort, hostHeader, hostname } from "./control.ts";
 import { env, numeric, path, storageName, systemText } from "./fields.ts";
+import { LIMITS } from "./limits.ts";
 import type { SandboxOperation } from "./operation.ts";
 import { AGENT_PORT } from "./wire.ts";
 
@@ -12,6 +13,17 @@ const serviceSpec = z.strictObject({
   env: env.optional(),
 });
 export type ServiceSpec = z.infer<typeof serviceSpec>;
+
+function areDistinct(values: unknown[]): boolean {
+  const given = values.filter((value) => value !== undefined);
+  return new Set(given).size === given.length;
+}
+
+export const serviceSpecs = z
+  .array(serviceSpec)
+  .max(LIMITS.services)
+  .refine((all) => areDistinct(all.map(({ name }) => name)), "must not name a service twice")
+  .refine((all) => areDistinct(all.map(({ port }) => port)), "must not share a port");
 
 export const serviceState = z.object({
   status: z.enum(["running", "restarting", "stopped"]).describe('"stopped" while the sandbox sleeps.'),

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { duration } from "./duration.ts";
+import { SandloftError } from "./errors.ts";
 import { env, path, storageName, systemText } from "./fields.ts";
 import { LIMITS, MiB } from "./limits.ts";
 import { network } from "./network.ts";
@@ -51,7 +52,11 @@ export const settings = z.strictObject({
   size: z.enum(SIZES).describe("The instance type."),
   network: network.describe('What the sandbox may reach. A change to or from "open" restarts the container.'),
   keepSystem: z.boolean().describe("Also keep the rest of the disk across a sleep, by platform snapshot."),
-  storageQuota: z.int().min(MiB).max(LIMITS.storedBytes).describe("The most bytes to store, checkpoints included."),
+  storageQuota: z
+    .int()
+    .min(MiB)
+    .max(LIMITS.bucketBytes)
+    .describe("The most bytes to store, checkpoints included. Over 8 GB needs the bucket."),
   volumes: z
     .array(attachment)
     .max(LIMITS.volumes)
@@ -93,3 +98,10 @@ export const DEFAULT_SETTINGS: Settings = {
   env: {},
   labels: {},
 };
+
+/** An empty list of `names` stands for a deployment that fixes its image. */
+export function requireImage(names: string[], image: string | null | undefined): void {
+  if (!image || names.length === 0 || names.includes(image)) return;
+  const message = `image: ${JSON.stringify(image)} is not in wrangler.toml, which has ${names.join(", ")}.`;
+  throw new SandloftError("VALIDATION_FAILED", message);
+}

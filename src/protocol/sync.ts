@@ -1,6 +1,7 @@
 // What only the object may ask of the agent. None of it is routed from outside.
 //
 //   A wake              restore, open
+//     from a snapshot   plan, restore, open. If its version is known: catch-up, open, and restore before the first save
 //   A save              save
 //   A restore in place  undo, rewrite. With an agent that lacks `undo`: save, plan, restore
 //   A volume's refresh  plan, restore
@@ -31,6 +32,13 @@ export const SYNC_PATH = {
    * starts again what was stopped. Out: `RestoreResult`.
    */
   rewrite: "/sync/rewrite",
+  /**
+   * Frames in: `CatchUpRequest`, the chunks of its two manifests, then data chunks. Rewrites just those paths, on a disk
+   * that the agent has not looked at. Out: `RestoreResult`.
+   */
+  catchUp: "/sync/catch-up",
+  /** `InspectRequest` in, `Inspection` out. Agents of release 0.1.0 lack it. */
+  inspect: "/sync/inspect",
   /** `OpenRequest` in. Until the first, the agent takes no call: its disk may be empty. */
   open: "/sync/open",
   /** `SaveRequest` in. Frames out: the chunks that the parent lacks, then a `SaveMessage`. */
@@ -74,6 +82,8 @@ export const agentStatus = z.object({
   disk: z.string().max(64).nullable().optional(),
   /** Names this run of the agent's process. Likewise. */
   run: z.string().max(64).optional(),
+  /** It knows `catchUp`, and `keepDisk` with `sinceOpening`. Likewise. */
+  catchesUp: z.boolean().optional(),
   /** This is the loader, which waits for `program`. */
   wantsProgram: z.boolean().optional(),
   /** Grows while a save or a restore does work, and at no other time. */
@@ -86,6 +96,8 @@ export interface OpenRequest {
   first: boolean;
   /** With `first`: the run of the agent that was given the files. One that has restarted since refuses to open. */
   run?: string;
+  /** With `first`: note the time, so that a later look at the disk can tell what has changed since. */
+  noteOpening?: boolean;
   env: Env;
   /** The directories that must exist. */
   roots: string[];
@@ -110,9 +122,32 @@ export interface RestoreRequest extends Pick<Selection, "mount" | "skip"> {
   keeping?: Pick<Selection, "roots" | "exclude">;
   /** The disk is newer than the version, so learn the version and leave the files alone. */
   keepDisk?: boolean;
+  /** With `keepDisk`: the disk was that version at the opening, so what has not been touched since need not be read. */
+  sinceOpening?: boolean;
+  /** For `plan`: the disk may hold much of the version already, so read and compare its files. */
+  compare?: boolean;
 }
 
-const hashes = z.array(z.string().regex(/^[0-9a-f]{64}$/)).max(LIMITS.versionChunks);
+/** Each side lists only the paths that differ, and the directories above them. */
+export interface CatchUpRequest extends Pick<Selection, "skip"> {
+  before: Version;
+  after: Version;
+}
+
+export interface InspectRequest extends Selection {
+  /** Look through the whole root. */
+  scan: boolean;
+}
+
+export const inspection = z.object({
+  /** A scan has shown that nothing which a save leaves out has changed since the opening. */
+  untouchedOutside: z.boolean(),
+  /** The saved tree has no hard link and no extended attribute, which a snapshot may not keep as they are. */
+  plain: z.boolean(),
+});
+export type Inspection = z.infer<typeof inspection>;
+
+export const hashes = z.array(z.string().regex(/^[0-9a-f]{64}$/)).max(LIMITS.versionChunks);
 
 export const restorePlan = z.object({ needed: hashes });
 export type RestorePlan = z.infer<typeof restorePlan>;

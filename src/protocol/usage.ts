@@ -21,6 +21,7 @@ const ITEMS = {
   disk: { unit: "GB-seconds", price: 0.00000007 },
   object: { unit: "GB-seconds", price: 12.5e-6 },
   storage: { unit: "GB-months", price: 0.2 },
+  bucket: { unit: "GB-months", price: 0.015 },
 };
 export type Item = keyof typeof ITEMS;
 const ITEM_NAMES = Object.keys(ITEMS) as Item[];
@@ -32,11 +33,26 @@ export const LIST_PRICES = Object.fromEntries(ITEM_NAMES.map((name) => [name, IT
 /** Amounts of each item, and the seconds for which a container ran. */
 export type Quantities = Record<Item | "running", number>;
 export const QUANTITY_NAMES = [...ITEM_NAMES, "running"] as const;
-export const NOTHING: Quantities = { cpu: 0, memory: 0, disk: 0, object: 0, storage: 0, running: 0 };
+export const NOTHING: Quantities = { cpu: 0, memory: 0, disk: 0, object: 0, storage: 0, bucket: 0, running: 0 };
 
-/** `a` and `times` × `b`. */
+const MONTH_SECONDS = 30 * 86_400;
+
+const billedBytes = z.object({
+  objectBytes: z.int().describe("What is in its own object, priced as `storage`."),
+  bucketBytes: z.int().describe("The packs that it is the oldest holder of, priced as `bucket`."),
+});
+export type BilledBytes = z.infer<typeof billedBytes>;
+
+/** What one second of keeping that much adds. */
+export function storageRate({ objectBytes, bucketBytes }: BilledBytes): Quantities {
+  return { ...NOTHING, storage: objectBytes / 1e9 / MONTH_SECONDS, bucket: bucketBytes / 1e9 / MONTH_SECONDS };
+}
+
+/** `a` and `times` × `b`. What release 0.1.0 stored or sent has no `bucket`. */
 export function plus(a: Quantities, b: Quantities, times = 1): Quantities {
-  return Object.fromEntries(QUANTITY_NAMES.map((name) => [name, a[name] + b[name] * times])) as Quantities;
+  return Object.fromEntries(
+    QUANTITY_NAMES.map((name) => [name, (a[name] ?? 0) + (b[name] ?? 0) * times]),
+  ) as Quantities;
 }
 
 export function costOf(quantities: Quantities, prices: Prices): number {
@@ -64,7 +80,7 @@ export function billOf(quantities: Quantities, prices: Prices): Bill {
   return { ...totalsOf(quantities, prices), items: Object.fromEntries(items), note: ESTIMATE };
 }
 
-const sandboxUsage = bill.extend({ storedBytes: z.int(), budgetUsd: z.number().nullable() });
+const sandboxUsage = bill.extend({ storedBytes: z.int(), ...billedBytes.shape, budgetUsd: z.number().nullable() });
 export type SandboxUsage = z.infer<typeof sandboxUsage>;
 
 const amount = z.number().min(0);

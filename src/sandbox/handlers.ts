@@ -64,6 +64,7 @@ const history: Table<typeof historyOperations> = {
   restoreCheckpoint: (input, call, { history }) => history.restore(input, call),
   diff: ({ from, to }, call, { history }) => history.diff(from, to, call),
   fork: (input, call, { forks }) => forks.fork(input, call),
+  export: (_input, call, { exports }) => exports.export(call),
   verify: (_input, _call, { records }) => verify(records.store),
   refreshVolume: ({ name }, _call, { attachments }) => attachments.refresh(name),
 };

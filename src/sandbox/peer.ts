@@ -4,11 +4,18 @@ import type { SandboxPlatform } from "../contracts/platform.ts";
 import { execOperations } from "../protocol/commands.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import { failedWith, logUnexpected, messageOf, SandloftError } from "../protocol/errors.ts";
+import { LIMITS } from "../protocol/limits.ts";
+import { validate } from "../protocol/operation.ts";
+import { operations } from "../protocol/operations.ts";
 import { misbehaved } from "../protocol/reply.ts";
+import { asIfSent } from "../protocol/request.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import { within } from "../protocol/waiting.ts";
 import type { Call } from "./features/call.ts";
+import { callInProcess } from "./features/call.ts";
+import { sandboxExists } from "./features/exports.ts";
 import { reported } from "./handlers.ts";
+import { perform } from "./routes.ts";
 import type { Wired } from "./wiring.ts";
 
 const WARM_UP_MS = 5000;
@@ -39,7 +46,8 @@ export class SandboxAsPeer implements SandboxPeer {
       });
     } else {
       const { idempotencyKey, requestDigest = creation.requestDigest } = records.current.identity;
-      if (idempotencyKey === undefined || idempotencyKey !== creation.idempotencyKey) throw this.#exists();
+      if (idempotencyKey === undefined || idempotencyKey !== creation.idempotencyKey)
+        throw sandboxExists(this.sandbox.records.id);
       if (requestDigest !== creation.requestDigest) throw keyReused();
     }
     // For a repeated request, the first may still be starting it, and may yet fail.
@@ -52,7 +60,7 @@ export class SandboxAsPeer implements SandboxPeer {
 
   async createAsleep(creation: Creation): Promise<SandboxInfo> {
     if (await this.sandbox.configuration.create(creation)) return reported(this.sandbox);
-    throw this.#exists();
+    throw sandboxExists(this.sandbox.records.id);
   }
 
   async createWarm(settings: SettingsPatch): Promise<void> {
@@ -96,7 +104,16 @@ export class SandboxAsPeer implements SandboxPeer {
   }
 
   copy(checkpoint: string | undefined): Promise<Copy> {
-    return this.sandbox.forks.copy(checkpoint, OWN_CALL);
+    return this.sandbox.forks.copy(checkpoint, OWN_CALL, LIMITS.leastPackBytes);
+  }
+
+  async perform(...[name, input, options]: Parameters<SandboxPeer["perform"]>): Promise<Response> {
+    return perform(
+      this.sandbox,
+      name,
+      validate(operations[name].input, asIfSent(operations[name], input)),
+      callInProcess(options),
+    );
   }
 
   async writesVolume(name: string): Promise<boolean> {
@@ -111,10 +128,5 @@ export class SandboxAsPeer implements SandboxPeer {
       await this.discardWarm();
       throw error;
     }
-  }
-
-  #exists(): SandloftError {
-    const message = `Sandbox '${this.sandbox.records.id}' already exists. Use it, or choose another ID.`;
-    return new SandloftError("SANDBOX_EXISTS", message);
   }
 }

@@ -2,6 +2,8 @@
 
 import { Hono } from "hono";
 import { info } from "../protocol/control.ts";
+import { SandloftError } from "../protocol/errors.ts";
+import { importOperation } from "../protocol/history.ts";
 import type { Operation } from "../protocol/operation.ts";
 import type { Operations } from "../protocol/operations.ts";
 import { operations } from "../protocol/operations.ts";
@@ -10,7 +12,7 @@ import type { Caller, Claims } from "../protocol/tokens.ts";
 import type { Call } from "./features/call.ts";
 import { callOfRequest } from "./features/call.ts";
 import { forVisitor } from "./features/preview-page.ts";
-import { handlers } from "./handlers.ts";
+import { handlers, reported } from "./handlers.ts";
 import { notFound } from "./state/records.ts";
 import { isVisitor, requireScope } from "./state/tokens.ts";
 import type { Wired } from "./wiring.ts";
@@ -47,6 +49,19 @@ function route(
 /** A sandbox's routes, as they stand under `/v1/sandboxes/:id`. */
 export const sandboxRoutes = new Hono<{ Bindings: Bindings }>();
 answerErrors(sandboxRoutes);
+serve(
+  sandboxRoutes,
+  { importOperation },
+  {
+    async importOperation(input, request, { sandbox, caller }) {
+      if (caller.token !== undefined || caller.face !== undefined) {
+        throw new SandloftError("FORBIDDEN", "This needs the API key, not a sandbox's token.");
+      }
+      const leftOut = await sandbox.exports.import(input, request.body ?? new Blob([]).stream());
+      return leftOut ? { ...(await reported(sandbox)), leftOut } : new Response(null, { status: 204 });
+    },
+  },
+);
 sandboxRoutes.use(({ env }, next) => {
   const { records, tokens } = env.sandbox;
   const { token, face } = env.caller;

@@ -3,6 +3,7 @@
 
 import { aliasOf, mayNeedAlias } from "../catalog/alias.ts";
 import { askPeer } from "../catalog/peer-calls.ts";
+import { Scheduler } from "../catalog/scheduler.ts";
 import type { Host, StopParams } from "../contracts/host.ts";
 import type { Creation } from "../contracts/peers.ts";
 import type { SandboxPlatform } from "../contracts/platform.ts";
@@ -14,6 +15,7 @@ import { Reporter } from "./accounting/reporter.ts";
 import { Attachments } from "./features/attachments.ts";
 import { Configuration } from "./features/configuration.ts";
 import { Contexts } from "./features/contexts.ts";
+import { Exports } from "./features/exports.ts";
 import { Forks } from "./features/forks.ts";
 import { Forwarder } from "./features/forwarding.ts";
 import { History } from "./features/history.ts";
@@ -28,6 +30,7 @@ import { Agent } from "./lifecycle/agent.ts";
 import { Boot } from "./lifecycle/boot.ts";
 import { Disk } from "./lifecycle/disk.ts";
 import { Duties, PLATFORM_STOP } from "./lifecycle/duties.ts";
+import { Filling } from "./lifecycle/filling.ts";
 import { Hooks } from "./lifecycle/hooks.ts";
 import { Lifecycle } from "./lifecycle/lifecycle.ts";
 import { Patience } from "./lifecycle/patience.ts";
@@ -35,7 +38,6 @@ import { Pulse } from "./lifecycle/pulse.ts";
 import { Run } from "./lifecycle/run.ts";
 import type { Runtime } from "./lifecycle/runtime.ts";
 import { Saves } from "./lifecycle/saves.ts";
-import { Scheduler } from "./lifecycle/scheduler.ts";
 import { Setup } from "./lifecycle/setup.ts";
 import { Shutdown } from "./lifecycle/shutdown.ts";
 import { Snapshots } from "./lifecycle/snapshots.ts";
@@ -58,7 +60,15 @@ export function wire(platform: SandboxPlatform, host: Host) {
     reporter.notice();
   };
 
-  const records = new Records(platform, () => host.defaults(), onChange);
+  const records: Records = new Records(
+    platform,
+    () => host.defaults(),
+    onChange,
+    () => {
+      meter.noteStorage();
+      scheduler.arm();
+    },
+  );
   const settings = new StoredSettings(records, records.writer("settings"));
   const events = new Events(records, platform, onChange);
   const activity = new Activity(records, records.writer("activity"), clock);
@@ -66,7 +76,7 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const serviceSpecs = new Collection<ServiceSpec>(records, "service");
   const egressLog = new EgressLog(records, platform.database.sql);
 
-  const meter = new Meter(records, records.writer("meter"), platform);
+  const meter: Meter = new Meter(records, records.writer("meter"), platform);
   const reporter: Reporter = new Reporter(
     { records, events, activity, meter, tokens, facets },
     records.writer("report"),
@@ -78,11 +88,12 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const agent = new Agent(records, platform);
   const pulse = new Pulse({ run, agent, meter, onSilence: onChange }, platform);
   const patience = new Patience(records, clock);
-  const disk = new Disk({ records, agent, pulse, patience }, platform);
+  const disk = new Disk({ records, run, agent, pulse, patience }, platform);
   const saves = new Saves({ records, events, activity, disk }, records.writer("saves"), clock);
-  const snapshots = new Snapshots({ records, events, run, saves, pulse }, platform);
+  const snapshots = new Snapshots({ records, events, run, saves, pulse, disk }, platform);
   const setup = new Setup({ records, services: serviceSpecs, run, disk, host }, platform);
-  const boot = new Boot({ records, settings, events, run, agent, disk, saves, setup }, platform);
+  const filling = new Filling({ records, settings, events, run, disk, saves }, platform);
+  const boot = new Boot({ records, events, run, agent, disk, saves, setup, filling }, platform);
   const onStopped = (params: StopParams): void => hooks.later(() => host.onStop(params));
   const shutdown = new Shutdown({ records, events, run, disk, saves, snapshots, pulse, patience, onStopped }, platform);
   const watcher = new Watcher(
@@ -97,12 +108,12 @@ export function wire(platform: SandboxPlatform, host: Host) {
   };
   const accounts = { records, events, activity, meter, reporter };
   const lifecycle: Lifecycle = new Lifecycle(
-    { ...accounts, settings, run, pulse, saves, setup, boot, shutdown, watcher, hooks, host, wipe },
+    { ...accounts, settings, run, pulse, saves, setup, boot, filling, shutdown, watcher, hooks, host, wipe },
     platform,
   );
   const upkeep = new Upkeep({ ...accounts, run, saves, boot, shutdown, lifecycle, host }, platform);
   const duties = new Duties({ ...accounts, pulse, saves, setup, watcher, hooks, lifecycle, upkeep, host }, platform);
-  const scheduler: Scheduler = new Scheduler(duties.all, records, platform);
+  const scheduler: Scheduler = new Scheduler(duties.all, () => records.stored !== undefined, platform);
 
   const runtime: Runtime = lifecycle;
   const reach = { records, runtime, agent, pulse, saves, relay: new Relay(records, activity, bodies) };
@@ -116,7 +127,7 @@ export function wire(platform: SandboxPlatform, host: Host) {
     platform,
   );
   const owned = {
-    create: (creation: Creation) => records.create(creation),
+    create: (creation: Creation, filling: boolean) => records.create(creation, filling),
     resolve: (patch: SettingsPatch) => records.resolve(patch),
     wipe: () => records.wipe(),
     identity: records.writer("identity"),
@@ -124,6 +135,12 @@ export function wire(platform: SandboxPlatform, host: Host) {
     host: records.writer("host"),
   };
 
+  const services = new Services({ services: serviceSpecs, activity, runtime, agent, previews }, clock);
+  const configuration = new Configuration(
+    { ...accounts, settings, runtime, saves, attachments, services, host },
+    owned,
+    platform,
+  );
   if (records.stored && machine.running) watcher.follow(machine.watch());
   return {
     records: records as RecordView,
@@ -142,11 +159,12 @@ export function wire(platform: SandboxPlatform, host: Host) {
     history,
     attachments,
     previews,
-    configuration: new Configuration({ ...accounts, settings, runtime, saves, attachments, host }, owned, platform),
+    configuration,
     contexts: new Contexts(records, forwarder, clock),
-    forks: new Forks({ records, runtime, snapshots, history }, peers),
+    forks: new Forks({ records, runtime, snapshots, history, services: serviceSpecs }, peers),
+    exports: new Exports({ records, history, configuration, services: serviceSpecs }, platform),
     savedFiles: new SavedFiles({ records, runtime, forwarder }, bodies),
-    services: new Services({ services: serviceSpecs, activity, runtime, agent, previews }, clock),
+    services,
     usage: new Usage({ records, meter, agent, pulse }, clock),
     describe: () => describeSandbox(records, activity, machine),
   };

@@ -1,15 +1,25 @@
 // `sandloft/client`: the HTTP API for Node, Bun and browsers.
 
-import { randomName } from "../protocol/bytes.ts";
+import { z } from "zod";
+import { piecesIn, randomName, streamOf } from "../protocol/bytes.ts";
+import type { TemplateInfo } from "../protocol/catalog.ts";
 import { catalogOperations } from "../protocol/catalog.ts";
 import { createOperation } from "../protocol/control.ts";
+import { failedWith, SandloftError } from "../protocol/errors.ts";
+import { wholeExport } from "../protocol/export.ts";
 import { configOperation, fleetOperations, type Summary } from "../protocol/fleet.ts";
-import type { Input } from "../protocol/operation.ts";
+import { historyOperations, importOperation } from "../protocol/history.ts";
+import type { Input, Output } from "../protocol/operation.ts";
+import type { Recipe } from "../protocol/recipe.ts";
 import type { FleetUsage } from "../protocol/usage.ts";
 import { OwnedSandbox, SandboxHandle } from "./handle.ts";
+import type { Content } from "./parts.ts";
+import { partsOf } from "./parts.ts";
+import type { RecipeBuilder } from "./recipe.ts";
 import { Routes } from "./routes.ts";
 import { type Connection, Transport } from "./transport.ts";
 
+export type { TemplateInfo, VolumeInfo } from "../protocol/catalog.ts";
 export type { CellEvent, CellResult } from "../protocol/code.ts";
 export type { CommandEvent, ExecResult, ProcessInfo } from "../protocol/commands.ts";
 export type { SandboxInfo } from "../protocol/control.ts";
@@ -17,16 +27,41 @@ export { type ErrorCode, SandloftError } from "../protocol/errors.ts";
 export type { FileEntry } from "../protocol/files.ts";
 export type { Summary } from "../protocol/fleet.ts";
 export type { Checkpoint, Diff } from "../protocol/history.ts";
+export type { Recipe } from "../protocol/recipe.ts";
 export type { Settings } from "../protocol/settings.ts";
 export type { Command, ExecOptions, OwnedSandbox, SandboxHandle } from "./handle.ts";
+export { type RecipeBuilder, recipe } from "./recipe.ts";
 export type { Connection };
+
+const named = z.object({ name: z.string() });
 
 const table = {
   create: { ...createOperation, path: "/sandboxes" },
+  exportSandbox: { ...historyOperations.export, path: "/sandboxes/:name/export", input: named },
+  importSandbox: {
+    ...importOperation,
+    path: "/sandboxes/:name/import",
+    input: importOperation.input.extend(named.shape),
+  },
   getConfig: configOperation,
   ...fleetOperations,
   ...catalogOperations,
 };
+const EXPORTS = { sandbox: "exportSandbox", template: "exportTemplate", volume: "exportVolume" } as const;
+const IMPORTS = { sandbox: "importSandbox", template: "importTemplate", volume: "importVolume" } as const;
+
+/** What can be exported and imported. */
+export type Kind = keyof typeof EXPORTS;
+export type Imported<K extends Kind> = Output<(typeof table)[(typeof IMPORTS)[K]]>;
+export type ImportOptions = Pick<Input<typeof importOperation>, "image" | "storageQuota">;
+
+export interface BuildOptions {
+  /** Build even if nothing has changed. */
+  rebuild?: boolean;
+  /** Hears the build's output. If the connection breaks, it hears it from the start again. */
+  onLog?: (text: string) => void;
+}
+
 export type CreateOptions = Input<typeof createOperation>;
 export type ListOptions = Omit<Input<typeof fleetOperations.listSandboxes>, "label" | "cursor"> & {
   labels?: Record<string, string>;
@@ -65,6 +100,61 @@ export class Sandloft {
       yield* page.sandboxes;
       cursor = page.cursor;
     }
+  }
+
+  /**
+   * Builds the next version of a template, and waits until it is ready. An unchanged recipe builds nothing. A failure
+   * is thrown, with the step, and leaves the last good version in use.
+   */
+  async buildTemplate(
+    name: string,
+    given: Recipe | RecipeBuilder,
+    { rebuild, onLog }: BuildOptions = {},
+  ): Promise<TemplateInfo> {
+    const recipe = "toJSON" in given ? given.toJSON() : given;
+    let template = await this.api.call("createTemplate", { ...recipe, name, rebuild });
+    while (template.status === "building") {
+      try {
+        for await (const event of await this.api.subscribe("templateLogs", { name })) {
+          if (event?.type === "log") onLog?.(event.data);
+          if (event?.type === "end") template = event.template;
+        }
+      } catch (error) {
+        // A build outlasts a deploy, and the stream of its log does not.
+        if (!failedWith(error, "OPERATION_INTERRUPTED")) throw error;
+      }
+      if (template.status === "building") await new Promise((resolve) => setTimeout(resolve, 1000));
+    }
+    if (template.status === "ready") return template;
+    throw new SandloftError(
+      "TEMPLATE_UNUSABLE",
+      `Version ${template.version} of template '${name}' was not built. ${template.error}`,
+    );
+  }
+
+  /** One file of any size, without secrets. The stream fails unless it is whole. A sandbox is not woken. */
+  async export(kind: Kind, name: string): Promise<ReadableStream<Uint8Array>> {
+    const { body } = await this.api.send(EXPORTS[kind], { name });
+    return streamOf(wholeExport(piecesIn(body)), () => void (body?.locked || body?.cancel().catch(() => {})));
+  }
+
+  /** Makes a sandbox, a template or a volume from an export. A large one goes in parts. */
+  async import<K extends Kind>(
+    kind: K,
+    name: string,
+    file: Content,
+    options: ImportOptions = {},
+  ): Promise<Imported<K>> {
+    const upload = randomName(16);
+    let made: unknown;
+    for await (const { bytes, offset, last } of partsOf(file)) {
+      made = await this.api.call(
+        IMPORTS[kind] as "importSandbox",
+        { ...options, name, upload, offset, more: !last },
+        { body: bytes },
+      );
+    }
+    return made as Imported<K>;
   }
 
   usage(options: Input<typeof fleetOperations.fleetUsage> = {}): Promise<FleetUsage> {

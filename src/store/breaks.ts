@@ -8,9 +8,9 @@ const SLICE_BYTES = MiB;
  * Runs work that yields how many bytes it has dealt with, and lets other calls in between slices of it. Work is
  * counted in bytes because time stands still in a deployed Worker while code runs.
  */
-export async function withBreaks(clock: Clock, work: Iterable<number>): Promise<void> {
+export async function withBreaks(clock: Clock, work: Iterable<number> | AsyncIterable<number>): Promise<void> {
   let bytes = 0;
-  for (const step of work) {
+  for await (const step of work) {
     bytes += step;
     if (bytes < SLICE_BYTES) continue;
     bytes = 0;

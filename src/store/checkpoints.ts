@@ -4,6 +4,7 @@ import { randomName } from "../protocol/bytes.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import type { Checkpoint } from "../protocol/history.ts";
 import { LIMITS } from "../protocol/limits.ts";
+import { damaged } from "../protocol/manifest.ts";
 
 type Row = { id: string; name: string | null; kind: Checkpoint["kind"]; version: number; created_at: number };
 
@@ -47,8 +48,24 @@ export class Checkpoints {
   }
 
   add(version: number, kind: Checkpoint["kind"], name?: string): Checkpoint {
-    if (kind === "manual") this.checkRoom(name);
-    const row: Row = { id: `cp_${randomName(12)}`, name: name ?? null, kind, version, created_at: this.clock.now() };
+    return this.#insert({
+      id: `cp_${randomName(12)}`,
+      name: name ?? null,
+      kind,
+      version,
+      created_at: this.clock.now(),
+    });
+  }
+
+  /** One that another store had, under the same ID. */
+  adopt({ id, name, kind, version, createdAt }: Checkpoint): void {
+    if (this.#lookUp(id) || (name !== undefined && kind !== "manual")) throw damaged(`checkpoint ${id} cannot be`);
+    this.#insert({ id, name: name ?? null, kind, version, created_at: Date.parse(createdAt) });
+  }
+
+  #insert(row: Row): Checkpoint {
+    const { kind } = row;
+    if (kind === "manual") this.checkRoom(row.name ?? undefined);
     this.db.sql.exec("INSERT INTO sandloft_checkpoints VALUES (NULL, ?, ?, ?, ?, ?)", ...Object.values(row));
     if (kind !== "manual") {
       const automatic =

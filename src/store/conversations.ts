@@ -85,9 +85,11 @@ export interface LoadOptions extends Pick<RestoreRequest, "mount" | "skip" | "ke
   /**
    * - `everything`: the disk is new, so all the data is sent.
    * - `differences`: the agent is asked what it lacks first. That also resumes a load that broke off.
+   * - `compare`: the same, for a snapshot's disk, whose files the agent reads to find out.
    * - `keepDisk`: the disk is newer than the vault, so the agent only learns the head.
+   * - `sinceOpening`: the same, for a disk that was the head when the agent was opened.
    */
-  mode: "everything" | "differences" | "keepDisk";
+  mode: "everything" | "differences" | "compare" | "keepDisk" | "sinceOpening";
 }
 
 /** Makes the container's files equal a vault's head, whose number it gives. With no head it does nothing, and gives 0. */
@@ -98,13 +100,18 @@ export async function load(
 ): Promise<RestoreResult & { version: number }> {
   const version = (await vault.head())?.number ?? 0;
   if (version === 0) return { version };
-  const request = { ...place, keepDisk: mode === "keepDisk" };
+  const request = {
+    ...place,
+    keepDisk: mode === "keepDisk" || mode === "sinceOpening",
+    sinceOpening: mode === "sinceOpening",
+  };
   const restoreWith = async (only?: string[]): Promise<RestoreResult & { version: number }> => ({
     ...(await ask(wire, SYNC_PATH.restore, await vault.send(version, request, only), restoreResult)),
     version,
   });
-  if (mode !== "differences") return restoreWith(request.keepDisk ? [] : undefined);
-  const { needed } = await ask(wire, SYNC_PATH.plan, await vault.send(version, request, []), restorePlan);
+  if (mode !== "differences" && mode !== "compare") return restoreWith(request.keepDisk ? [] : undefined);
+  const asking = { ...request, compare: mode === "compare" };
+  const { needed } = await ask(wire, SYNC_PATH.plan, await vault.send(version, asking, []), restorePlan);
   // A running process may change a file after the plan was made. With every chunk, any plan can be carried out.
   return (await restoreWith(needed).catch(ignoring("RESOURCE_BUSY"))) ?? restoreWith();
 }

@@ -19,6 +19,12 @@ const STEPS = [
   ["CREATE TABLE sandloft_egress (slot INTEGER PRIMARY KEY, seq INTEGER NOT NULL, entry TEXT NOT NULL)"],
   // No table changes. The step makes release 0.1.0 refuse a record of format 2, which it would misread.
   [],
+  [
+    "ALTER TABLE sandloft_chunks ADD COLUMN pack INTEGER",
+    "ALTER TABLE sandloft_chunks ADD COLUMN pack_offset INTEGER",
+    "CREATE TABLE sandloft_packs (id INTEGER PRIMARY KEY, key TEXT NOT NULL, size INTEGER NOT NULL)",
+    `INSERT INTO sandloft_meta SELECT 'packs', '{"moveAt":0}' WHERE EXISTS (SELECT 1 FROM sandloft_chunks)`,
+  ],
 ];
 
 /** Asks without writing, so that an object which was only probed has no storage. */
@@ -42,4 +48,8 @@ export function migrate(db: Database): void {
     versionOf: () => (hasSchema(db) ? (readMeta<number>(db, "schema") ?? 0) : 0),
     setVersion: (_db, version) => writeMeta(db, "schema", version),
   });
+}
+
+export function deleteMeta(db: Database, key: string): void {
+  db.sql.exec("DELETE FROM sandloft_meta WHERE key = ?", key);
 }

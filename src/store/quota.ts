@@ -5,12 +5,16 @@ import { prefixOf } from "./chunks.ts";
 import type { Store } from "./store.ts";
 
 /** A Durable Object holds 10 GB, with SQLite's own pages. Not even a save under way, or an undo, goes past this. */
-const CAPACITY = 9.5e9;
+export const CAPACITY = 9.5e9;
 /** A save may send a little that its version does not need in the end, and one that frees room must store something first. */
-const SLACK_BYTES = 32 * MiB;
+export const SLACK_BYTES = 32 * MiB;
 
 function overQuota(quota: number): SandloftError {
   return new SandloftError("QUOTA_EXCEEDED", `The save would pass the storage quota of ${quota} bytes.`);
+}
+
+function objectFull(): SandloftError {
+  return new SandloftError("QUOTA_EXCEEDED", `The save would pass the ${CAPACITY} bytes that one object can hold.`);
 }
 
 /** Adds up what versions take together. It reads the size of every chunk, so it is for a store that is full. */
@@ -92,20 +96,23 @@ export class Allowance {
       this.#swept = true;
       store.collect();
     }
-    if (store.storedBytes + size > CAPACITY) makeRoom(store, CAPACITY - size - SLACK_BYTES);
-    if (store.storedBytes + size > CAPACITY) throw overQuota(quota);
+    if (store.localBytes + size <= CAPACITY) return;
+    // Giving up history frees nothing here once it is in the bucket.
+    if (store.chunks.movedBytes === 0) makeRoom(store, CAPACITY - size - SLACK_BYTES);
+    if (store.localBytes + size > CAPACITY) throw objectFull();
   }
 
   /** Throws unless the version fits beside the named checkpoints, or is smaller than the head: deleting must always help. */
   admitVersion(version: Version): void {
     const { store, quota } = this;
     const rowBytes = 32 * (version.manifest.length + version.data.length);
+    if (store.localBytes + rowBytes > CAPACITY + SLACK_BYTES) throw objectFull();
     if (this.mayPassQuota || store.storedBytes + rowBytes <= quota) return;
     const named = namedVersions(store);
     const beside = (tree: Version): number => new Tally(store).addStored(named).add(tree).bytes;
     const alone = (tree: Version): number => new Tally(store).add(tree).bytes;
     if (beside(version) <= quota) return;
-    const head = store.versions.head && store.versions.get(store.versions.head.number);
+    const head = store.headVersion;
     if (!head || alone(version) >= alone(head)) throw overQuota(quota);
   }
 }

@@ -1,16 +1,7 @@
-import { hashOf } from "../protocol/codec.ts";
-import { MiB } from "../protocol/limits.ts";
-import {
-  comparePaths,
-  damaged,
-  type Entry,
-  extentLength,
-  type FileRecord,
-  toByteString,
-  type Version,
-} from "../protocol/manifest.ts";
+import { comparePaths, damaged, type Entry, toByteString, type Version } from "../protocol/manifest.ts";
 import { entriesOf, type Line, linesOf } from "../protocol/manifest-reader.ts";
 import { isWithin } from "../protocol/paths.ts";
+import { Recent } from "./recent.ts";
 import type { Store } from "./store.ts";
 
 /** An entry with its own metadata: a hard link stands for the file that it names. */
@@ -19,30 +10,12 @@ export type Node = Exclude<Entry, { type: "hardlink" }>;
 const CACHED_CHUNKS = 4;
 const SYMLINK_HOPS = 40;
 
-/** The few chunks that were used last. */
-class Recent<T> {
-  readonly #values = new Map<string, T>();
-
-  constructor(private readonly load: (hash: string) => T) {}
-
-  get(hash: string): T {
-    const value = this.#values.get(hash) ?? this.load(hash);
-    this.#values.delete(hash);
-    this.#values.set(hash, value);
-    if (this.#values.size > CACHED_CHUNKS) this.#values.delete(this.#values.keys().next().value as string);
-    return value;
-  }
-}
-
 /** Why a path leads nowhere: an errno, or that it leaves what the version holds. */
 export type DeadEnd = "ENOENT" | "ENOTDIR" | "ELOOP" | "outside";
 
-/** Reads a version's files in place, in little memory, by searching its sorted manifest. */
+/** Finds a version's files, in little memory, by searching its sorted manifest. */
 export class SavedTree {
-  /** How much it has had to decode so far. */
-  decodedBytes = 0;
   readonly #roots: string[];
-  readonly #contents: Recent<Uint8Array>;
   readonly #lines: Recent<Line[]>;
   readonly #firstPaths = new Map<number, string | undefined>();
 
@@ -51,8 +24,7 @@ export class SavedTree {
     readonly version: Version,
   ) {
     this.#roots = version.roots.map(toByteString);
-    this.#contents = new Recent((hash) => this.#decode(hash));
-    this.#lines = new Recent((hash) => linesOf(this.#decode(hash)));
+    this.#lines = new Recent(CACHED_CHUNKS, (hash) => linesOf(store.chunks.content(hash)));
   }
 
   linesOf(hash: string): Line[] {
@@ -111,7 +83,7 @@ export class SavedTree {
 
   nodeOf(entry: Entry): Node {
     if (entry.type !== "hardlink") return entry;
-    const file = this.#find(entry.target);
+    const file = this.entryAt(entry.target);
     if (file?.type !== "file") throw damaged("a hard link names something that is no file");
     return { ...file, path: entry.path };
   }
@@ -131,7 +103,7 @@ export class SavedTree {
         if (this.#roots.some((root) => isWithin(root, current))) continue;
         return "outside";
       }
-      const entry = this.#find(current);
+      const entry = this.entryAt(current);
       if (!entry) return "ENOENT";
       node = this.nodeOf(entry);
       if (node.type !== "symlink" || (pending.length === 0 && !follow)) continue;
@@ -140,40 +112,14 @@ export class SavedTree {
       current = node.target.startsWith("/") ? "" : parent;
       node = undefined;
     }
-    return node ?? (this.#find(current) as Node | undefined) ?? "outside";
-  }
-
-  /** A file's bytes from `start` up to `end`, each block checked against its hash. */
-  *bytes(file: Pick<FileRecord, "extents">, start = 0, end = Number.POSITIVE_INFINITY): Generator<Uint8Array> {
-    let position = 0;
-    for (const extent of file.extents) {
-      const from = Math.max(start - position, 0);
-      const to = Math.min(end - position, extentLength(extent));
-      position += extentLength(extent);
-      if (from >= to) continue;
-      if (typeof extent === "number") {
-        for (let at = from; at < to; at += MiB) yield new Uint8Array(Math.min(MiB, to - at));
-        continue;
-      }
-      const [hash, chunk, offset, length] = extent;
-      const block = this.#contents.get(chunk).subarray(offset, offset + length);
-      if (block.length !== length || hashOf(block) !== hash)
-        throw damaged(`a block in chunk ${chunk} does not match its hash`);
-      yield new Uint8Array(block.subarray(from, to));
-    }
-  }
-
-  #decode(hash: string): Uint8Array {
-    const content = this.store.chunks.content(hash);
-    this.decodedBytes += content.length;
-    return content;
+    return node ?? (this.entryAt(current) as Node | undefined) ?? "outside";
   }
 
   *#linesIn(chunks: string[]): Generator<Line> {
     for (const hash of chunks) yield* this.#lines.get(hash);
   }
 
-  #find(path: string): Entry | undefined {
+  entryAt(path: string): Entry | undefined {
     for (const entry of this.from(path)) return entry.path === path ? entry : undefined;
     return undefined;
   }

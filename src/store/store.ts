@@ -2,18 +2,26 @@ import type { Clock } from "../contracts/clock.ts";
 import type { Database } from "../contracts/database.ts";
 import type { VersionInfo } from "../contracts/vault.ts";
 import { type Chunk, hashOf } from "../protocol/codec.ts";
-import { SandloftError } from "../protocol/errors.ts";
+import { interrupted, SandloftError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { damaged, type Version } from "../protocol/manifest.ts";
+import type { BilledBytes } from "../protocol/usage.ts";
 import { withBreaks } from "./breaks.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { Chunks, prefixOf } from "./chunks.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
+import { Mover } from "./mover.ts";
+import type { Sharing } from "./packs.ts";
+import { Packs } from "./packs.ts";
+import { readChunks } from "./reading.ts";
 import { Versions } from "./versions.ts";
 
 /** Besides the head, this many unnamed versions are kept, each for this long after it was replaced. */
 const RECENT_VERSIONS = 3;
 const RECENT_MS = 24 * 3_600_000;
+
+/** Past this, a transfer waits for chunks to move to the bucket, so that it can be larger than the object. */
+const SPILL_BYTES = 2e9;
 
 /** Keeps chunks from collection while a transfer needs them. */
 export interface Pin {
@@ -21,19 +29,24 @@ export interface Pin {
   release(): void;
 }
 
-/** Versions of some directories, over SQLite. It knows no container, and trusts nothing that it is given. */
+/** Versions of some directories, over SQLite and a bucket. It knows no container, and trusts nothing that it is given. */
 export class Store {
   savesBegun = 0;
   readonly chunks: Chunks;
   readonly versions: Versions;
   readonly checkpoints: Checkpoints;
   readonly manifests = new ManifestChecker();
-  readonly #pins = new Set<string[][]>();
+  readonly packs: Packs;
+  readonly mover = new Mover(this);
+  readonly #pins = new Set<{ manifest: string[]; others: string[][] }>();
+  readonly #keptVersions = new Set<number[]>();
 
   constructor(
     readonly db: Database,
     readonly clock: Clock,
+    sharing?: Sharing,
   ) {
+    this.packs = new Packs(db, clock, sharing);
     this.chunks = new Chunks(db);
     this.versions = new Versions(db, clock);
     this.checkpoints = new Checkpoints(db, clock);
@@ -43,11 +56,54 @@ export class Store {
     return this.chunks.bytes + this.versions.bytes;
   }
 
+  /** The part of that which is in the object's own storage. */
+  get localBytes(): number {
+    return this.storedBytes - this.chunks.movedBytes;
+  }
+
+  get billed(): BilledBytes {
+    return { objectBytes: this.localBytes, bucketBytes: this.packs.state.billedBytes ?? 0 };
+  }
+
+  /** The largest quota that it can have. */
+  get mostBytes(): number {
+    return this.packs.hasBucket ? LIMITS.bucketBytes : LIMITS.storedBytes;
+  }
+
+  get headVersion(): Version | undefined {
+    const { head } = this.versions;
+    return head && this.versions.get(head.number);
+  }
+
+  /** Throws, with the remedy, if chunks have moved to a bucket that the deployment no longer has. */
+  requireBucket(): void {
+    if (this.chunks.movedBytes > 0) void this.packs.blobs;
+  }
+
   pin(version?: Version): Pin {
     const added: string[] = [];
-    const lists = [added, version?.manifest ?? [], version?.data ?? []];
-    this.#pins.add(lists);
-    return { add: (hash) => void added.push(hash), release: () => void this.#pins.delete(lists) };
+    const pinned = { manifest: version?.manifest ?? [], others: [added, version?.data ?? []] };
+    this.#pins.add(pinned);
+    return { add: (hash) => void added.push(hash), release: () => void this.#pins.delete(pinned) };
+  }
+
+  /** Keeps whole versions from collection, until the result is called. */
+  keep(numbers: number[]): () => void {
+    this.#keptVersions.add(numbers);
+    return () => void this.#keptVersions.delete(numbers);
+  }
+
+  /** The chunks that must stay in their rows, since manifests are read without waiting. */
+  manifestPrefixes(): Set<number> {
+    const prefixes = this.versions.reachedPrefixes("manifest");
+    for (const { manifest } of this.#pins) for (const hash of manifest) prefixes.add(prefixOf(hash));
+    return prefixes;
+  }
+
+  /** Waits until what was written is durable, and moves some of it on if the object's own storage is filling up. */
+  async settle(): Promise<void> {
+    await this.db.sync();
+    if (this.localBytes > SPILL_BYTES) await this.mover.spill();
   }
 
   /** A chunk is garbage until a version names it, so pin it first. `admit` may refuse one that is new. */
@@ -62,10 +118,11 @@ export class Store {
    * Checks a version's manifest, or the head's, while other calls go on. After that, a commit or a diff of a version
    * like it reads only the chunks that differ.
    */
-  async study(version = this.#headVersion): Promise<void> {
+  async study(version = this.headVersion): Promise<void> {
     if (!version) return;
     const pin = this.pin(version);
     try {
+      await this.#moveBack(version.manifest);
       await withBreaks(this.clock, this.#check(version));
     } finally {
       pin.release();
@@ -81,8 +138,8 @@ export class Store {
     return this.versions.head;
   }
 
-  /** Makes `version` the head, if `parent` still is, and if it could be restored. */
-  commit(version: Version, parent: string | null): VersionInfo {
+  /** Makes `version` the head, if `parent` still is, and if it could be restored. `checked`: another store has seen to that. */
+  commit(version: Version, parent: string | null, checked = false): VersionInfo {
     if (version.manifest.length + version.data.length > LIMITS.versionChunks) {
       throw new SandloftError("QUOTA_EXCEEDED", `A version may have at most ${LIMITS.versionChunks} chunks.`);
     }
@@ -91,19 +148,29 @@ export class Store {
         throw new SandloftError("SAVE_FAILED", "Another save came first, so this one was dropped. Save again.");
       }
       // The head's chunks are never collected. One that was only checked before may have been since.
-      const { manifest = [], data = [] } = this.#headVersion ?? {};
+      const { manifest = [], data = [] } = this.headVersion ?? {};
       const present = new Set(manifest.concat(data));
       for (const hash of version.manifest.concat(version.data)) {
         if (!present.has(hash) && !this.chunks.has(hash)) throw damaged(`chunk ${hash} is missing`);
       }
-      for (const _ of this.#check(version));
+      if (this.#moved(version.manifest).length > 0) throw interrupted("The save's manifest moved to the bucket");
+      if (!checked) for (const _ of this.#check(version));
       return this.versions.append(version);
     });
   }
 
-  get #headVersion(): Version | undefined {
-    const { head } = this.versions;
-    return head && this.versions.get(head.number);
+  /** A chunk that moved before any version named it may turn out to be a manifest's. */
+  async #moveBack(manifest: string[]): Promise<void> {
+    for await (const chunk of readChunks(this, this.#moved(manifest))) {
+      if (hashOf(chunk.stored) !== chunk.hash) throw damaged(`chunk ${chunk.hash} does not match its name`);
+      this.chunks.moveBack(chunk);
+    }
+  }
+
+  #moved(manifest: string[]): string[] {
+    if (this.chunks.movedBytes === 0) return [];
+    const heads = new Set(this.headVersion?.manifest);
+    return manifest.filter((hash) => !heads.has(hash) && typeof this.chunks.placeOf(hash)?.pack === "number");
   }
 
   #check(version: Version): Iterable<number> {
@@ -111,8 +178,12 @@ export class Store {
   }
 
   /** The unnamed versions that are kept for now, newest first, each with the time at which it lapses. */
-  #recent(): { number: number; lapsesAt: number }[] {
-    const named = new Set(this.checkpoints.list().map(({ version }) => version));
+  #recent(spare: number | undefined): { number: number; lapsesAt: number }[] {
+    const named = new Set([
+      spare,
+      ...[...this.#keptVersions].flat(),
+      ...this.checkpoints.list().map(({ version }) => version),
+    ]);
     return this.versions
       .list()
       .flatMap(({ number }, i, all) =>
@@ -120,15 +191,16 @@ export class Store {
       );
   }
 
-  /** Deletes versions that are neither the head, named nor recent, then chunks that nothing reaches or pins. */
-  collect(now = this.clock.now()): { nextAt: number | undefined } {
+  /** Deletes versions that are neither the head, named, recent nor `spare`, then chunks that nothing reaches or pins. */
+  collect(now = this.clock.now(), spare?: number): { nextAt: number | undefined } {
     let nextAt: number | undefined;
-    for (const [i, { number, lapsesAt }] of this.#recent().entries()) {
+    for (const [i, { number, lapsesAt }] of this.#recent(spare).entries()) {
       if (i >= RECENT_VERSIONS || lapsesAt <= now) this.versions.delete(number);
       else nextAt = Math.min(nextAt ?? lapsesAt, lapsesAt);
     }
-    const live = this.versions.reachedPrefixes();
-    for (const pinned of this.#pins) for (const hash of pinned.flat()) live.add(prefixOf(hash));
+    const live = this.versions.reachedPrefixes("manifest, data");
+    for (const { manifest, others } of this.#pins)
+      for (const hash of [manifest, ...others].flat()) live.add(prefixOf(hash));
     this.chunks.sweep(live);
     return { nextAt };
   }

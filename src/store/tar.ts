@@ -1,5 +1,8 @@
 // GNU tar's format, written by hand because no library takes names that are not UTF-8.
+
 import { type Entry, fileSize } from "../protocol/manifest.ts";
+import type { Piece } from "./blocks.ts";
+import { piecesOfFile } from "./blocks.ts";
 import type { Node, SavedTree } from "./saved-tree.ts";
 
 const BLOCK = 512;
@@ -44,7 +47,7 @@ function* header({ name, type, size = 0, link = "", node }: Header): Generator<U
   yield padded(`${before}${numberField(checksum, 7)} ${after}`);
 }
 
-function* member(tree: SavedTree, entry: Entry, directory: string): Generator<Uint8Array> {
+function* member(tree: SavedTree, entry: Entry, directory: string): Generator<Piece> {
   const nameOf = (path: string): string => `.${path.slice(directory.length)}`;
   const node = tree.nodeOf(entry);
   const name = nameOf(entry.path);
@@ -53,7 +56,7 @@ function* member(tree: SavedTree, entry: Entry, directory: string): Generator<Ui
   } else if (node.type === "file") {
     const size = fileSize(node);
     yield* header({ name, type: "file", size, node });
-    yield* tree.bytes(node);
+    yield* piecesOfFile(node);
     if (size % BLOCK > 0) yield new Uint8Array(BLOCK - (size % BLOCK));
   } else if (node.type === "symlink") {
     yield* header({ name, type: "symlink", link: node.target, node });
@@ -63,7 +66,7 @@ function* member(tree: SavedTree, entry: Entry, directory: string): Generator<Ui
 }
 
 /** A saved directory as a tar archive, in pieces. */
-export function* tarOf(tree: SavedTree, directory: Node): Generator<Uint8Array> {
+export function* tarOf(tree: SavedTree, directory: Node): Generator<Piece> {
   yield* member(tree, directory, directory.path);
   for (const entry of tree.under(directory.path)) yield* member(tree, entry, directory.path);
   yield new Uint8Array(2 * BLOCK);

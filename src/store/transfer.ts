@@ -1,5 +1,7 @@
-import type { Incoming, Received, Resumable } from "../contracts/vault.ts";
+import type { Pack, Packed } from "../contracts/packs.ts";
+import type { Frames, Incoming, Received, Resumable } from "../contracts/vault.ts";
 import { streamOf } from "../protocol/bytes.ts";
+import type { Chunk } from "../protocol/codec.ts";
 import { failedWith, interrupted, SandloftError } from "../protocol/errors.ts";
 import { chunkFrame, messageFrame, readFrames } from "../protocol/frames.ts";
 import { LIMITS, MiB } from "../protocol/limits.ts";
@@ -7,10 +9,11 @@ import type { Version } from "../protocol/manifest.ts";
 import { misbehaved } from "../protocol/reply.ts";
 import { type SaveMessage, saveMessage } from "../protocol/sync.ts";
 import { Allowance, makeRoom } from "./quota.ts";
+import { locate, readChunks } from "./reading.ts";
 import type { Store } from "./store.ts";
 
 /** Written rows stay in memory until they are durable, so wait for that every so often. */
-const UNSYNCED_BYTES = 8 * MiB;
+export const UNSYNCED_BYTES = 8 * MiB;
 /** More than one a second for the longest that a save may take. */
 const MOST_SIGNS_OF_LIFE = 10_000;
 
@@ -26,7 +29,7 @@ export async function receive(
   source: AsyncIterable<Uint8Array>,
   incoming: Incoming,
 ): Promise<Received | Resumable> {
-  const { roots, exclude, parent, quota, mayPassQuota = false } = incoming;
+  const { roots, exclude, parent, quota, mayPassQuota = false, checked = false } = incoming;
   const allowance = new Allowance(store, quota, mayPassQuota);
   const { savesBegun } = store;
   const pin = store.pin();
@@ -44,7 +47,7 @@ export async function receive(
         uploadedBytes += frame.stored.length;
         if (uploadedBytes - syncedBytes < UNSYNCED_BYTES) continue;
         syncedBytes = uploadedBytes;
-        await store.db.sync();
+        await store.settle();
         continue;
       }
       const message = saveMessage.safeParse(frame.message).data;
@@ -63,10 +66,10 @@ export async function receive(
       const { type: _, chunks: lists, ...report } = message;
       if (lists) {
         const version = { roots, exclude, ...lists };
-        await store.study(version);
+        if (!checked) await store.study(version);
         if (store.savesBegun !== savesBegun) throw interrupted("A later save took this one's place");
         allowance.admitVersion(version);
-        store.commit(version, parent);
+        store.commit(version, parent, checked);
         pin.release();
         if (!mayPassQuota) makeRoom(store, quota);
         await store.db.sync();
@@ -79,18 +82,18 @@ export async function receive(
   }
 }
 
-/** Frames of some of a version's chunks, read from the store one at a time as the stream is read, between optional messages. */
+/** Frames of some of a version's chunks, read from the store one at a time as the stream is read, between optional messages. `made` are chunks that are in no store. */
 export function send(
   store: Store,
   version: Version,
-  frames: { first?: unknown; chunks: string[]; last?: unknown },
+  frames: { first?: unknown; made?: Chunk[]; chunks: string[]; last?: unknown },
 ): ReadableStream<Uint8Array> {
+  store.requireBucket();
   const pin = store.pin(version);
   async function* all(): AsyncGenerator<Uint8Array> {
     if (frames.first) yield messageFrame(frames.first);
-    for (const hash of frames.chunks) {
-      yield chunkFrame(hash, store.chunks.get(hash).stored);
-    }
+    for (const { hash, stored } of frames.made ?? []) yield chunkFrame(hash, stored);
+    for await (const { hash, stored } of readChunks(store, frames.chunks)) yield chunkFrame(hash, stored);
     if (frames.last) yield messageFrame(frames.last);
   }
   return streamOf(all(), pin.release);
@@ -102,9 +105,18 @@ export function dataOf({ data }: Version, only?: string[]): string[] {
   return wanted ? data.filter((hash) => wanted.has(hash)) : data;
 }
 
-/** A version as a save that `receive` takes, for copying it to another store. */
-export function sendAsSave(store: Store, version: Version): ReadableStream<Uint8Array> {
+/** A version for another store: the chunks that are in packs by their places, and the rest as a save that `receive` takes. */
+export function sendAsSave(store: Store, version: Version): { frames: Frames; packed: Packed | undefined } {
   const { manifest, data } = version;
+  const moved = locate(store, data);
+  const all = store.packs.all();
+  const indexes = new Map([...new Set(moved.map(({ pack }) => pack))].map((id, index) => [id, index]));
+  const packed: Packed = {
+    packs: [...indexes.keys()].map((id) => all.get(id as number) as Pack),
+    chunks: moved.map(({ hash, pack, offset, size }) => [hash, indexes.get(pack) as number, offset, size]),
+  };
+  const referred = new Set(moved.map(({ hash }) => hash));
   const last: SaveMessage = { type: "done", chunks: { manifest, data }, filesRead: 0, quiet: true, leaving: false };
-  return send(store, version, { chunks: [...manifest, ...data], last });
+  const frames = send(store, version, { chunks: [...manifest, ...data.filter((hash) => !referred.has(hash))], last });
+  return { frames, packed: moved.length > 0 ? packed : undefined };
 }

@@ -1,10 +1,14 @@
 import type { VersionInfo } from "../contracts/vault.ts";
-import { messageOf } from "../protocol/errors.ts";
+import { decodeChunk } from "../protocol/codec.ts";
+import { failedWith, messageOf } from "../protocol/errors.ts";
 import type { Verification } from "../protocol/history.ts";
 import { damaged, digestOf, fromByteString, type Version } from "../protocol/manifest.ts";
-import { extentsOf, type Line } from "../protocol/manifest-reader.ts";
+import { extentsOf } from "../protocol/manifest-reader.ts";
+import type { Block } from "./blocks.ts";
+import { BlockReader } from "./blocks.ts";
 import { withBreaks } from "./breaks.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
+import { readChunks } from "./reading.ts";
 import { SavedTree } from "./saved-tree.ts";
 import type { Store } from "./store.ts";
 
@@ -13,7 +17,7 @@ const MOST_PROBLEMS = 100;
 const STEP_BYTES = 2048;
 
 /** Yields how many bytes each step dealt with. */
-type Work<Result = void> = Generator<number, Result>;
+type Work = AsyncGenerator<number, void>;
 
 class Audit {
   readonly problems = new Set<string>();
@@ -25,7 +29,7 @@ class Audit {
 
   constructor(private readonly store: Store) {}
 
-  *run(): Work {
+  async *run(): Work {
     const { versions, checkpoints } = this.store;
     for (const info of versions.list()) {
       // A collection may have come between two steps.
@@ -43,17 +47,21 @@ class Audit {
     if (this.problems.size < MOST_PROBLEMS) this.problems.add(problem);
   }
 
-  *#attempt(subject: string, work: Work): Work<boolean> {
+  /** A bucket that does not answer proves nothing about what it holds, so that failure is the call's. */
+  #reportError(subject: string, error: unknown): void {
+    if (failedWith(error, "BUCKET_UNAVAILABLE", "MISCONFIGURED")) throw error;
+    this.#report(`${subject}: ${messageOf(error).replace(/^The saved version is not valid: /, "")}`);
+  }
+
+  async *#attempt(subject: string, work: Work): Work {
     try {
       yield* work;
-      return true;
     } catch (error) {
-      this.#report(`${subject}: ${messageOf(error).replace(/^The saved version is not valid: /, "")}`);
-      return false;
+      this.#reportError(subject, error);
     }
   }
 
-  *#checkPinned(info: VersionInfo): Work {
+  async *#checkPinned(info: VersionInfo): Work {
     const version = this.store.versions.get(info.number);
     const pin = this.store.pin(version);
     try {
@@ -63,44 +71,78 @@ class Audit {
     }
   }
 
-  *#checkChunk(hash: string): Work {
-    const { length } = this.store.chunks.content(hash);
-    this.goodChunks.add(hash);
-    yield STEP_BYTES + length;
+  async *#checkVersion(info: VersionInfo, version: Version): Work {
+    const subject = `version ${info.number}`;
+    yield 256 * (version.manifest.length + version.data.length);
+    yield* this.#checkChunks(subject, version.manifest);
+    yield* this.#attempt(subject, this.#checkFiles(subject, info, version));
+    // The files have led to most of these.
+    yield* this.#checkChunks(subject, version.data);
   }
 
-  *#checkVersion({ number, digest }: VersionInfo, version: Version): Work {
-    const subject = `version ${number}`;
-    const hashes = [...version.manifest, ...version.data];
-    yield 256 * hashes.length;
-    for (const hash of hashes) if (!this.goodChunks.has(hash)) yield* this.#attempt(subject, this.#checkChunk(hash));
+  async *#checkChunks(subject: string, hashes: string[]): Work {
+    const unchecked = hashes.filter((hash) => !this.goodChunks.has(hash));
+    for await (const chunk of readChunks(this.store, unchecked, (_hash, error) => this.#reportError(subject, error))) {
+      try {
+        yield STEP_BYTES + decodeChunk(chunk).length;
+        this.goodChunks.add(chunk.hash);
+      } catch (error) {
+        this.#reportError(subject, error);
+      }
+    }
+  }
+
+  async *#checkFiles(subject: string, { digest }: VersionInfo, version: Version): Work {
     if (digestOf(version) !== digest) throw damaged("it does not match its digest");
     yield* this.#manifests.check(version, (hash) => this.store.chunks.content(hash));
-    const tree = new SavedTree(this.store, version);
-    for (const hash of version.manifest.filter((each) => !this.#proven.has(each))) {
-      let sound = true;
-      for (const line of tree.linesOf(hash)) {
-        const name = "path" in line ? fromByteString(line.path) : "a large file";
-        if (!(yield* this.#attempt(`${subject}, ${name}`, readThrough(tree, line)))) sound = false;
+    const unproven = version.manifest.filter((hash) => !this.#proven.has(hash));
+    const unsound = new Set<string>();
+    const fail = ({ name, listedIn }: Owner, error: unknown): void => {
+      unsound.add(listedIn);
+      this.#reportError(`${subject}, ${name}`, error);
+    };
+    const reader = new BlockReader(this.store, (hash) => this.goodChunks.add(hash));
+    for await (const window of reader.windows(blocksIn(new SavedTree(this.store, version), unproven, fail))) {
+      for (const block of window) {
+        // A block of a few bytes can cost the decoding of a whole chunk.
+        const before = reader.decodedBytes;
+        try {
+          reader.bytesOf(block);
+        } catch (error) {
+          fail(block, error);
+        }
+        yield STEP_BYTES + block.to + reader.decodedBytes - before;
       }
-      if (sound) this.#proven.add(hash);
     }
+    for (const hash of unproven) if (!unsound.has(hash)) this.#proven.add(hash);
   }
 }
 
-function* readThrough(tree: SavedTree, line: Line): Work {
-  // A block of a few bytes can cost the decoding of a whole chunk.
-  let { decodedBytes } = tree;
-  const spent = (): number => {
-    const before = decodedBytes;
-    ({ decodedBytes } = tree);
-    return STEP_BYTES + decodedBytes - before;
-  };
-  if ("type" in line && line.type === "hardlink") tree.nodeOf(line);
-  for (const block of tree.bytes({ extents: extentsOf(line).filter((extent) => typeof extent !== "number") })) {
-    yield block.length + spent();
+/** The file that a block belongs to, and the manifest chunk that lists it. */
+interface Owner {
+  name: string;
+  listedIn: string;
+}
+
+function* blocksIn(
+  tree: SavedTree,
+  chunks: string[],
+  fail: (owner: Owner, error: unknown) => void,
+): Generator<Block & Owner> {
+  let name = "a large file";
+  for (const listedIn of chunks) {
+    for (const line of tree.linesOf(listedIn)) {
+      if ("path" in line) name = fromByteString(line.path);
+      try {
+        if ("type" in line && line.type === "hardlink") tree.nodeOf(line);
+      } catch (error) {
+        fail({ name, listedIn }, error);
+      }
+      for (const extent of extentsOf(line)) {
+        if (typeof extent !== "number") yield { extent, from: 0, to: extent[3], name, listedIn };
+      }
+    }
   }
-  yield spent();
 }
 
 /**

@@ -75,10 +75,10 @@ export class Versions {
     this.db.sql.exec("DELETE FROM sandloft_versions WHERE number = ?", number);
   }
 
-  /** The first 48 bits of the hash of every chunk that a version names, read without parsing any manifest. */
-  reachedPrefixes(): Set<number> {
+  /** The first 48 bits of the hash of every chunk in these lists of any version, read without parsing a manifest. */
+  reachedPrefixes(lists: "manifest" | "manifest, data"): Set<number> {
     const reached = new Set<number>();
-    for (const row of this.db.sql.exec<Record<string, ArrayBuffer>>("SELECT manifest, data FROM sandloft_versions")) {
+    for (const row of this.db.sql.exec<Record<string, ArrayBuffer>>(`SELECT ${lists} FROM sandloft_versions`)) {
       for (const blob of Object.values(row)) {
         const view = new DataView(blob);
         for (let at = 0; at < blob.byteLength; at += HASH_BYTES) {

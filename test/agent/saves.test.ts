@@ -1,8 +1,10 @@
 // Every save is one instant, whatever is running, and pausing for it cannot be noticed.
+
 import { afterEach, expect, test } from "bun:test";
 import * as fs from "node:fs";
+import { piecesOfFile } from "../../src/store/blocks.ts";
 import { nextSaveIn } from "../../src/store/conversations.ts";
-import { AS_USER, cleanUp, database, fingerprint, settle, Workspace } from "./workspace.ts";
+import { AS_USER, bytesIn, cleanUp, database, fingerprint, settle, Workspace } from "./workspace.ts";
 
 afterEach(cleanUp);
 
@@ -19,7 +21,7 @@ function digestOfHead(workspace) {
       dir: () => [],
       symlink: () => [entry.target],
       hardlink: () => [relative(entry.target)],
-      file: () => [entry.mode, Bun.hash.crc32(Buffer.concat([...tree.bytes(entry)]))],
+      file: () => [entry.mode, Bun.hash.crc32(bytesIn(tree.store, piecesOfFile(entry)))],
     };
     return [relative(entry.path), entry.type, ...facts[entry.type]()].join(" ");
   });

@@ -1,12 +1,14 @@
 // Random histories against a model, with a crash at every step of every save and collection.
+
 import { afterEach, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import * as fc from "fast-check";
 import { systemClock } from "../../src/cloudflare/clock.ts";
+import { piecesOfFile } from "../../src/store/blocks.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { Store } from "../../src/store/store.ts";
 import { verify } from "../../src/store/verify.ts";
-import { Crash, cleanUp, fingerprint, Workspace, withoutTimes } from "./workspace.ts";
+import { bytesIn, Crash, cleanUp, fingerprint, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 
@@ -64,7 +66,7 @@ function inStore({ store, head, root }) {
   const tree = new SavedTree(store, head);
   return Array.from(tree.under(root), (entry) => {
     const node = tree.nodeOf(entry);
-    return `${node.path} ${node.mode} ${node.type === "file" ? Bun.hash(Buffer.concat([...tree.bytes(node)])) : (node.target ?? "")}`;
+    return `${node.path} ${node.mode} ${node.type === "file" ? Bun.hash(bytesIn(tree.store, piecesOfFile(node))) : (node.target ?? "")}`;
   });
 }
 

@@ -1,10 +1,11 @@
 import { afterEach, expect, test } from "bun:test";
 import * as fs from "node:fs";
+import { piecesOfFile } from "../../src/store/blocks.ts";
 import { diff } from "../../src/store/diff.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { tarOf } from "../../src/store/tar.ts";
 import { verify } from "../../src/store/verify.ts";
-import { cleanUp, fingerprint, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
+import { bytesIn, cleanUp, fingerprint, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 
@@ -36,7 +37,7 @@ test("a saved tree can be read, listed and archived in place", async () => {
   await workspace.save();
   const { root } = workspace;
   const tree = new SavedTree(workspace.store, workspace.head);
-  const read = (path, ...range) => Buffer.concat([...tree.bytes(tree.resolve(`${root}/${path}`, true), ...range)]);
+  const read = (path, ...range) => bytesIn(tree.store, piecesOfFile(tree.resolve(`${root}/${path}`, true), ...range));
   expect(workspace.head.manifest.length).toBeGreaterThan(1);
   expect(read("dirlink/../b/./f").toString()).toBe("text\n");
   expect(read("hard").toString()).toBe("text\n");
@@ -54,7 +55,7 @@ test("a saved tree can be read, listed and archived in place", async () => {
   );
 
   const copy = fs.mkdtempSync("/tmp/copy-");
-  fs.writeFileSync(`${copy}.tar`, Buffer.concat([...tarOf(tree, tree.resolve(root, true))]));
+  fs.writeFileSync(`${copy}.tar`, bytesIn(tree.store, tarOf(tree, tree.resolve(root, true))));
   sh(`tar xpf ${copy}.tar 2>&1`, copy);
   const inSeconds = (text) => text.replace(/ (-?\d+)\.\d{10}/g, " $1");
   expect(inSeconds(fingerprint(copy))).toBe(inSeconds(fingerprint(root)));

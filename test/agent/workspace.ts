@@ -1,8 +1,10 @@
 // The agent's sync and the object's store, joined by a wire in memory, on real files and real SQLite.
+
 import { Database } from "bun:sqlite";
 import { expect } from "bun:test";
 import { mkdtempSync, rmSync } from "node:fs";
 import { Hono } from "hono";
+import { Opening } from "../../container/agent/sync/opening.ts";
 import { Standstill } from "../../container/agent/sync/standstill.ts";
 import { serveTransfers } from "../../container/agent/sync/transfers.ts";
 import { Trees } from "../../container/agent/sync/trees.ts";
@@ -11,6 +13,7 @@ import { streamOf } from "../../src/protocol/bytes.ts";
 import { SandloftError } from "../../src/protocol/errors.ts";
 import { answerErrors } from "../../src/protocol/serve.ts";
 import { HEADER } from "../../src/protocol/wire.ts";
+import { BlockReader, piecesOfFile } from "../../src/store/blocks.ts";
 import { load, restoreInPlace, save } from "../../src/store/conversations.ts";
 import { migrate } from "../../src/store/database.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
@@ -63,6 +66,12 @@ export function fingerprint(root) {
 /** Leaves out what a restore in place is free to change. */
 export const withoutTimes = (print) => print.replace(/ -?\d+\.\d{10}/g, "");
 
+/** For a store with no bucket, whose blocks can be read at once. */
+export function bytesIn(store, pieces) {
+  const reader = new BlockReader(store);
+  return Buffer.concat(Array.from(pieces, (piece) => reader.bytesOf(piece)));
+}
+
 export const AS_USER = ["setpriv", "--reuid=user", "--regid=user", "--init-groups"];
 
 /** Files written in the clock's last tick have no stamp that can be trusted. */
@@ -108,8 +117,8 @@ export class Workspace {
   #opened = true;
   #app;
 
-  constructor(db = database(), root = mkdtempSync("/tmp/workspace-")) {
-    Object.assign(this, { db, root, roots: [root], store: new Store(db, systemClock) });
+  constructor(db = database(), root = mkdtempSync("/tmp/workspace-"), sharing = undefined) {
+    Object.assign(this, { db, root, roots: [root], store: new Store(db, systemClock, sharing) });
     open.add(this);
   }
 
@@ -191,7 +200,7 @@ export class Workspace {
   saved(path) {
     const tree = this.tree();
     const file = tree.resolve(`${this.root}/${path}`, true);
-    return typeof file === "string" ? undefined : Buffer.concat([...tree.bytes(file)]);
+    return typeof file === "string" ? undefined : bytesIn(this.store, piecesOfFile(file));
   }
 
   /** A new agent, by default on an empty disk. */
@@ -199,9 +208,24 @@ export class Workspace {
     if (empty) rmSync(this.root, { recursive: true, force: true });
     this.restartAgent();
     this.#opened = false;
-    const loaded = await load(this.wire, localVault(this.store), { mode: "everything", skip: this.skip });
+    const loaded = await this.load("everything");
     this.#opened = true;
     return loaded;
+  }
+
+  /** A new agent on the disk as it is, as after a start from a snapshot. `fill` brings it up to date. */
+  async wakeOnSnapshot(fill = () => {}) {
+    await settle();
+    this.restartAgent();
+    this.#opened = false;
+    const filled = await fill();
+    this.trees.opening = await Opening.make(this.roots);
+    this.#opened = true;
+    return filled;
+  }
+
+  load(mode) {
+    return load(this.wire, localVault(this.store), { mode, skip: this.skip });
   }
 
   /** Writes the head to a new directory, as a volume is, and gives that. */

@@ -84,6 +84,21 @@ export class Bare extends DurableObject {
     if (code !== "0") throw new Error(`tar gave ${code}`);
   }
 
+  /** Puts what `saveTar` kept in the bucket, as one object. */
+  async moveTar(key) {
+    const { sql } = this.ctx.storage;
+    const { readable, writable } = new FixedLengthStream(sql.exec("SELECT total(length(data)) AS n FROM rows").one().n);
+    const [put, writer] = [this.env.SANDLOFT_BUCKET.put(key, readable), writable.getWriter()];
+    for (const { data } of sql.exec("SELECT data FROM rows ORDER BY id")) await writer.write(data);
+    await Promise.all([writer.close(), put]);
+  }
+
+  async restoreMovedTar(key, delayMs) {
+    await scheduler.wait(delayMs);
+    const code = await this.text("zstd -d | tar -x -C /workspace", (await this.env.SANDLOFT_BUCKET.get(key)).body);
+    if (code !== "0") throw new Error(`tar gave ${code}`);
+  }
+
   #sh(command, body) {
     return this.#port.fetch(`http://bare/?${new URLSearchParams({ sh: command })}`, {
       method: body ? "POST" : "GET",

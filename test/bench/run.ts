@@ -12,7 +12,7 @@ import { deployed } from "./deployed.ts";
 import { peakHeap } from "./heap.ts";
 import { row } from "./measure.ts";
 
-/** Runs an exported function of calls.ts, layers.ts, fleet.ts or store.ts in the Worker. `fetch` would give up after five minutes. */
+/** Runs an exported function of calls.ts, layers.ts, fleet.ts, sharing.ts or store.ts in the Worker. `fetch` would give up after five minutes. */
 function step(name, query = {}, body = undefined) {
   return new Promise((resolve, reject) => {
     const call = request(
@@ -49,6 +49,11 @@ const GROUPS = {
     const samples = [];
     for (let round = 0; round < 3; round++) samples.push(await step("storeRound", await loaded("ours", "bare")));
     return [...(await step("storeRows", {}, JSON.stringify(samples))), ...(await step("largeFile"))];
+  },
+  async sharing() {
+    const tree = await loaded("ours", "bare");
+    await step("multiplyTree", { ...tree, copies: 4 });
+    return step("sharing", tree);
   },
   async scale() {
     const measure = (tree) => peakHeap(wrangler.inspectorPort, () => step("saveAndRestore", tree));

@@ -13,10 +13,10 @@ const MULTIPLY = `import os, shutil
 def copy(source, target):
     with open(source, "rb") as a, open(target, "wb") as b:
         b.write(str(n).encode() + a.read())
-for n in range(9):
+for n in range(int(os.environ["COPIES"])):
     shutil.copytree("node_modules", f"copy{n}", symlinks=True, copy_function=copy)`;
 
-async function sh(box, command, options) {
+export async function sh(box, command, options) {
   const result = await box.exec(command, options);
   assert.ok(result.success, result.stderr);
   return result.stdout;
@@ -100,9 +100,9 @@ export async function largeFile(env) {
   ];
 }
 
-export async function multiplyTree(env, { id }) {
-  await sh(getSandbox(env.Sandbox, id), "python3 - && sync", { stdin: MULTIPLY });
-  assert.equal(await env.Bare.getByName(id).text("cd /workspace && python3 - && sync", MULTIPLY), "0");
+export async function multiplyTree(env, { id, copies = 9 }) {
+  await sh(getSandbox(env.Sandbox, id), `COPIES=${copies} python3 - && sync`, { stdin: MULTIPLY });
+  assert.equal(await env.Bare.getByName(id).text(`cd /workspace && COPIES=${copies} python3 - && sync`, MULTIPLY), "0");
 }
 
 export async function saveBare(env, { id }) {

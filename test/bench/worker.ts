@@ -8,6 +8,7 @@ import worker from "../../src/worker.ts";
 import * as calls from "./calls.ts";
 import * as fleet from "./fleet.ts";
 import { layers } from "./layers.ts";
+import { sharing } from "./sharing.ts";
 import * as store from "./store.ts";
 
 export * from "../../src/worker.ts";
@@ -26,6 +27,28 @@ export class Sandbox extends Real {
   }
 
   nothing() {}
+
+  /** What its rows hold of the head, and whether anything has yet to move. */
+  rows() {
+    const { chunks, headVersion, mover } = this[core].records.store;
+    const inRows = (hashes) =>
+      hashes.map((hash) => chunks.placeOf(hash)).reduce((sum, { pack, size }) => sum + (pack ? 0 : size), 0);
+    const dataBytes = headVersion.data.reduce((sum, hash) => sum + chunks.sizeOf(hash), 0);
+    return {
+      dataBytes,
+      data: inRows(headVersion.data),
+      manifest: inRows(headVersion.manifest),
+      moving: mover.dueAt <= Date.now(),
+    };
+  }
+
+  /** As `timedWake`, with each read of the bucket that much slower. */
+  async slowWake(delayMs) {
+    const { blobs } = this[core].records.store.packs;
+    const { get } = blobs;
+    blobs.get = (...args) => scheduler.wait(delayMs).then(() => get(...args));
+    return this.timedWake().finally(() => Object.assign(blobs, { get }));
+  }
 
   /** Wakes the sandbox, and gives how long its files took, apart from the container's start. */
   async timedWake() {
@@ -51,7 +74,7 @@ async function invoke(env, { id }, request) {
 export default {
   async fetch(request, env, ctx) {
     const { pathname, searchParams } = new URL(request.url);
-    const step = { ...calls, ...fleet, ...store, layers, invoke }[pathname.slice(1)];
+    const step = { ...calls, ...fleet, ...store, sharing, layers, invoke }[pathname.slice(1)];
     if (!step) return worker.fetch(request, env, ctx);
     return step(env, Object.fromEntries(searchParams), request).then(
       (result) => Response.json(result ?? null),

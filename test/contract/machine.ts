@@ -1,14 +1,16 @@
 // What the core relies on of a Machine and its agent. The same cases run on real containers, in a Durable Object, and
 // on the simulated machine, so that the double cannot drift.
+
 import assert from "node:assert/strict";
 import { encodeText } from "../../src/protocol/bytes.ts";
 import { hashOf } from "../../src/protocol/codec.ts";
 import { SandloftError } from "../../src/protocol/errors.ts";
-import { SYNC_PATH } from "../../src/protocol/sync.ts";
+import { inspection, SYNC_PATH } from "../../src/protocol/sync.ts";
 import { within } from "../../src/protocol/waiting.ts";
 import { HEADER, TOKEN_HASH_VARIABLE } from "../../src/protocol/wire.ts";
 import { Agent, Refused } from "../../src/sandbox/lifecycle/agent.ts";
 import { launch } from "../../src/sandbox/lifecycle/launch.ts";
+import { framesOf, lagOf } from "../../src/store/catch-up.ts";
 import { load, restoreInPlace, save } from "../../src/store/conversations.ts";
 import { migrate } from "../../src/store/database.ts";
 import { Store } from "../../src/store/store.ts";
@@ -39,7 +41,7 @@ function harness({ machine, clock, database }) {
       const timeouts = { instanceTimeoutMs: 30_000, agentTimeoutMs: 90_000, pollMs: 100 };
       return launch({ ...spec, ...timeouts }, { machine, clock, agent, signal: new AbortController().signal });
     },
-    open: () => agent.tell(SYNC_PATH.open, { first: true, env: {}, roots: SELECTION.roots }),
+    open: (more) => agent.tell(SYNC_PATH.open, { first: true, env: {}, roots: SELECTION.roots, ...more }),
     save: () => save(wire, localVault(store), SELECTION),
     load: (mode) => load(wire, localVault(store), { mode, skip: [] }),
     write: (path, text) => call("PUT", `/files?path=${path}`, text),
@@ -132,6 +134,39 @@ export const MACHINE_CONTRACT = {
     await machine.stop();
     const failure = await h.start("third", "00000000-0000-4000-8000-000000000000").catch((error) => error);
     assert.equal(machine.kindOf(failure), "start-refused", String(failure));
+  },
+
+  async "an agent says whether anything outside has changed, and brings a snapshot's disk up to the head"(platform) {
+    const { machine } = platform;
+    const h = harness(platform);
+    const inspect = () => h.agent.ask(SYNC_PATH.inspect, { ...SELECTION, scan: true }, inspection);
+    await h.start("first");
+    await h.open({ noteOpening: true });
+    for (const name of ["a", "b"]) await h.write(name, "old");
+    await h.save();
+    assert.deepEqual(await inspect(), { untouchedOutside: true, plain: true });
+    await h.write("/opt/tool", "installed");
+    assert.equal((await inspect()).untouchedOutside, false);
+    const [{ digest }, snapshot] = [h.store.versions.head, await machine.snapshot()];
+    await h.write("a", "new");
+    await h.save();
+    await machine.stop();
+    assert.equal((await h.start("second", snapshot)).status.catchesUp, true);
+    await h.agent.tell(SYNC_PATH.catchUp, framesOf(h.store, lagOf(h.store, digest).difference, []));
+    await h.open({ noteOpening: true });
+    assert.deepEqual([await h.read("a"), await h.read("b")], ["new", "old"]);
+    await h.load("sinceOpening");
+    assert.equal((await h.save()).changed, false);
+  },
+
+  async "a command's events end with its exit"(platform) {
+    const h = harness(platform);
+    await h.start("first");
+    await h.open();
+    const request = { method: "POST", body: '{"command":"exit 3"}', headers: { accept: "text/event-stream" } };
+    const events = (await (await h.agent.fetch("/exec", request)).text()).trim().split("\n\n");
+    const { type, exitCode } = JSON.parse(events.at(-1).slice("data: ".length));
+    assert.deepEqual([type, exitCode], ["exit", 3]);
   },
 
   async "a stopped agent is silent until it is resumed, and SIGTERM is heard at once"(platform) {

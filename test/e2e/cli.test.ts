@@ -8,7 +8,7 @@ import { dirname, resolve } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { announceServer } from "../../scripts/servers.mjs";
 import { API_KEY } from "../wrangler.ts";
-import { Box, origin, test, unique, until, visit } from "./client.ts";
+import { Box, origin, send, test, unique, until, visit } from "./client.ts";
 
 const BIN = resolve("scripts/sandloft.ts");
 const box = new Box();
@@ -257,4 +257,36 @@ test("it finds a dev server by itself, and doctor says what is wrong", async () 
   expect((await doctor({ SANDLOFT_URL: "http://127.0.0.1:1", SANDLOFT_API_KEY: "" })).stdout).toContain(
     "SANDLOFT_API_KEY must be set",
   );
+});
+
+test("template build reads a Dockerfile, and export and import move what is made from it", async ({ named }) => {
+  const [name, source, copy] = [unique(), named(), named()];
+  onTestFinished(() => send("DELETE", `/templates/${name}`));
+  write({
+    "env/Dockerfile": "\ufeffFROM default\r\nARG WORD\r\nCOPY --chown=user src /srv\r\nRUN echo $WORD >/opt/word\r\n",
+    "env/src/odd 'name'": "copied\n",
+  });
+  const build = () => cli("template", "build", name, "env", "--build-arg", "WORD=built");
+  expect(await build()).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("is ready"),
+    stderr: expect.stringContaining("Step 2 of 2"),
+  });
+  expect(await build()).toMatchObject({ code: 0, stdout: expect.stringContaining("is up to date"), stderr: "" });
+  await output("create", source.id, "--from", name);
+  expect(await source.sh("cat /opt/word /srv/odd* | tee kept; stat -c %U /srv /srv/odd*")).toBe(
+    "built\ncopied\nroot\nuser\n",
+  );
+  expect(await cli("export", source.id)).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("Left out: Installed packages"),
+  });
+  const cut = await bash(`head -c -5 ${source.id}.sandloft | sandloft import - ${copy.id}`);
+  expect([cut.code, cut.stderr, await copy.status()]).toEqual([
+    1,
+    expect.stringContaining("damaged or cut short"),
+    404,
+  ]);
+  expect((await bash(`sandloft export ${source.id} - | sandloft import - ${copy.id}`)).stdout).toBe(`${copy.id}\n`);
+  expect(await copy.read("kept")).toBe("built\ncopied\n");
 });

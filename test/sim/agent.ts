@@ -1,15 +1,17 @@
 // The agent's double. test/contract/machine.ts holds it to the real one.
+
 import { randomName } from "../../src/protocol/bytes.ts";
 import { errorResponse, SandloftError } from "../../src/protocol/errors.ts";
 import { chunkFrame, messageFrame, readFrames } from "../../src/protocol/frames.ts";
 import { digestOf } from "../../src/protocol/manifest.ts";
 import { resolveFrom } from "../../src/protocol/paths.ts";
-import { HEADER, PROTOCOL_VERSION, TOKEN_HASH_VARIABLE, WORKSPACE } from "../../src/protocol/wire.ts";
+import { EVENT_HEADERS, encodeEvent } from "../../src/protocol/sse.ts";
+import { EVENT_STREAM, HEADER, PROTOCOL_VERSION, TOKEN_HASH_VARIABLE, WORKSPACE } from "../../src/protocol/wire.ts";
 import { decodeVersion, encodeVersion, filesIn, stateOf, writeState } from "./files.ts";
 import { SECOND } from "./time.ts";
 
 /** What an agent of release 0.1.0 does not know. */
-const NEW_ROUTES = ["/sync/undo", "/sync/rewrite", "/sync/leaving"];
+const NEW_ROUTES = ["/sync/undo", "/sync/rewrite", "/sync/leaving", "/sync/catch-up", "/sync/inspect"];
 const MARKER = "/.disk";
 
 const refusal = (reason) => new Response(reason, { status: 409, headers: { [HEADER.refused]: reason } });
@@ -47,6 +49,8 @@ export class SimAgent {
   #processes = new Set();
   #calls = 0;
   #target;
+  /** The directories that have been written to since an opening that was noted. */
+  #touched;
 
   /** `observer` hears of each change to the disk, for the model. */
   constructor({ disk, env, clock, old, loading, observer, signal }) {
@@ -91,7 +95,7 @@ export class SimAgent {
     try {
       let text = body instanceof ReadableStream ? await new Response(body).text() : Buffer.from(body ?? "").toString();
       text = text.replace(headers[HEADER.endMark] ?? /$^/, "");
-      const reply = await operation(resolveFrom(WORKSPACE, searchParams.get("path") ?? "."), text, signal);
+      const reply = await operation(resolveFrom(WORKSPACE, searchParams.get("path") ?? "."), text, signal, headers);
       if (this.frozen && method !== "GET") throw new SandloftError("OPERATION_INTERRUPTED", "It was put to sleep.");
       return reply;
     } finally {
@@ -103,7 +107,9 @@ export class SimAgent {
     if (this.frozen) return;
     if (text === undefined) this.disk.delete(path);
     else this.disk.set(path, text);
-    this.observer.changed(this, path.slice(0, path.lastIndexOf("/")));
+    const directory = path.slice(0, path.lastIndexOf("/"));
+    this.#touched?.add(directory);
+    this.observer.changed(this, directory);
   }
 
   #read(path) {
@@ -123,11 +129,18 @@ export class SimAgent {
       return noContent();
     },
     "GET /dir": (path) => json({ path, entries: JSON.parse(stateOf(this.disk, path)).map(([name]) => ({ name })) }),
-    "POST /exec": async (_path, text, hangUp) => {
+    "POST /exec": async (_path, text, hangUp, { accept }) => {
       const { command, timeoutMs } = JSON.parse(text);
       const [, behind] = /^\((.*)\) >\/dev\/null &$/.exec(command) ?? [];
       if (behind) void this.#run(behind);
       const outcome = behind ? { exitCode: 0, stdout: "" } : await this.#run(command, hangUp, timeoutMs);
+      if (accept === EVENT_STREAM) {
+        const events = [
+          { type: "stdout", data: outcome.stdout },
+          { type: "exit", exitCode: outcome.exitCode },
+        ];
+        return new Response(Buffer.concat(events.map(encodeEvent)), { headers: EVENT_HEADERS });
+      }
       return json({ ...outcome, stderr: "", timedOut: outcome.exitCode === 124 });
     },
   };
@@ -147,6 +160,7 @@ export class SimAgent {
       if (exitCode !== undefined || !this.#processes.has(ended)) break;
       if (program === "echo") this.#change(path(second), `${first}\n`);
       if (program === "cat") stdout += this.#read(path(first));
+      if (program === "exit") exitCode = Number(first);
       if (program === "pkill") this.signal(first.slice(1));
     }
     cancel?.();
@@ -168,6 +182,7 @@ export class SimAgent {
         cpuSeconds: this.lie ? 1e9 : 0,
         socketIdleMs: this.lie ? 0 : null,
         run: this.old ? undefined : this.run,
+        catchesUp: this.old ? undefined : true,
         disk: this.old ? undefined : (this.disk.get(MARKER) ?? null),
       }),
     "/sync/open": (setup) => {
@@ -175,6 +190,7 @@ export class SimAgent {
       this.setup = setup;
       if (!this.opened) this.disk.set(MARKER, this.env[TOKEN_HASH_VARIABLE]);
       const first = !this.opened;
+      if (first && setup.noteOpening) this.#touched = new Set();
       this.opened = true;
       if (first) this.observer.opened(this);
       return json({});
@@ -201,6 +217,18 @@ export class SimAgent {
       this.#trees.set(mount, { held: digestOf(version) });
       return json({});
     },
+    "/sync/catch-up": ({ request: { before, after }, chunks }) => {
+      this.#learn(chunks);
+      const written = JSON.parse(decodeVersion(after.manifest, this.#stored));
+      for (const { name } of filesIn(before.manifest, this.#stored)) this.disk.delete(`${WORKSPACE}/${name}`);
+      for (const [name, text] of written) this.disk.set(`${WORKSPACE}/${name}`, text);
+      return json({});
+    },
+    "/sync/inspect": ({ scan, roots, skip }) =>
+      json({
+        plain: this.#trees.has(undefined),
+        untouchedOutside: scan && this.#touched?.isSubsetOf(new Set([...roots, ...skip])) === true,
+      }),
     "/sync/undo": ({ request, chunks }) => {
       if (!this.#holds(request)) return refusal("not-restored");
       this.#target = request.target;

@@ -49,6 +49,31 @@ export const FAULTS = {
       for (const { machine } of world.objects.values()) machine?.observer.harmed();
     },
   },
+  "bucket fails": {
+    weight: 4,
+    when: ({ bucket }) => bucket !== undefined,
+    strike({ bucket }, { random, time }) {
+      bucket.failing = random.pick([true, "replies"]);
+      time.after(random.pick([50, 5 * SECOND, 3 * MINUTE]), () => {
+        bucket.failing = false;
+      });
+    },
+  },
+  "slow bucket": {
+    weight: 3,
+    when: ({ bucket }) => bucket !== undefined,
+    strike({ bucket }, { random, time }) {
+      bucket.delayMs = random.pick([200, 10 * SECOND, 100 * SECOND]);
+      time.after(MINUTE, () => {
+        bucket.delayMs = 0;
+      });
+    },
+  },
+  "mishap at the bucket": {
+    weight: 6,
+    when: ({ bucket, to }) => bucket !== undefined || to?.name === "-holders",
+    strike: ({ from }, { random }) => (random.chance(0.4) ? from?.evict() : random.pick(["drop", "repeat"])),
+  },
   "object cut off": {
     weight: 2,
     when: ({ from, to }) => from !== undefined && to !== undefined,
@@ -69,7 +94,7 @@ export function armFault(history, name) {
     (where) => when(where) && hops-- <= 0,
     (where) => {
       history.note(
-        `  ${name}, at a ${where.what} from ${where.from?.name ?? "the Worker"} to ${where.to?.name ?? "its container"}`,
+        `  ${name}, at a ${where.what} from ${where.from?.name ?? "the Worker"} to ${where.to?.name ?? (where.bucket ? "R2" : "its container")}`,
       );
       history.disturbedAt = world.time.now;
       return strike(where, world);
@@ -80,6 +105,7 @@ export function armFault(history, name) {
 /** Ends every fault. A container whose agent is stuck or hostile is taken away. */
 export function calm(world) {
   world.network.calm();
+  if (world.bucket) Object.assign(world.bucket, { failing: false, delayMs: 0 });
   for (const object of world.objects.values()) {
     const { machine } = object;
     object.cutOff = false;

@@ -44,9 +44,13 @@ export function decodeVersion(manifest, stored) {
   return JSON.stringify(files.map(({ name, chunk }) => [name, Buffer.from(stored(chunk)).toString("utf8", 1)]).sort());
 }
 
-/** What a version of a store holds, read straight from its tables. */
-export function stateInStore(storage, number) {
+/** What a version of a store holds, read straight from its tables and the bucket. */
+export function stateInStore(storage, number, bucket) {
   const [row] = storage.query("SELECT manifest FROM sandloft_versions WHERE number = ?", number);
-  const stored = (hash) => storage.query("SELECT stored FROM sandloft_chunks WHERE hash = ?", hash)[0].stored;
+  const stored = (hash) => {
+    const query = "SELECT c.*, key FROM sandloft_chunks c LEFT JOIN sandloft_packs p ON p.id = pack WHERE hash = ?";
+    const [{ stored, key, pack_offset, size }] = storage.query(query, hash);
+    return key ? bucket.blobs.get(key).subarray(pack_offset, pack_offset + size) : stored;
+  };
   return decodeVersion(row.manifest.toHex().match(/.{64}/g) ?? [], stored);
 }

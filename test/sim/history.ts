@@ -1,13 +1,15 @@
 // One history: a seeded mix of operations, faults and waits, checked against the model as it goes.
+
 import assert from "node:assert/strict";
 import { toMs } from "../../src/protocol/duration.ts";
 import { SandloftError } from "../../src/protocol/errors.ts";
+import { LIMITS } from "../../src/protocol/limits.ts";
 import { armFault, calm, FAULTS } from "./faults.ts";
 import { stateOf } from "./files.ts";
 import { Model } from "./model.ts";
 import { SECRET, STEPS } from "./steps.ts";
 import { HOUR, MINUTE } from "./time.ts";
-import { World } from "./world.ts";
+import { World, withLimits } from "./world.ts";
 
 /** Small enough for one file of the steps to fill. */
 const DEFAULTS = { storageQuota: 30_000 };
@@ -28,6 +30,14 @@ export class History {
     this.world = new World(seed);
     const { random, config } = this.world;
     this.random = random;
+    if (random.chance(0.2)) this.world.bucket = undefined;
+    // The files of the steps have a few bytes, and are to be treated as large ones would be.
+    this.limits = {
+      leastPackBytes: 0,
+      packBytes: random.pick([8, LIMITS.packBytes]),
+      forkCopyBytes: random.pick([0, LIMITS.forkCopyBytes]),
+      resentBytes: random.pick([0, 0, LIMITS.resentBytes]),
+    };
     this.model = new Model(this.world);
     this.world.subclass.defaults = DEFAULTS;
     if (random.chance(0.15)) this.world.subclass.onStart = () => this.world.time.sleep(20);
@@ -128,9 +138,13 @@ export class History {
       const api = world.api(id);
       const lifted = { budgetUsd: null, expiresAt: null, destroyAfter: "never", storageQuota: 2 ** 30 };
       if (!(await this.attempt(`${id} lift`, () => api.call("update", lifted)))) continue;
-      const stuck =
-        !(await this.attempt(`${id} wake`, () => api.call("wake", {}))) &&
-        this.lastError.context?.reason === "rescue_failed";
+      const failure = !(await this.attempt(`${id} wake`, () => api.call("wake", {}))) && this.lastError;
+      if (failure.code === "TEMPLATE_UNUSABLE") {
+        assert.ok(!world.snapshots.has(world.sandbox(id).record.saves.system.id), `${id} could not use its template.`);
+        await must(`${id} destroy`, () => api.call("destroy", {}));
+        continue;
+      }
+      const stuck = failure.context?.reason === "rescue_failed";
       // Only a rescue that is really gone may stand in the way.
       if (stuck)
         assert.ok(!world.snapshots.has(world.sandbox(id).record.saves.rescue.id), `${id} could not use its rescue.`);
@@ -152,17 +166,18 @@ export class History {
       await must(`delete ${name}`, () => world.catalog.call("deleteVolume", { name }));
     for (const { name } of (await must("list", () => world.catalog.call("listTemplates", {}))).templates)
       await must(`delete ${name}`, () => world.catalog.call("deleteTemplate", { name }));
-    await world.time.sleep(HOUR);
+    await world.time.sleep(13 * HOUR);
+    assert.deepEqual([...(world.bucket?.blobs.keys() ?? [])], [], "The bucket is not empty.");
 
     let billedMs = 0;
     for (const { name, storage, machine, alarmAt } of world.objects.values()) {
-      if (!machine) continue;
+      if (!machine && !/^-(template|volume)/.test(name)) continue;
       assert.deepEqual(
-        [storage.tables, machine.container, alarmAt],
+        [storage.tables, machine?.container, alarmAt],
         [[], undefined, undefined],
         `Something of ${name} is left.`,
       );
-      billedMs += machine.runningMs;
+      billedMs += machine?.runningMs ?? 0;
     }
     assert.deepEqual(
       (await world.fleet.call("listSandboxes", {})).sandboxes,
@@ -190,7 +205,7 @@ export class History {
       await this.audit();
     };
     try {
-      await world.run(script, this.checkAlways);
+      await withLimits(this.limits, () => world.run(script, this.checkAlways));
     } catch (error) {
       throw Object.assign(error, { trace: this.trace });
     }

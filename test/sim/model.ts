@@ -85,6 +85,7 @@ export class Model {
 
   constructor(world) {
     this.world = world;
+    if (world.bucket) world.bucket.onDelete = (key) => this.#guarded(() => this.#onDelete(key));
     world.onObject = (object) => {
       object.storage.onWrite = (text, values) => this.#guarded(() => this.#onWrite(object, text, values));
       if (object.machine) object.machine.observer = this.#observerOf(object);
@@ -108,6 +109,8 @@ export class Model {
     const { name, storage, machine } = object;
     if (text === "DELETE ALL") {
       this.#forget(object);
+    } else if (text.startsWith("DELETE FROM sandloft_meta") && ["template", "volume"].includes(values[0])) {
+      this.volumes.delete(name);
     } else if (text.includes("sandloft_meta VALUES") && values[0] === "sandbox") {
       const before = object.record?.run.state;
       object.record = JSON.parse(values[1]);
@@ -115,14 +118,14 @@ export class Model {
       if (!this.lives.has(name)) this.lives.set(name, new Life(name));
     } else if (text.startsWith("INSERT INTO sandloft_versions")) {
       const [number] = values;
-      const state = stateInStore(storage, number);
+      const state = stateInStore(storage, number, this.world.bucket);
       if (!machine && !this.volumes.has(name)) this.volumes.set(name, new Line(name));
       const [line, life] = [this.lineOf(name), this.lives.get(name)];
       const [undo] =
         life?.restoringTo === state
           ? storage.query("SELECT * FROM sandloft_checkpoints ORDER BY seq DESC LIMIT 1")
           : [];
-      if (number === 1 && (object.record?.run.state === "creating" || name.startsWith("-template"))) {
+      if (object.record?.run.state === "creating" || name.startsWith("-template")) {
         assert.ok(
           this.sources.get(name)?.().includes(state),
           `${name} began with ${show(state)}, which its source never had.`,
@@ -133,6 +136,16 @@ export class Model {
         life.undone = line.head;
         line.restart(state);
       } else line.committed(state);
+    }
+  }
+
+  /** No pack goes while anything that can still be used has a chunk in it. */
+  #onDelete(key) {
+    for (const { name, storage, record } of this.world.objects.values()) {
+      if (!storage.tables.includes("sandloft_packs") || ["creating", "destroyed"].includes(record?.run.state)) continue;
+      const named = record ?? storage.query("SELECT 1 FROM sandloft_meta WHERE key IN ('template', 'volume')")[0];
+      const query = "SELECT 1 FROM sandloft_chunks WHERE pack IN (SELECT id FROM sandloft_packs WHERE key = ?)";
+      assert.ok(!named || storage.query(query, key).length === 0, `A pack that ${name} needs was deleted.`);
     }
   }
 

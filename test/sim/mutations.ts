@@ -10,7 +10,7 @@ export const MUTATIONS = {
     /did not tell of a loss/,
   ],
   "an old rescue snapshot overwrites a newer store": [
-    "src/sandbox/lifecycle/boot.ts",
+    "src/sandbox/lifecycle/filling.ts",
     'if (!rescue || !Object.hasOwn(rescue.heads, store)) return "everything";',
     'return rescue ? "keepDisk" : "everything";',
     /which is older/,
@@ -28,10 +28,34 @@ export const MUTATIONS = {
     /was destroyed/,
   ],
   "a deleted volume's readers cannot wake": [
-    "src/sandbox/lifecycle/boot.ts",
+    "src/sandbox/lifecycle/filling.ts",
     'if (!failedWith(error, "VOLUME_NOT_FOUND")) throw error;',
     "throw error;",
     /There is no volume/,
+  ],
+  "a fork does not hold its packs": [
+    "src/store/mover.ts",
+    "await packs.declare({ packs: wanted });",
+    "{ refused: [] };",
+    /A pack that .* needs was deleted/,
+  ],
+  "a late message gives a pack up": [
+    "src/catalog/holders.ts",
+    "WHERE serial < excluded.serial AND released_at IS NULL RETURNING id",
+    "RETURNING id",
+    /needs was deleted|bucket is not empty/,
+  ],
+  "nothing sweeps the bucket": [
+    "src/catalog/holders.ts",
+    "if (orphans.length > 0) await",
+    "if (false) await",
+    /bucket is not empty/,
+  ],
+  "a snapshot that lags is taken for the head": [
+    "src/store/catch-up.ts",
+    "if (number === head.number) return { number };",
+    "return { number };",
+    /woke with/,
   ],
   "SIGTERM goes unheard": [
     "src/sandbox/lifecycle/watcher.ts",

@@ -60,6 +60,8 @@ export class SimObject {
         config,
         peers: this.world.peersOf(instance),
         bodies,
+        blobs: this.world.bucket?.open(instance),
+        fleet: this.world.fleetOf(instance),
       },
       instance,
     );

@@ -87,3 +87,25 @@ scenario("a wake that an eviction cuts short goes on by itself, in the same cont
   await t.wait(MINUTE);
   expect([await box.state(), box.machine.starts.length, await box.read("file")]).toEqual(["running", 2, "kept"]);
 });
+
+scenario(
+  "a sleep takes a snapshot only if something outside has changed, and a wake sends only the difference",
+  async (t) => {
+    const box = await t.create({ keepSystem: true });
+    for (const name of ["a", "b"]) await box.write(name, name.repeat(700_000));
+    const snapshotsAfter = async (path) => {
+      box.machine.trips.length = 0;
+      await box.write(path, `${path} changed`);
+      const trips = box.machine.trips.filter((trip) => /catch-up|restore|plan/.test(trip));
+      await box.call("sleep");
+      await t.wait(2 * DAY);
+      return [t.world.snapshotCount, ...trips];
+    };
+    expect(await snapshotsAfter("c")).toEqual([1]);
+    expect(await snapshotsAfter("c2")).toEqual([1]);
+    expect(await snapshotsAfter("c3")).toEqual([1, "/sync/catch-up"]);
+    expect(await snapshotsAfter("/opt/tool")).toEqual([2, "/sync/catch-up"]);
+    expect(await snapshotsAfter("c")).toEqual([2]);
+    expect((await box.exec("cat c2; cat c3; cat /opt/tool")).stdout).toBe("c2 changedc3 changed/opt/tool changed");
+  },
+);

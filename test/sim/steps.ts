@@ -35,7 +35,7 @@ function someSettings(h) {
   return {
     sleepAfter: random.pick(["30s", "10m", "10m", "30m"]),
     saveEvery: random.pick(["10s", "5m", "1h", "1h"]),
-    keepSystem: random.chance(0.2),
+    keepSystem: random.chance(0.3),
     env: { STEP: String(random.below(2)) },
     network: random.chance(0.15) ? { secrets: { KEY: { value: SECRET, hosts: ["api.test"] } } } : "open",
   };
@@ -161,6 +161,17 @@ export const STEPS = {
     if (!copy) return;
     h.model.sources.set(copy, statesFrom(h, id, checkpoint));
     if (await call(h, id, "fork", { id: copy, checkpoint })) noteMade(h, copy);
+  }),
+  "export and import": step(2, async (h, id) => {
+    const copy = IDS.find((each) => !h.live.includes(each));
+    if (!copy) return;
+    const [life, now] = [h.model.lives.get(id), statesFrom(h, id)];
+    const file = await h.attempt(`${id} export`, () => h.world.export(id));
+    // A restore or an automatic checkpoint may have named any earlier head.
+    h.model.sources.set(copy, () => [...life.line.heads, ...now()]);
+    if (!file || !(await h.attempt(`${copy} import`, () => h.world.import(copy, file)))) return;
+    noteMade(h, copy);
+    assert.ok(now().includes(h.model.lives.get(copy)?.line.head ?? now()[0]), `${copy} is not what was exported.`);
   }),
   template: step(2, (h, id) => {
     if (h.model.volumes.has("-template:t")) return catalog(h, "deleteTemplate", { name: "t" });

@@ -1,18 +1,25 @@
 // One deployment in one process: the real core, store and fleet, over doubles of everything that they wait for.
+
 import { Alias } from "../../src/catalog/alias.ts";
 import { Catalog } from "../../src/catalog/catalog.ts";
+import { Holders } from "../../src/catalog/holders.ts";
 import { createSandbox } from "../../src/fleet/creation.ts";
 import { RegistryCore } from "../../src/fleet/registry.ts";
 import { fleetRoutes } from "../../src/fleet/routes.ts";
+import { piecesIn } from "../../src/protocol/bytes.ts";
 import { catalogOperations } from "../../src/protocol/catalog.ts";
 import { interrupted, SandloftError } from "../../src/protocol/errors.ts";
+import { EXPORT_TYPE, wholeExport } from "../../src/protocol/export.ts";
 import { fleetOperations } from "../../src/protocol/fleet.ts";
+import { importOperation } from "../../src/protocol/history.ts";
+import { LIMITS } from "../../src/protocol/limits.ts";
 import { LIST_PRICES } from "../../src/protocol/usage.ts";
 import { SandboxCore } from "../../src/sandbox/sandbox.ts";
 import { Routes } from "../../src/sdk/routes.ts";
 import { SandboxApi } from "../../src/sdk/sandbox.ts";
 import { Template } from "../../src/templates/template.ts";
 import { Volume } from "../../src/volumes/volume.ts";
+import { SimBucket } from "./bucket.ts";
 import { SimMachine } from "./machine.ts";
 import { Fault, Network } from "./network.ts";
 import { carried, SimObject } from "./objects.ts";
@@ -32,6 +39,8 @@ export class World {
   objects = new Map();
   snapshots = new Map();
   snapshotCount = 0;
+  /** Without it, objects that begin from now on have no binding. */
+  bucket = new SimBucket(this);
   /** How a start from a snapshot that does not exist fails. Locally it is this, which proves nothing. */
   missingSnapshot = "start-refused";
   /** What a deploy changes. */
@@ -100,14 +109,16 @@ export class World {
         onAlarm() {},
       };
       const machine = instance.object.machine.open(instance);
-      const core = new SandboxCore({ ...platform, machine, fleet: this.#fleetOf(instance) }, host);
+      const core = new SandboxCore({ ...platform, machine }, host);
       return core;
     };
     return this.#object(id, build, () => ({ machine: new SimMachine(this, id) }));
   }
 
+  #images = { imageNames: ["default", "other"], originOf: () => this.release };
   volume = (name) => this.#object(`-volume:${name}`, (platform) => new Volume(name, platform));
-  template = (name) => this.#object(`-template:${name}`, (platform) => new Template(name, platform));
+  template = (name) =>
+    this.#object(`-template:${name}`, (platform) => new Template(name, { ...platform, machine: this.#images }));
 
   #reach(caller, object, peerOf, { repeatable, onFailure }) {
     const method =
@@ -119,7 +130,7 @@ export class World {
     return new Proxy({}, { get: (_target, name) => method(name) });
   }
 
-  #fleetOf = (caller) => this.#reach(caller, this.registry, (built) => built, { repeatable: true });
+  fleetOf = (caller) => this.#reach(caller, this.registry, (built) => built, { repeatable: true });
 
   peersOf(caller) {
     const reach = (object, peerOf = (built) => built) => this.#reach(caller, object, peerOf, { onFailure: asOurs });
@@ -130,14 +141,27 @@ export class World {
       objectIdOf: (id) => id,
       template: (name) => reach(this.template(name)),
       volume: (name) => reach(this.volume(name)),
+      catalog: () => reach(this.objects.get("-catalog")),
+      holders: () =>
+        this.#reach(
+          caller,
+          this.#object("-holders", (platform) => new Holders(platform)),
+          (built) => built,
+          { repeatable: true, onFailure: asOurs },
+        ),
       alias: (name) => reach(this.#object(name, ({ database }) => new Alias(database))),
     };
   }
 
   /** `POST /v1/sandboxes`. */
-  create({ id, from, face, ...settings } = {}, key = undefined) {
-    const reach = { peers: this.peersOf(), fleet: this.#fleetOf(), config: this.config };
-    return createSandbox(reach, id, { settings, from, face }, { key, body: { id, from, ...settings } }).catch(asOurs);
+  create({ id, from, filesOnly, face, ...settings } = {}, key = undefined) {
+    const reach = { peers: this.peersOf(), fleet: this.fleetOf(), config: this.config };
+    return createSandbox(
+      reach,
+      id,
+      { settings, from, filesOnly, face },
+      { key, body: { id, from, ...settings } },
+    ).catch(asOurs);
   }
 
   /** A client of one sandbox. `onReply` sees each reply as the object sends it, though it may never arrive. */
@@ -147,6 +171,7 @@ export class World {
       const request = new Request(`http://sim${path}`, { ...init, body, headers: { ...headers, ...length }, signal });
       const serve = async (core) => {
         const response = await core.serve(request, caller);
+        if (response.headers.get("content-type") === EXPORT_TYPE) return response;
         const text = await response.text();
         onReply?.(text);
         const headers = {
@@ -157,6 +182,24 @@ export class World {
       };
       return this.sandbox(id).call(undefined, serve).catch(asOurs);
     });
+  }
+
+  /** A sandbox's export, as a whole. */
+  async export(id) {
+    const { life } = this.sandbox(id).instance;
+    const { body } = await this.api(id).send("export", {});
+    const pieces = wholeExport(piecesIn(carried(body, life.signal)));
+    return Buffer.concat(await Array.fromAsync(pieces).catch(asOurs));
+  }
+
+  import(id, body, part = {}) {
+    const serve = (path, init) => (core) => core.serve(new Request(`http://sim${path}`, init), {});
+    const routes = new Routes({ importOperation }, (...args) =>
+      this.sandbox(id)
+        .call(undefined, serve(...args))
+        .catch(asOurs),
+    );
+    return routes.call("importOperation", part, { body });
   }
 
   get containers() {
@@ -193,5 +236,16 @@ export class World {
       process.off("unhandledRejection", onRejection);
       [Math.random, crypto.getRandomValues, console.log, console.error] = Object.values(real);
     }
+  }
+}
+
+/** Runs `work` under other thresholds. */
+export async function withLimits(limits, work) {
+  const usual = { ...LIMITS };
+  Object.assign(LIMITS, limits);
+  try {
+    return await work();
+  } finally {
+    Object.assign(LIMITS, usual);
   }
 }

@@ -70,8 +70,17 @@ test("the hold of a request that the runtime has ended is found to be free", asy
   // This also sets the clock back to its start.
   vi.clearAllTimers();
   const next = ask("reply", 8);
-  await pass(7);
+  await pass(8);
   expect(admitted([next])).toEqual([true]);
+});
+
+test("an isolate that has stalled takes no hold for dead", async () => {
+  const { ask } = budgetOf(10);
+  const all = [ask("reply", 8), ask("reply", 8)];
+  await pass(0.5);
+  vi.setSystemTime(Date.now() + 8000);
+  await pass(3);
+  expect(admitted(all)).toEqual([true, false]);
 });
 
 test("a capture keeps both ends of a stream, however it is cut", () => {

@@ -17,7 +17,8 @@ const LARGE_BYTES = MiB;
 /** After a restore in place, the tree has the target's time for a file that kept its own. */
 function withTimeOf({ status: { mtime } }: Found, known: Known): Known {
   const { entry } = known;
-  const agrees = entry.type === "hardlink" || (entry.mtime[0] === mtime[0] && entry.mtime[1] === mtime[1]);
+  // A snapshot may have dropped the fraction of a second, which is no reason to save every entry again.
+  const agrees = entry.type === "hardlink" || (entry.mtime[0] === mtime[0] && [entry.mtime[1], 0].includes(mtime[1]));
   return agrees ? known : { ...known, entry: { ...entry, mtime } };
 }
 

@@ -11,6 +11,7 @@ import { findListener } from "../ports/find.ts";
 import { trafficIdleMs } from "../traffic.ts";
 import { trustProxy } from "../trust.ts";
 import { diskName, nameDisk } from "./disk-name.ts";
+import { Opening } from "./opening.ts";
 import { Standstill } from "./standstill.ts";
 import { serveTransfers } from "./transfers.ts";
 import { Trees } from "./trees.ts";
@@ -48,12 +49,13 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
       sharesProcessIds: SHARES_PROCESS_IDS,
       disk: gate.opened ? undefined : diskName(),
       run,
+      catchesUp: true,
       progress: trees.progress,
     };
     return Response.json(status);
   });
   app.post(SYNC_PATH.open, async ({ req }) => {
-    const { env, roots, first, egress, services = [], run: filled = run } = await req.json<OpenRequest>();
+    const { env, roots, first, noteOpening, egress, services = [], run: filled = run } = await req.json<OpenRequest>();
     if (!gate.opened) {
       if (!first || filled !== run) return refusal("not-restored");
       nameDisk(tokenHash);
@@ -67,6 +69,7 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
         // A kept path may be a file. Anything worse shows where the path is used.
       }
     }
+    if (noteOpening && !gate.opened) trees.opening = await Opening.make(roots);
     gate.open();
     await supervisor.keep(services);
     return Response.json({});

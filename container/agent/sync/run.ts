@@ -8,6 +8,8 @@ interface Stored {
   chunks: Chunk[];
   passages: Passage[];
   last: string;
+  /** It has no hard link and no extended attribute. */
+  plain: boolean;
   /** How each block's hash begins, sorted. */
   blocks: Uint32Array;
   /** For each data chunk: how many of its bytes these files use, and where the last of those ends. */
@@ -65,7 +67,8 @@ export class Run {
       uses.set(chunk, [alive + length, Math.max(end, offset + length)]);
     }
     const blocks = Uint32Array.from(extents.values(), ([hash]) => prefixOf(hash)).sort();
-    const stored = { chunks, passages, last: entries.at(-1)?.path ?? "", blocks, uses };
+    const plain = entries.every((entry) => entry.type !== "hardlink" && entry.xattrs === undefined);
+    const stored = { chunks, passages, plain, last: entries.at(-1)?.path ?? "", blocks, uses };
     remember(stored, entries);
     return new Run(stored, new Float64Array(entries.length * COLUMNS));
   }
@@ -80,6 +83,10 @@ export class Run {
 
   get last(): string {
     return this.stored.last;
+  }
+
+  get plain(): boolean {
+    return this.stored.plain;
   }
 
   get uses(): Stored["uses"] {

@@ -1,9 +1,11 @@
 // The routes that carry files: frames in and out, around `Trees`.
+
 import type { Hono } from "hono";
 import { streamOf } from "../../../src/protocol/bytes.ts";
 import type { Chunk } from "../../../src/protocol/codec.ts";
 import { interrupted, messageOf, SandloftError } from "../../../src/protocol/errors.ts";
 import { chunkFrame, messageFrame, readFrames } from "../../../src/protocol/frames.ts";
+import type { CatchUpRequest } from "../../../src/protocol/sync.ts";
 import {
   type RestoreRequest,
   type RewriteRequest,
@@ -123,7 +125,7 @@ export function serveTransfers(app: Hono<{ Bindings: object }>, trees: Trees, ar
   });
   app.post(SYNC_PATH.plan, async ({ req }) => {
     const { message, chunks } = await readRequest<RestoreRequest>(req.raw);
-    return restoring(trees.plan(message, await take(chunks)));
+    return restoring(trees.plan(message, await take(chunks), !around.opened));
   });
   app.post(SYNC_PATH.restore, async ({ req }) => {
     const { message, chunks } = await readRequest<RestoreRequest>(req.raw);
@@ -133,6 +135,12 @@ export function serveTransfers(app: Hono<{ Bindings: object }>, trees: Trees, ar
     for await (const _ of chunks);
     return response;
   });
+  app.post(SYNC_PATH.catchUp, async ({ req }) => {
+    const { message, chunks } = await readRequest<CatchUpRequest>(req.raw);
+    const manifests = await take(chunks, message.before.manifest.length + message.after.manifest.length);
+    return restoring(trees.catchUp(message, manifests, chunks));
+  });
+  app.post(SYNC_PATH.inspect, async ({ req }) => Response.json(await trees.inspect(await req.json(), req.raw.signal)));
   app.post(SYNC_PATH.largest, async ({ req }) => {
     const selection = await req.json<Selection>();
     return Response.json(largestDirectories(await scan(selection, new Pace()), selection.roots));

@@ -2,6 +2,7 @@ import type { Chunk } from "../../../src/protocol/codec.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { Lock } from "../../../src/protocol/lock.ts";
 import { digestOf, fromByteString } from "../../../src/protocol/manifest.ts";
+import type { CatchUpRequest, Inspection, InspectRequest } from "../../../src/protocol/sync.ts";
 import {
   type EndedProcess,
   type LeftOut,
@@ -21,8 +22,11 @@ import { Draft } from "./draft.ts";
 import { HeldTree } from "./held-tree.ts";
 import { Holders } from "./holders.ts";
 import type { Journal, JournalLimits } from "./journal.ts";
+import type { Opening } from "./opening.ts";
+import { isUntouchedOutside } from "./outside.ts";
 import type { Send } from "./packer.ts";
 import { Plan } from "./plan.ts";
+import { recogniseByContent, recogniseSince } from "./recognise.ts";
 import { Restore } from "./restore.ts";
 import { endWriters, type Standstill } from "./standstill.ts";
 import { Tree } from "./tree.ts";
@@ -76,6 +80,8 @@ function appendedFiles(plan: Plan): Set<string> {
 export class Trees {
   /** Slices of work done so far. */
   progress = 0;
+  /** Set as the agent is opened, if the object asks for it. */
+  opening: Opening | undefined;
   readonly #all = new Map<string | undefined, HeldTree>();
   /** One at a time: an object that was reset may ask again while its first request still writes. */
   readonly #restores = new Lock();
@@ -152,12 +158,18 @@ export class Trees {
     return { ...result, ...(await this.standstill.end()) };
   }
 
-  plan(request: RestoreRequest, manifest: Manifest): Promise<RestorePlan> {
+  /** `alone` says that no process has run yet. */
+  plan(request: RestoreRequest, manifest: Manifest, alone: boolean): Promise<RestorePlan> {
     return this.#restores.run(() =>
       this.#operate(selectionOf(request), undefined, async (held, journal, pace) => {
         const unfinished = held.unfinished(request.version);
         if (unfinished) return { needed: unfinished.plan.needed };
-        const target = await Tree.read(request.version, manifest, held.latest, pace);
+        let target = await Tree.read(request.version, manifest, held.latest, pace);
+        if (request.compare && alone && held.latest === Tree.EMPTY) {
+          target = await recogniseByContent(target, journal.scope, pace);
+          journal.distrust();
+          held.adopt(target);
+        }
         return { needed: (await Plan.make(await held.survey(journal, pace), target, journal.scope, pace)).needed };
       }),
     );
@@ -176,8 +188,12 @@ export class Trees {
         if (unfinished) return this.#write(held, unfinished, chunks, journal, pace);
         const target = await Tree.read(request.version, manifest, held.latest, pace);
         if (request.keepDisk) {
+          const opening = request.sinceOpening && this.opening;
+          const seen = opening ? await recogniseSince(opening, target, journal.scope, pace) : target;
+          // One that was given up must not replace what a later operation has left.
+          await pace.rest();
           journal.distrust();
-          held.adopt(target);
+          held.adopt(seen);
           return {};
         }
         const plan = await Plan.make(await held.survey(journal, pace), target, journal.scope, pace);
@@ -187,6 +203,36 @@ export class Trees {
         return result;
       }),
     );
+  }
+
+  /** Rewrites the paths that differ between two versions, on a disk that is the first. The agent holds no tree after it. */
+  catchUp(
+    { before, after, skip }: CatchUpRequest,
+    manifests: Manifest,
+    chunks: AsyncIterable<Chunk>,
+  ): Promise<RestoreResult> {
+    return this.#restores.run(() =>
+      this.#operate({ ...after, skip }, undefined, async (held, journal, pace) => {
+        const { scope } = journal;
+        const [from, to] = [
+          await Tree.read(before, manifests, Tree.EMPTY, pace),
+          await Tree.read(after, manifests, Tree.EMPTY, pace),
+        ];
+        const plan = await Plan.make(new Draft(from, scope, pace), to, scope, pace);
+        const restore = new Restore(plan, { alone: true, inPlace: false, appended: new Set() });
+        await restore.apply(chunks, journal, pace).finally(() => held.close());
+        return { leftOut: leftOutOf(restore.leftOut) };
+      }),
+    );
+  }
+
+  async inspect({ scan, ...selection }: InspectRequest, signal: AbortSignal): Promise<Inspection> {
+    const { latest } = this.#at(undefined);
+    return {
+      plain: latest.digest !== null && latest.runs.every(({ plain }) => plain),
+      untouchedOutside:
+        scan && this.opening !== undefined && (await isUntouchedOutside(this.opening, selection, new Pace(signal))),
+    };
   }
 
   /** Gives back the journals' descriptors and timers. */

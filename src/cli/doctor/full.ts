@@ -21,7 +21,7 @@ const LIFE_MS = 30 * 60_000;
 export function describeCost(): string {
   const { vcpu, memoryGiB, diskGB } = INSTANCES["standard-1"];
   const perSecond = costOf(
-    { cpu: vcpu, memory: memoryGiB, disk: diskGB, object: 0.128, storage: 0, running: 1 },
+    { cpu: vcpu, memory: memoryGiB, disk: diskGB, object: 0.128, storage: 0, bucket: 0, running: 1 },
     LIST_PRICES,
   );
   const cost = formatUsd(Math.ceil(perSecond * SANDBOX_SECONDS * 100) / 100).replace(/00$/, "");

@@ -48,8 +48,11 @@ api.use("/v1/*", ({ env, req }, next) => {
 api.post("/v1/sandboxes", async (context) => {
   const { env, req } = context;
   const body = parseInput(createOperation, req.url, {}, await readJsonBody(req.raw));
-  const { id, from, ...settings } = body;
-  return context.json(await create(env, id, { settings, from }, { key: req.header("idempotency-key"), body }), 201);
+  const { id, from, filesOnly, ...settings } = body;
+  return context.json(
+    await create(env, id, { settings, from, filesOnly }, { key: req.header("idempotency-key"), body }),
+    201,
+  );
 });
 
 api.get("/v1/config", (context) => context.json({ warnings: configWarnings(context.env) }));

@@ -3,6 +3,7 @@ import { catalogOperations } from "../../protocol/catalog.ts";
 import { createOperation } from "../../protocol/control.ts";
 import { STATUS_OF } from "../../protocol/errors.ts";
 import { configOperation, fleetOperations } from "../../protocol/fleet.ts";
+import { importOperation } from "../../protocol/history.ts";
 import { type Operation, takesJson } from "../../protocol/operation.ts";
 import { operations } from "../../protocol/operations.ts";
 import { EVENT_STREAM, VERSION } from "../../protocol/wire.ts";
@@ -71,7 +72,7 @@ export function openApiDocument(): object {
   };
   const mounts: [string, Record<string, Operation>][] = [
     ["/v1/sandboxes", { create: createOperation }],
-    ["/v1/sandboxes/:sandbox", operations],
+    ["/v1/sandboxes/:sandbox", { ...operations, import: importOperation }],
     ["/v1", { getConfig: configOperation, ...fleetOperations, ...catalogOperations }],
   ];
   for (const [base, table] of mounts) {

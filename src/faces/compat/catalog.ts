@@ -1,9 +1,12 @@
 import { catalogOf } from "../../cloudflare/address.ts";
 import type { SandboxNamespace } from "../../cloudflare/namespace.ts";
 import type { TemplateInfo, VolumeInfo } from "../../protocol/catalog.ts";
+import type { Recipe } from "../../protocol/recipe.ts";
 import { translate } from "./translate.ts";
 
 export interface Templates {
+  /** Begins a build, unless nothing has changed. A sandbox that is created meanwhile waits, if it is the first. */
+  build(name: string, recipe: Recipe & { rebuild?: boolean }): Promise<TemplateInfo>;
   list(cursor?: string): Promise<{ templates: TemplateInfo[]; cursor: string | null }>;
   get(name: string): Promise<TemplateInfo>;
   delete(name: string): Promise<void>;
@@ -16,10 +19,11 @@ export interface Volumes {
   delete(name: string): Promise<void>;
 }
 
-/** A sandbox's `createTemplate` makes one, and the option `from` uses it. */
+/** `build` or a sandbox's `createTemplate` makes one, and the option `from` uses it. */
 export function getTemplates(namespace: SandboxNamespace): Templates {
   const catalog = catalogOf(namespace, translate);
   return {
+    build: (name, recipe) => catalog.call("createTemplate", { ...recipe, name }),
     list: (cursor) => catalog.call("listTemplates", { cursor }),
     get: (name) => catalog.call("getTemplate", { name }),
     delete: (name) => catalog.call("deleteTemplate", { name }),

@@ -113,7 +113,7 @@ export class Inside implements Host {
   }
 
   /** Gives a handle's options to a sandbox that exists. */
-  async apply({ from: _, containerTimeouts, ...settings }: StoredOptions): Promise<void> {
+  async apply({ from: _, filesOnly: __, containerTimeouts, ...settings }: StoredOptions): Promise<void> {
     const core = this.around.core();
     const facts = this.#facts;
     if (containerTimeouts)
@@ -199,7 +199,7 @@ export class Inside implements Host {
   }
 
   get #creation(): Creation {
-    const { from, containerTimeouts, ...settings } = this.#expected;
-    return { settings, from, host: { containerTimeouts } satisfies Facts };
+    const { from, filesOnly, containerTimeouts, ...settings } = this.#expected;
+    return { settings, from, filesOnly, host: { containerTimeouts } satisfies Facts };
   }
 }

@@ -19,6 +19,7 @@ const sandboxOptions = settingsPatch.extend({
   enableDefaultSession: z.boolean().optional(),
   transport: z.enum(["http", "websocket", "rpc"]).optional(),
   from: storageName.optional(),
+  filesOnly: z.boolean().optional(),
   containerTimeouts: z
     .strictObject(
       Object.fromEntries(

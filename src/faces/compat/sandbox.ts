@@ -506,7 +506,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.call("fork", options);
   }
 
-  createTemplate(name: string, options: { checkpoint?: string } = {}): Promise<TemplateInfo> {
+  createTemplate(name: string, options: { checkpoint?: string; keepNetwork?: boolean } = {}): Promise<TemplateInfo> {
     const input = { ...options, name, sandbox: this[core].records.id };
     return catalogOf(this[ownNamespace], translate).call("createTemplate", input);
   }

@@ -21,6 +21,8 @@ export interface SandboxOptions extends SettingsPatch {
   transport?: SandboxTransport;
   /** Added: the template to create the sandbox from, if it does not exist yet. */
   from?: string;
+  /** Added: with `from`, do without the template's system. */
+  filesOnly?: boolean;
 }
 
 export interface InSession {

@@ -5,7 +5,7 @@ import type { Settings } from "../../protocol/settings.ts";
 import type { Metrics, Prices, Quantities, Sample, SandboxUsage } from "../../protocol/usage.ts";
 import { billOf, costOf, INSTANCES, NOTHING, plus } from "../../protocol/usage.ts";
 import type { Reading } from "../state/reading.ts";
-import { firstReading, rateOf, totalAt, withCpu } from "../state/reading.ts";
+import { advance, firstReading, rateOf, totalAt, withCpu } from "../state/reading.ts";
 import type { RecordView, Writer } from "../state/records.ts";
 
 const SHORTEST_CHECK_MS = 1000;
@@ -49,6 +49,13 @@ export class Meter {
     this.write(withCpu(reading, seconds ?? most, now));
   }
 
+  /** Call it when chunks may have moved, or packs have passed to another bill. */
+  noteStorage(): void {
+    const [reading, billed] = [this.#reading, this.records.store.billed];
+    if (reading.storedBytes === billed.objectBytes && (reading.bucketBytes ?? 0) === billed.bucketBytes) return;
+    this.write(advance(reading, this.platform.clock.now(), billed, reading.size));
+  }
+
   /** What a warm sandbox has used until it is claimed is the deployment's cost, and not its own. */
   noteClaimed(): void {
     this.write({ ...this.#reading, unclaimed: totalAt(this.#reading, this.platform.clock.now()) });
@@ -57,7 +64,7 @@ export class Meter {
   usage(): SandboxUsage {
     const { store, settings } = this.records;
     const bill = billOf(ownTotalAt(this.#reading, this.platform.clock.now()), this.#prices);
-    return { ...bill, storedBytes: store.storedBytes, budgetUsd: settings.budgetUsd };
+    return { ...bill, storedBytes: store.storedBytes, ...store.billed, budgetUsd: settings.budgetUsd };
   }
 
   /** The agent's samples, or the `last` few, each with what the sandbox had cost by then. */

@@ -1,17 +1,19 @@
 import { discard, takeIn } from "../../catalog/copy.ts";
 import { askPeer } from "../../catalog/peer-calls.ts";
 import type { FaceSlot, Host } from "../../contracts/host.ts";
-import type { Creation } from "../../contracts/peers.ts";
+import type { Copy, Creation } from "../../contracts/peers.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { addressesIn } from "../../egress/rules.ts";
 import { sealSecrets } from "../../egress/secrets.ts";
-import { SandloftError } from "../../protocol/errors.ts";
+import { logUnexpected, SandloftError } from "../../protocol/errors.ts";
+import { LIMITS } from "../../protocol/limits.ts";
 import type { Network } from "../../protocol/network.ts";
 import { isWithin } from "../../protocol/paths.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
+import { requireImage } from "../../protocol/settings.ts";
+import type { Store } from "../../store/store.ts";
 import type { Meter } from "../accounting/meter.ts";
 import type { Reporter } from "../accounting/reporter.ts";
-import { requireImage } from "../lifecycle/boot.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Saves } from "../lifecycle/saves.ts";
 import type { Held } from "../lifecycle/turns.ts";
@@ -21,6 +23,10 @@ import { startOf } from "../state/record.ts";
 import type { Records, RecordView, Writer } from "../state/records.ts";
 import type { StoredSettings } from "../state/settings.ts";
 import type { Attachments } from "./attachments.ts";
+import type { Services } from "./services.ts";
+
+/** Many copies are destroyed by then, and what little they brought never has to move. */
+const MOVE_AFTER_MS = 5 * 60_000;
 
 interface Needs {
   records: RecordView;
@@ -32,6 +38,7 @@ interface Needs {
   runtime: Runtime;
   saves: Pick<Saves, "follow" | "noteUse">;
   attachments: Attachments;
+  services: Pick<Services, "prepare">;
   host: Pick<Host, "checkClass">;
 }
 
@@ -41,6 +48,9 @@ interface Owned extends Pick<Records, "create" | "wipe" | "resolve"> {
   face: Writer<"face">;
   host: Writer<"host">;
 }
+
+/** Puts a new sandbox's files in its store. */
+export type Fill = (store: Store, limits: { quota: number; signal: AbortSignal }) => Promise<void>;
 
 function invalid(message: string): SandloftError {
   return new SandloftError("VALIDATION_FAILED", message);
@@ -55,19 +65,20 @@ export class Configuration {
   ) {}
 
   /** Makes the sandbox, asleep. Says false if there already is one. A failure leaves nothing behind. */
-  async create(creation: Creation): Promise<boolean> {
+  async create(creation: Creation, imported?: Fill): Promise<boolean> {
     const { records, runtime, host } = this.needs;
     const { peers, clock } = this.platform;
     let { copy } = creation;
     try {
       if (records.live) return false;
       host.checkClass();
+      if (creation.filesOnly && creation.from === undefined) throw invalid('filesOnly: it needs "from".');
       this.#check(creation.settings, {});
       return await runtime.exclusively(async (held) => {
         if (records.live) return false;
         const { from } = creation;
         if (from !== undefined) copy = await askPeer(clock, held.signal, () => peers.template(from).copy());
-        await this.#fill(held, { ...creation, copy });
+        await this.#fill(held, { ...creation, copy: copy && this.#promised(creation, copy) }, imported);
         return true;
       });
     } finally {
@@ -135,26 +146,47 @@ export class Configuration {
     if (this.needs.records.live) this.owned.host(value);
   }
 
-  async #fill(held: Held, creation: Creation): Promise<void> {
-    const { records, events, runtime, attachments } = this.needs;
+  /** A template's system is never dropped without a word. */
+  #promised({ from, filesOnly, settings: { image } }: Creation, copy: Copy): Copy {
+    if (filesOnly) return { ...copy, system: undefined };
+    const { system } = copy;
+    if (from === undefined || !system || image === undefined || image === system.image) return copy;
+    if ([image, system.image].every((each) => (each ?? "default") === "default"))
+      return { ...copy, system: { ...system, image } };
+    throw invalid(
+      `image: what template '${from}' has installed is on another image. To do without that, pass "filesOnly".`,
+    );
+  }
+
+  async #fill(held: Held, creation: Creation, imported: Fill | undefined): Promise<void> {
+    const { records, events, runtime, attachments, services } = this.needs;
     const { copy, from } = creation;
+    const { bodies } = this.platform;
+    const fill: Fill | undefined = copy ? (store, limits) => takeIn(store, copy, { ...limits, bodies }) : imported;
     const settings = { ...copy?.settings, ...this.#asStored(creation.settings, copy?.settings.network ?? "open") };
     const inherited = (!creation.settings.volumes && settings.volumes) || [];
     if (inherited.length > 0) settings.volumes = await attachments.existing(held, inherited);
     const { volumes, storageQuota } = this.owned.resolve(settings);
     try {
       this.#check({ volumes }, settings);
-      await attachments.claim(held, volumes, () => this.owned.create({ ...creation, settings }));
-      if (copy) {
-        await takeIn(records.store, copy, { quota: storageQuota, bodies: this.platform.bodies, signal: held.signal });
+      await attachments.claim(held, volumes, () => this.owned.create({ ...creation, settings }, fill !== undefined));
+      if (fill) {
+        await fill(records.store, { quota: storageQuota, signal: held.signal });
         for (const { path } of volumes) attachments.requireEmptyInStore(path);
+        const addServices = await services.prepare(creation.services ?? copy?.services ?? []);
         runtime.finishCreation(held);
+        addServices();
+        records.store.mover.moveBy(this.platform.clock.now() + (imported ? 0 : MOVE_AFTER_MS));
       }
     } catch (error) {
-      if (records.stored) await this.owned.wipe();
+      // If this fails, the alarm finds a sandbox that is still being created, and deletes it.
+      if (records.stored) await this.owned.wipe().catch(logUnexpected);
       throw error;
     }
-    events.add("created", from ? `From template '${from}'.` : copy ? "As a fork." : "Empty.");
+    events.add(
+      "created",
+      from ? `From template '${from}'.` : copy ? "As a fork." : imported ? "From an export." : "Empty.",
+    );
     this.#warnOfAddresses(settings);
     for (const { name, path } of inherited.filter((volume) => !volumes.includes(volume))) {
       events.add("volume-missing", `Volume '${name}' was deleted, so it is not attached at ${path}.`);
@@ -191,6 +223,11 @@ export class Configuration {
       throw invalid('"image", "size" and "keepSystem" need scheduling_policy = "durable_object" in wrangler.toml.');
     }
     requireImage(machine.imageNames, changes.image);
+    if ((changes.storageQuota ?? 0) > this.needs.records.store.mostBytes) {
+      throw invalid(
+        `storageQuota: over ${LIMITS.storedBytes} bytes needs an R2 bucket, bound as SANDLOFT_BUCKET in wrangler.toml.`,
+      );
+    }
     if (changes.expiresAt && Date.parse(changes.expiresAt) <= clock.now()) {
       throw invalid(`expiresAt: ${changes.expiresAt} has already passed.`);
     }

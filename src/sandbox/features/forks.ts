@@ -7,10 +7,12 @@ import { SandloftError } from "../../protocol/errors.ts";
 import type { historyOperations, WithLoss } from "../../protocol/history.ts";
 import { LIMITS } from "../../protocol/limits.ts";
 import type { Input } from "../../protocol/operation.ts";
+import type { ServiceSpec } from "../../protocol/services.ts";
 import { settingsWith } from "../../protocol/setting-effects.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Snapshots } from "../lifecycle/snapshots.ts";
 import type { Held } from "../lifecycle/turns.ts";
+import type { Collection } from "../state/collection.ts";
 import type { RecordView } from "../state/records.ts";
 import { notFound } from "../state/records.ts";
 import type { Call } from "./call.ts";
@@ -21,6 +23,7 @@ interface Needs {
   runtime: Runtime;
   snapshots: Pick<Snapshots, "takeSystem">;
   history: History;
+  services: Collection<ServiceSpec>;
 }
 
 /** Copies of a sandbox, for forks and templates. */
@@ -31,21 +34,26 @@ export class Forks {
   ) {}
 
   /** The files of a checkpoint or of the present, with the system as it is now. */
-  async copy(checkpoint: string | undefined, call: Call): Promise<Copy> {
-    const { records, runtime, snapshots, history } = this.needs;
-    const copyOf = async (version: () => number, held: Held): Promise<Copy> => {
+  async copy(checkpoint: string | undefined, call: Call, copyBytes: number): Promise<Copy> {
+    const { records, runtime, snapshots, history, services } = this.needs;
+    const copyOf = async (version: () => number, held: Held): Promise<() => Promise<Copy>> => {
       const wantsSystem = records.settings.keepSystem && records.current.run.state === "running";
       if (wantsSystem && !(await snapshots.takeSystem(held))) {
         throw new SandloftError("SAVE_FAILED", "The platform took no snapshot of the system. The events say why.");
       }
       const { settings, saves } = records.current;
-      return { settings, system: saves.system, files: filesOf(records.store, version()) };
+      const rest = { settings, system: saves.system, services: services.values() };
+      // It may have to wait for the bucket, which the sandbox's lock does not.
+      const files = filesOf(records.store, version(), copyBytes);
+      files.catch(() => {});
+      return async () => ({ ...rest, files: await files });
     };
     if (!records.live) throw notFound(records.id);
-    if (checkpoint === undefined) return history.afterSave(call, ({ version }, held) => copyOf(() => version, held));
+    if (checkpoint === undefined)
+      return (await history.afterSave(call, ({ version }, held) => copyOf(() => version, held)))();
     const named = (): number => records.store.checkpoints.find(checkpoint).version;
     named();
-    return runtime.exclusively((held) => copyOf(named, held));
+    return (await runtime.exclusively((held) => copyOf(named, held)))();
   }
 
   async fork(
@@ -55,7 +63,7 @@ export class Forks {
   ): Promise<WithLoss<SandboxInfo>> {
     const { records, history } = this.needs;
     const { host } = records.current;
-    const copy = await this.copy(checkpoint, call);
+    const copy = await this.copy(checkpoint, call, LIMITS.forkCopyBytes);
     const { lostChanges } = history;
     const settings = settingsWith("inForks", copy.settings);
     // A volume has one writer, and that is the source.
@@ -63,7 +71,7 @@ export class Forks {
     const fork = this.peers.sandbox(id, overrides.locationHint ?? settings.locationHint);
     try {
       return {
-        ...(await fork.createAsleep({ settings: overrides, face, host, copy: { ...copy, settings } })),
+        ...(await fork.createAsleep({ settings: overrides, face, host, services: [], copy: { ...copy, settings } })),
         lostChanges,
       };
     } catch (error) {

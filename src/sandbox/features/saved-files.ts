@@ -14,6 +14,8 @@ import { rangeReply } from "../../protocol/range.ts";
 import { parseReply } from "../../protocol/reply.ts";
 import { iso } from "../../protocol/time.ts";
 import { HEADER, WORKSPACE } from "../../protocol/wire.ts";
+import type { Piece } from "../../store/blocks.ts";
+import { BlockReader, piecesOfFile } from "../../store/blocks.ts";
 import { type Node, SavedTree } from "../../store/saved-tree.ts";
 import { tarOf } from "../../store/tar.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
@@ -69,9 +71,9 @@ function* listingOf(path: string, entries: Iterable<FileEntry>): Generator<Uint8
 }
 
 /** A write for each tar header would be slow. */
-async function* batched(pieces: Iterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+async function* batched(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   let [batch, size]: [Uint8Array[], number] = [[], 0];
-  for (const piece of pieces) {
+  for await (const piece of pieces) {
     batch.push(piece);
     size += piece.length;
     if (size < BATCH_BYTES) continue;
@@ -79,6 +81,22 @@ async function* batched(pieces: Iterable<Uint8Array>): AsyncGenerator<Uint8Array
     [batch, size] = [[], 0];
   }
   if (size > 0) yield concat(batch);
+}
+
+/** As `streamOf`, once the source has given its first piece. */
+async function begunStream(
+  source: AsyncGenerator<Uint8Array>,
+  release: () => void,
+): Promise<ReadableStream<Uint8Array>> {
+  const first = await source.next().catch((error) => {
+    release();
+    throw error;
+  });
+  async function* all(): AsyncGenerator<Uint8Array> {
+    if (!first.done) yield first.value;
+    yield* source;
+  }
+  return streamOf(all(), release);
 }
 
 /** The version that a read is for, unless it needs the container. */
@@ -117,13 +135,13 @@ export function isRead(name: string): name is keyof Reads {
   return READS.includes(name);
 }
 
-function readSaved(
+async function readSaved(
   records: RecordView,
   bodies: Bodies,
   read: AnyRead,
   directory: string,
   range: string | undefined,
-): Response | undefined {
+): Promise<Response | undefined> {
   const { store } = records;
   const number = versionFor(records, read.input.checkpoint);
   if (number === undefined) return undefined;
@@ -160,14 +178,15 @@ function readSaved(
     );
   }
   if (typeof node === "string") throw fileError(node === "ENOTDIR" && read.name === "stat" ? "ENOENT" : node, path);
-  const stream = (pieces: Iterable<Uint8Array>): ReadableStream<Uint8Array> =>
-    streamOf(batched(pieces), store.pin(tree.version).release);
+  // The first batch is read before the reply begins, so that a failure of the bucket is told as one.
+  const stream = (pieces: Iterable<Piece>): Promise<ReadableStream<Uint8Array>> =>
+    begunStream(batched(new BlockReader(store).read(pieces)), store.pin(tree.version).release);
 
   if (read.name === "stat") return Response.json(describe(node, path));
   if (read.name === "readFile") {
     if (node.type !== "file") throw fileError("EISDIR", path);
     const { start, end, init } = rangeReply(range ?? null, fileSize(node));
-    return new Response(bodies.withLength(stream(tree.bytes(node, start, end)), end - start), init);
+    return new Response(bodies.withLength(await stream(piecesOfFile(node, start, end)), end - start), init);
   }
   if (node.type !== "dir") throw fileError("ENOTDIR", path);
   if (read.name === "listDirectory") {
@@ -176,7 +195,7 @@ function readSaved(
     let length = 0;
     for (const piece of pieces()) length += piece.length;
     const headers = { "content-type": "application/json", [HEADER.length]: String(length) };
-    return new Response(bodies.withLength(stream(pieces()), length), { headers });
+    return new Response(bodies.withLength(await stream(pieces()), length), { headers });
   }
-  return new Response(stream(tarOf(tree, node)), { headers: { "content-type": TAR } });
+  return new Response(await stream(tarOf(tree, node)), { headers: { "content-type": TAR } });
 }

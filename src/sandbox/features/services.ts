@@ -61,6 +61,19 @@ export class Services {
     return (await this.list(hostname)).find((each) => each.name === name) as ServiceInfo;
   }
 
+  /** For a sandbox that is being created with services. Call what it gives as soon as the sandbox is served. */
+  async prepare(specs: ServiceSpec[]): Promise<() => void> {
+    const { services, previews } = this.needs;
+    if (specs.some(({ port }) => port !== undefined)) await previews.registerAlias();
+    return () => {
+      for (const spec of specs) {
+        const { name, port } = spec;
+        services.set(name, spec);
+        if (port !== undefined && previews.isPossible(port)) previews.grant({ port, name });
+      }
+    };
+  }
+
   async list(hostname: string | undefined): Promise<ServiceInfo[]> {
     const { services, runtime, agent, previews } = this.needs;
     const ask = (signal: AbortSignal): Promise<Record<string, ServiceState>> =>

@@ -1,27 +1,26 @@
-import { askPeer } from "../../catalog/peer-calls.ts";
 import type { StartOptions } from "../../contracts/host.ts";
 import type { ContainerSpec, Ending, Origin } from "../../contracts/machine.ts";
 import type { Snapshot } from "../../contracts/peers.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
-import type { VersionInfo } from "../../contracts/vault.ts";
 import { failedWith, messageOf, SandloftError, unavailable } from "../../protocol/errors.ts";
+import { SNAPSHOT_LIFE_MS } from "../../protocol/limits.ts";
 import { misbehaved } from "../../protocol/reply.ts";
+import { requireImage } from "../../protocol/settings.ts";
 import { SYNC_PATH } from "../../protocol/sync.ts";
 import { within } from "../../protocol/waiting.ts";
 import { SIZE_VARIABLE, SUBREAPER_VARIABLE, TOKEN_HASH_VARIABLE } from "../../protocol/wire.ts";
 import type { Events } from "../state/events.ts";
-import { OWN_STORE, stampOf } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
-import type { StoredSettings } from "../state/settings.ts";
 import type { Agent } from "./agent.ts";
-import type { Disk, RestoreMode } from "./disk.ts";
-import { resumed } from "./disk.ts";
+import type { Disk } from "./disk.ts";
+import type { Filling } from "./filling.ts";
+import { PromiseBroken } from "./filling.ts";
 import type { Launched } from "./launch.ts";
 import { launch } from "./launch.ts";
 import type { Run } from "./run.ts";
 import type { Saves } from "./saves.ts";
 import type { Setup } from "./setup.ts";
-import { diskNameOf, SNAPSHOT_LIFE_MS } from "./snapshots.ts";
+import { diskNameOf } from "./snapshots.ts";
 import type { Held } from "./turns.ts";
 
 const FAILURES_AS_PROOF = 3;
@@ -41,25 +40,25 @@ function rescueFailed(cause: unknown): SandloftError {
 
 interface Needs {
   records: RecordView;
-  settings: StoredSettings;
   events: Events;
   run: Run;
   agent: Agent;
   disk: Disk;
   saves: Saves;
   setup: Setup;
+  filling: Filling;
 }
 
 /** Brings up a container for a sandbox that is "starting": from the best snapshot that works, with its files restored. */
 export class Boot {
   constructor(
     private readonly needs: Needs,
-    private readonly platform: Pick<SandboxPlatform, "machine" | "clock" | "peers">,
+    private readonly platform: Pick<SandboxPlatform, "machine" | "clock">,
   ) {}
 
   /** Gives the container's end. */
   async run(held: Held, options: StartOptions): Promise<{ ended: Promise<Ending> }> {
-    const { records, run, saves, setup } = this.needs;
+    const { records, run, saves, setup, filling } = this.needs;
     const unusable = new Map<SnapshotKind, string>();
     let launched: Launched | undefined;
     let used: SnapshotKind | undefined;
@@ -70,11 +69,14 @@ export class Boot {
       const replaced = kind === "system" && snapshot.image !== records.settings.image;
       const outcome = replaced ? '"image" has changed since.' : await this.#launchFrom(held, options, snapshot, kind);
       if (typeof outcome === "string") {
+        if (snapshot.template && !replaced) throw new PromiseBroken(snapshot, outcome);
         unusable.set(kind, outcome);
         continue;
       }
       [launched, used, origin] = [outcome, kind, snapshot.origin];
-      saves.keepSnapshot({ [kind]: { ...snapshot, expiresAt: this.platform.clock.now() + SNAPSHOT_LIFE_MS } });
+      saves.keepSnapshot({
+        [kind]: { ...snapshot, template: undefined, expiresAt: this.platform.clock.now() + SNAPSHOT_LIFE_MS },
+      });
     }
     launched ??= await this.#launch(held, options);
     const { rescue } = saves.state;
@@ -84,8 +86,10 @@ export class Boot {
     }
     // Only now that a container has started is it known that the fault was the snapshot's.
     for (const [kind, cause] of unusable) this.#giveUp(kind, cause);
-    run.amend({ origin, run: launched.status.run });
-    await this.#load(held, (mode) => mode);
+    const began =
+      used === "rescue" ? undefined : { snapshot: used && saves.state.system?.id, selection: filling.selection };
+    run.amend({ origin, began, run: launched.status.run });
+    await filling.load(held, launched.status);
     await setup.apply(held, launched.status);
     return launched;
   }
@@ -103,7 +107,7 @@ export class Boot {
   }
 
   async resume(held: Held, launched: Launched): Promise<Launched> {
-    await this.#load(held, resumed);
+    await this.needs.filling.load(held, undefined);
     await this.needs.setup.apply(held, launched.status);
     return launched;
   }
@@ -206,52 +210,4 @@ export class Boot {
     }
     return launched;
   }
-
-  async #load(held: Held, adapt: (mode: RestoreMode) => RestoreMode): Promise<void> {
-    const { records, settings, events, disk, saves } = this.needs;
-    saves.noteLeftOut(
-      "restored",
-      await disk.load(held, adapt(await this.#modeFor(held, OWN_STORE, async () => records.store.versions.head))),
-    );
-    for (const volume of records.settings.volumes) {
-      const { name, path } = volume;
-      try {
-        const mode = await this.#modeFor(held, name, () => this.platform.peers.volume(name).head());
-        saves.noteLeftOut("restored", await disk.mount(held, volume, adapt(mode)));
-      } catch (error) {
-        if (!failedWith(error, "VOLUME_NOT_FOUND")) throw error;
-        // A snapshot may hold the files that the volume had.
-        await disk.unmount(held, volume);
-        settings.detach(name);
-        events.add("volume-missing", `Volume '${name}' was deleted, so it is no longer attached at ${path}.`);
-      }
-    }
-  }
-
-  /** A rescue's files count only for a store whose head has not moved. Otherwise the old would replace the new. */
-  async #modeFor(held: Held, store: string, headOf: () => Promise<VersionInfo | undefined>): Promise<RestoreMode> {
-    const { saves, events } = this.needs;
-    const { rescue } = saves.state;
-    if (!rescue || !Object.hasOwn(rescue.heads, store)) return "everything";
-    const stamp = stampOf(await askPeer(this.platform.clock, held.signal, headOf));
-    if ((rescue.heads[store] ?? stamp) === stamp) {
-      saves.keepSnapshot({ rescue: { ...rescue, heads: { ...rescue.heads, [store]: stamp } } });
-      return "keepDisk";
-    }
-    const subject = store === OWN_STORE ? "The sandbox's store" : `Volume '${store}'`;
-    events.add(
-      "snapshot-missing",
-      `${subject} may be newer than the snapshot of unsaved changes, so it was kept as it is.`,
-    );
-    saves.supersedeRescue(store);
-    saves.noteLoss();
-    return "everything";
-  }
-}
-
-/** An empty list of `names` stands for a deployment that fixes its image. */
-export function requireImage(names: string[], image: string | null | undefined): void {
-  if (!image || names.length === 0 || names.includes(image)) return;
-  const message = `image: ${JSON.stringify(image)} is not in wrangler.toml, which has ${names.join(", ")}.`;
-  throw new SandloftError("VALIDATION_FAILED", message);
 }

@@ -1,27 +1,35 @@
 import type { Platform } from "../../contracts/platform.ts";
 import type { Frames, Received, Vault } from "../../contracts/vault.ts";
-import { streamOf } from "../../protocol/bytes.ts";
-import { failedWith, SandloftError } from "../../protocol/errors.ts";
-import { LIMITS, MiB } from "../../protocol/limits.ts";
+import { encodeText, streamOf } from "../../protocol/bytes.ts";
+import { hashOf } from "../../protocol/codec.ts";
+import { failedWith, messageOf, SandloftError } from "../../protocol/errors.ts";
+import { MiB } from "../../protocol/limits.ts";
 import type { Hold } from "../../protocol/memory.ts";
 import { memory, UNCOUNTED_BYTES } from "../../protocol/memory.ts";
 import { misbehaved } from "../../protocol/reply.ts";
 import type { Attachment } from "../../protocol/settings.ts";
-import type { RestoreResult, SaveRequest, Selection } from "../../protocol/sync.ts";
+import type { Inspection, InspectRequest, RestoreResult, SaveRequest, Selection } from "../../protocol/sync.ts";
+import { inspection, restoreResult, SYNC_PATH } from "../../protocol/sync.ts";
 import { within } from "../../protocol/waiting.ts";
+import type { Lag } from "../../store/catch-up.ts";
+import { framesOf } from "../../store/catch-up.ts";
 import type { LoadOptions, Restored, RestoreOptions } from "../../store/conversations.ts";
 import * as conversations from "../../store/conversations.ts";
 import { EMPTY_VOLUME, localVault } from "../../store/vault.ts";
 import type { Wire } from "../../store/wire.ts";
+import { ask } from "../../store/wire.ts";
 import { OWN_STORE } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Agent } from "./agent.ts";
 import type { Patience } from "./patience.ts";
 import type { Pulse } from "./pulse.ts";
+import type { Run } from "./run.ts";
 import type { Held } from "./turns.ts";
 
 /** For a request that moves no files. */
 const TELL_MS = 90_000;
+/** Past this, a snapshot is cheaper than finding out that none is needed. */
+const INSPECT_MS = 20_000;
 
 export type RestoreMode = LoadOptions["mode"];
 /** `again`: an earlier try broke off. */
@@ -38,6 +46,10 @@ export function resumed(mode: RestoreMode): RestoreMode {
   return mode === "everything" ? "differences" : mode;
 }
 
+export function nameOfSelection({ roots, exclude, skip }: Selection): string {
+  return hashOf(encodeText(JSON.stringify([roots, exclude, skip]))).slice(0, 32);
+}
+
 /** The wire or a volume's object failed, or a stream was cut short, which the runtime shows as one that ended. */
 function brokeOff(error: unknown): boolean {
   return (
@@ -45,8 +57,15 @@ function brokeOff(error: unknown): boolean {
   );
 }
 
+/** The agent sees only that the frames have stopped, so its own error would not name the cause. */
+function notRead(cause: unknown): SandloftError {
+  if (cause instanceof SandloftError) return cause;
+  return new SandloftError("RESTORE_FAILED", `The saved files could not be read: ${messageOf(cause)}`);
+}
+
 interface Needs {
   records: RecordView;
+  run: Run;
   agent: Agent;
   pulse: Pulse;
   patience: Patience;
@@ -69,10 +88,24 @@ export class Disk {
 
   /** Fills a new container's persisted directories from the head. */
   load(held: Held, mode: RestoreMode): Promise<RestoreResult> {
-    const { skip } = this.#selection;
+    const { skip } = this.selection;
     return this.#transfer(held, OWN_STORE, (wire, again) =>
       conversations.load(wire, this.#own, { mode: again ? resumed(mode) : mode, skip }),
     );
+  }
+
+  catchUp(held: Held, difference: NonNullable<Lag["difference"]>): Promise<RestoreResult> {
+    const frames = (): Frames => framesOf(this.needs.records.store, difference, this.selection.skip);
+    return this.#transfer(held, OWN_STORE, (wire) => ask(wire, SYNC_PATH.catchUp, frames(), restoreResult), 1);
+  }
+
+  /** Nothing if the agent does not say in time. */
+  inspect(held: Held, scan: boolean): Promise<Inspection | undefined> {
+    const request: InspectRequest = { ...this.selection, scan };
+    const limit = { ms: INSPECT_MS, error: () => misbehaved("was slow to scan the disk"), outer: held.signal };
+    return within(this.platform.clock, limit, (signal) =>
+      this.needs.agent.ask(SYNC_PATH.inspect, request, inspection, signal),
+    ).catch(() => void held.signal.throwIfAborted());
   }
 
   /** Makes a volume's directory equal its head, and gives that version's number. */
@@ -88,8 +121,9 @@ export class Disk {
   }
 
   /** Saves the persisted directories. */
-  save(held: Held, manner: SaveManner): Promise<Received> {
-    const options = { ...this.#selection, ...manner, quota: this.needs.records.settings.storageQuota };
+  async save(held: Held, manner: SaveManner): Promise<Received> {
+    await this.#introduce(held);
+    const options = { ...this.selection, ...manner, quota: this.needs.records.settings.storageQuota };
     return this.#transfer(held, OWN_STORE, (wire) => conversations.save(wire, this.#own, options));
   }
 
@@ -100,21 +134,33 @@ export class Disk {
       mount: path,
       skip: [],
       ...manner,
-      quota: LIMITS.storedBytes,
+      quota: this.needs.records.store.mostBytes,
     };
     return this.#transfer(held, name, (wire) => conversations.save(wire, this.#volume(name), options));
   }
 
   /** Takes the running container back to a version, after saving the undo. */
-  restore(held: Held, options: Pick<RestoreOptions, "version" | "restartServices" | "onHeadMoved">): Promise<Restored> {
+  async restore(
+    held: Held,
+    options: Pick<RestoreOptions, "version" | "restartServices" | "onHeadMoved">,
+  ): Promise<Restored> {
+    await this.#introduce(held);
     const { store, settings } = this.needs.records;
-    const all = { ...this.#selection, ...options, quota: settings.storageQuota };
+    const all = { ...this.selection, ...options, quota: settings.storageQuota };
     return this.#transfer(held, OWN_STORE, (wire) => conversations.restoreInPlace(wire, store, all), 1);
   }
 
-  get #selection(): Selection {
+  get selection(): Selection {
     const { persist, exclude, volumes } = this.needs.records.settings;
     return { roots: persist, exclude, skip: volumes.map(({ path }) => path) };
+  }
+
+  /** Tells an agent what its snapshot's disk holds. Only a save needs that, so a start does not wait for it. */
+  async #introduce(held: Held): Promise<void> {
+    const { run } = this.needs;
+    if (!run.start.unread) return;
+    await this.load(held, "sinceOpening");
+    run.amend({ unread: undefined });
   }
 
   get #own(): Vault {
@@ -144,7 +190,11 @@ export class Disk {
       try {
         for (let attempt = 1; ; attempt++) {
           let moved = 0;
-          const wire = this.#wire(signal, (bytes) => {
+          let unread: unknown;
+          const onUnread = (error: unknown): void => {
+            unread ??= error;
+          };
+          const wire = this.#wire(signal, onUnread, (bytes) => {
             progress({ bytes });
             moved += bytes;
             if (moved > UNCOUNTED_BYTES && !over) counted ??= memory.count(TRANSFER_BYTES);
@@ -152,7 +202,9 @@ export class Disk {
           try {
             return await waitFor(conversation(wire, attempt > 1));
           } catch (error) {
-            if (signal.aborted || attempt >= tries || moved < RESUME.afterBytes || !brokeOff(error)) throw error;
+            if (signal.aborted) throw error;
+            if (attempt >= tries || moved < RESUME.afterBytes || !brokeOff(error))
+              throw unread ? notRead(unread) : error;
           }
         }
       } finally {
@@ -162,22 +214,27 @@ export class Disk {
     });
   }
 
-  #wire(signal: AbortSignal, onMoved: (bytes: number) => void): Wire {
+  #wire(signal: AbortSignal, onUnread: (error: unknown) => void, onMoved: (bytes: number) => void): Wire {
     const { piecesOf } = this.platform.bodies;
-    async function* counted(frames: Frames): AsyncGenerator<Uint8Array> {
-      for await (const piece of piecesOf(frames, signal)) {
-        onMoved(piece.length);
-        yield piece;
+    async function* counted(frames: Frames, onBreak?: typeof onUnread): AsyncGenerator<Uint8Array> {
+      try {
+        for await (const piece of piecesOf(frames, signal)) {
+          onMoved(piece.length);
+          yield piece;
+        }
+      } catch (error) {
+        onBreak?.(error);
+        throw error;
       }
     }
-    const through = (frames: Frames): Frames =>
-      streamOf(counted(frames), () => void (frames.locked || frames.cancel().catch(() => {})));
+    const through = (frames: Frames, onBreak?: typeof onUnread): Frames =>
+      streamOf(counted(frames, onBreak), () => void (frames.locked || frames.cancel().catch(() => {})));
     return {
       post: async (path, body) => {
         signal.throwIfAborted();
         const response = await this.needs.agent.post(
           path,
-          body instanceof ReadableStream ? through(body) : body,
+          body instanceof ReadableStream ? through(body, onUnread) : body,
           signal,
         );
         return new Response(response.body && through(response.body));

@@ -1,5 +1,6 @@
 // All that a sandbox does by itself, and when.
 
+import type { Duty } from "../../catalog/scheduler.ts";
 import type { Host } from "../../contracts/host.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import type { Duration } from "../../protocol/duration.ts";
@@ -16,7 +17,6 @@ import type { Hooks } from "./hooks.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import type { Pulse } from "./pulse.ts";
 import type { Saves } from "./saves.ts";
-import type { Duty } from "./scheduler.ts";
 import type { Setup } from "./setup.ts";
 import type { StopRequest } from "./shutdown.ts";
 import type { Upkeep } from "./upkeep.ts";
@@ -94,6 +94,10 @@ export class Duties {
       whileLive(
         () => saves.collectAt,
         () => saves.collect(),
+      ),
+      whileLive(
+        () => records.store.mover.dueAt,
+        () => records.store.mover.run(),
       ),
       whileLive(
         () => upkeep.renewAt,

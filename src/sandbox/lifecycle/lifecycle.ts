@@ -15,6 +15,8 @@ import type { StoredSettings } from "../state/settings.ts";
 import { Refused } from "./agent.ts";
 import type { Boot } from "./boot.ts";
 import type { SaveManner } from "./disk.ts";
+import type { Filling } from "./filling.ts";
+import { PromiseBroken } from "./filling.ts";
 import type { Hooks } from "./hooks.ts";
 import type { Pulse } from "./pulse.ts";
 import type { Run } from "./run.ts";
@@ -44,6 +46,7 @@ interface Needs {
   saves: Saves;
   setup: Setup;
   boot: Boot;
+  filling: Filling;
   shutdown: Shutdown;
   watcher: Watcher;
   hooks: Hooks;
@@ -357,10 +360,20 @@ export class Lifecycle implements Runtime {
   }
 
   async #start(held: Held): Promise<void> {
+    await this.#startOnce(held).catch(async (error) => {
+      if (!(error instanceof PromiseBroken)) throw error;
+      // Asleep meanwhile, so that the build can have its running place.
+      await this.needs.filling.copyAnew(held, error);
+      await this.#startOnce(held);
+    });
+  }
+
+  async #startOnce(held: Held): Promise<void> {
     const { records, settings, reporter, run, setup, boot, host } = this.needs;
     const { clock, config } = this.platform;
     // Both throw if a variable of the Worker is wrong, which is to be said before anything is begun.
     const [options] = [host.startOptions(), config.fleet];
+    records.store.requireBucket();
     const at = clock.now();
     // An expiry that has put the sandbox to sleep is spent. Otherwise it could never run again.
     if ((expiryOf(records.settings, "sleep") ?? Number.POSITIVE_INFINITY) <= at) settings.change({ expiresAt: null });

@@ -8,6 +8,7 @@ import type { Attachment, Settings, SettingsPatch } from "../../protocol/setting
 import type { LeftOut } from "../../protocol/sync.ts";
 import { MOST_NAMED } from "../../protocol/sync.ts";
 import { earliest } from "../../protocol/time.ts";
+import { lagOf } from "../../store/catch-up.ts";
 import { nextSaveIn } from "../../store/conversations.ts";
 import { pauseOf } from "../../store/transfer.ts";
 import type { Activity, OnCaller } from "../state/activity.ts";
@@ -268,7 +269,11 @@ export class Saves {
   }
 
   collect(): void {
-    this.#change({ collectAt: this.needs.records.store.collect().nextAt });
+    const { store } = this.needs.records;
+    // The snapshot's version stays for as long as a wake could begin from it.
+    const { nextAt } = store.collect(this.clock.now(), lagOf(store, this.state.system?.holds?.digest)?.number);
+    this.#change({ collectAt: nextAt });
+    store.mover.moveBy(this.clock.now());
   }
 
   get #stopFailingSince(): number | undefined {

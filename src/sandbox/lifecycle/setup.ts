@@ -76,6 +76,7 @@ export class Setup {
     const request: OpenRequest = {
       first: restored !== undefined,
       run: restored?.run,
+      noteOpening: restored && (records.settings.keepSystem || run.start.unread),
       env: this.#env,
       roots: [...persist, ...volumes.map(({ path }) => path)],
       services: services.values(),

@@ -164,7 +164,7 @@ export class Shutdown {
         if (!(await pulse.isLost(error))) throw saves.failed(error);
       });
       await this.save(held, { fullScan: true });
-      if (records.settings.keepSystem) await snapshots.takeSystem(held);
+      if (records.settings.keepSystem) await snapshots.keepSystem(held);
       return true;
     } catch (error) {
       if (run.state !== "saving") throw error;

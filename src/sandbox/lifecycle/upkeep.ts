@@ -5,6 +5,7 @@ import type { Machine } from "../../contracts/machine.ts";
 import type { Snapshot } from "../../contracts/peers.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { messageOf, SandloftError } from "../../protocol/errors.ts";
+import { SNAPSHOT_LIFE_MS } from "../../protocol/limits.ts";
 import type { Settings } from "../../protocol/settings.ts";
 import { earliest, iso } from "../../protocol/time.ts";
 import type { Meter } from "../accounting/meter.ts";
@@ -19,7 +20,6 @@ import type { Lifecycle } from "./lifecycle.ts";
 import type { Run } from "./run.ts";
 import type { Saves } from "./saves.ts";
 import type { Shutdown } from "./shutdown.ts";
-import { SNAPSHOT_LIFE_MS } from "./snapshots.ts";
 import type { Held } from "./turns.ts";
 
 /** Time for many tries, and for a person to raise a budget that stands in the way. */

@@ -1,4 +1,4 @@
-import { writeMeta } from "../../store/database.ts";
+import { deleteMeta, writeMeta } from "../../store/database.ts";
 import type { Store } from "../../store/store.ts";
 import type { RecordView } from "./records.ts";
 
@@ -36,7 +36,7 @@ export class Collection<T> {
 
   delete(name: string): void {
     if (!this.records.live) return;
-    this.records.store.db.sql.exec("DELETE FROM sandloft_meta WHERE key = ?", `${this.kind}:${name}`);
+    deleteMeta(this.records.store.db, `${this.kind}:${name}`);
     this.#all.delete(name);
     this.revision++;
   }

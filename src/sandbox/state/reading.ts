@@ -1,12 +1,15 @@
 // The meter's arithmetic. It runs with every write of the record, and so costs no write of its own.
+
 import type { Settings } from "../../protocol/settings.ts";
-import { INSTANCES, NOTHING, plus, type Quantities } from "../../protocol/usage.ts";
+import type { BilledBytes } from "../../protocol/usage.ts";
+import { INSTANCES, NOTHING, plus, type Quantities, storageRate } from "../../protocol/usage.ts";
 
 export interface Reading {
   at: number;
   total: Quantities;
-  /** What has been stored since `at`. */
+  /** What has been stored since `at`: in the object, and in the bucket. */
   storedBytes: number;
+  bucketBytes?: number;
   /** The instance type of the container that has run since `at`, if there is one. */
   size?: Settings["size"];
   /** The agent's last word on this container's CPU seconds, and when it gave it. */
@@ -17,14 +20,17 @@ export interface Reading {
 
 /** The platform bills an object as this large, and keeps it in memory while its container runs. */
 const OBJECT_GB = 0.128;
-const MONTH_SECONDS = 30 * 86_400;
 
 /** What one second adds, CPU apart. */
-export function rateOf({ size, storedBytes }: Pick<Reading, "size" | "storedBytes">): Quantities {
-  const storage = storedBytes / 1e9 / MONTH_SECONDS;
-  if (!size) return { ...NOTHING, storage };
+export function rateOf({
+  size,
+  storedBytes,
+  bucketBytes = 0,
+}: Pick<Reading, "size" | "storedBytes" | "bucketBytes">): Quantities {
+  const storage = storageRate({ objectBytes: storedBytes, bucketBytes });
+  if (!size) return storage;
   const { memoryGiB, diskGB } = INSTANCES[size];
-  return { cpu: 0, memory: memoryGiB, disk: diskGB, object: OBJECT_GB, storage, running: 1 };
+  return { ...storage, memory: memoryGiB, disk: diskGB, object: OBJECT_GB, running: 1 };
 }
 
 export function totalAt(reading: Reading, now: number): Quantities {
@@ -36,9 +42,21 @@ export function firstReading(now: number): Reading {
 }
 
 /** `size` is the setting, and counts from a container's start. Without it there is no container. */
-export function advance(reading: Reading, now: number, storedBytes: number, size?: Settings["size"]): Reading {
+export function advance(
+  reading: Reading,
+  now: number,
+  { objectBytes: storedBytes, bucketBytes }: BilledBytes,
+  size?: Settings["size"],
+): Reading {
   const container = size && { size: reading.size ?? size, cpu: reading.cpu ?? { seconds: 0, at: now } };
-  return { at: now, total: totalAt(reading, now), storedBytes, unclaimed: reading.unclaimed, ...container };
+  return {
+    at: now,
+    total: totalAt(reading, now),
+    storedBytes,
+    bucketBytes,
+    unclaimed: reading.unclaimed,
+    ...container,
+  };
 }
 
 /** The agent is not trusted: its count never goes down, and never up faster than the instance could. */

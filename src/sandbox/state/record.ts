@@ -22,6 +22,10 @@ export interface Start {
   origin?: Origin;
   /** The run of its agent, once that is being given the files. From then on, a start that is cut short can go on. */
   run?: string;
+  /** The system snapshot that it began from, if any, and which files were restored onto that. Absent after a rescue. */
+  began?: { snapshot?: string; selection: string };
+  /** Its disk was the head when it was opened, and the agent has yet to be told what that holds. */
+  unread?: true;
   /** Its HTTP goes through the proxy, which cannot be undone. */
   proxied?: true;
   /** A digest of the settings, services and rules that it was last given. */

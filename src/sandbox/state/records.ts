@@ -1,3 +1,4 @@
+import { storeOf } from "../../catalog/copy.ts";
 import type { Creation } from "../../contracts/peers.ts";
 import type { Platform } from "../../contracts/platform.ts";
 import { randomName } from "../../protocol/bytes.ts";
@@ -5,7 +6,7 @@ import { SandloftError } from "../../protocol/errors.ts";
 import type { Settings, SettingsPatch } from "../../protocol/settings.ts";
 import { DEFAULT_SETTINGS } from "../../protocol/settings.ts";
 import { hasSchema, migrate, readMeta, writeMeta } from "../../store/database.ts";
-import { Store } from "../../store/store.ts";
+import type { Store } from "../../store/store.ts";
 import { advance, firstReading } from "./reading.ts";
 import type { Phase, SandboxRecord, Sections } from "./record.ts";
 import { RECORD_FORMAT, shownState } from "./record.ts";
@@ -45,11 +46,12 @@ export class Records implements RecordView {
   readonly #owned = new Set<keyof Sections>();
 
   constructor(
-    private readonly platform: Pick<Platform, "name" | "database" | "clock" | "alarm">,
+    private readonly platform: Pick<Platform, "name" | "database" | "clock" | "alarm" | "blobs" | "peers">,
     private readonly classDefaults: () => SettingsPatch,
     private readonly onChange: () => void,
+    private readonly onStorageChange: () => void,
   ) {
-    this.store = new Store(platform.database, platform.clock);
+    this.store = storeOf(platform, onStorageChange);
   }
 
   /** An object that was reached by its raw ID is not told its name, so the record's comes first. */
@@ -101,8 +103,8 @@ export class Records implements RecordView {
     };
   }
 
-  /** Writes the first record of a life. With a `copy` it is not served until its files are in. */
-  create({ settings, face, host, copy, idempotencyKey, requestDigest, pooled }: Creation): void {
+  /** Writes the first record of a life. With `filling` it is not served until its files are in. */
+  create({ settings, face, host, copy, idempotencyKey, requestDigest, pooled }: Creation, filling: boolean): void {
     const now = this.platform.clock.now();
     const { id } = this;
     migrate(this.platform.database);
@@ -113,7 +115,7 @@ export class Records implements RecordView {
       face,
       host,
       settings,
-      run: { state: copy ? "creating" : "asleep", since: now },
+      run: { state: filling ? "creating" : "asleep", since: now },
       starts: { count: 0 },
       saves: { system: copy?.system },
       activity: { lastAt: now },
@@ -125,9 +127,10 @@ export class Records implements RecordView {
   }
 
   async wipe(): Promise<void> {
-    const { database, clock, alarm } = this.platform;
+    const { database, alarm } = this.platform;
+    await this.store.packs.release();
     this.#record = undefined;
-    this.store = new Store(database, clock);
+    this.store = storeOf(this.platform, this.onStorageChange);
     this.onChange();
     await Promise.all([alarm.clear(), database.deleteAll()]);
   }
@@ -136,7 +139,7 @@ export class Records implements RecordView {
   #write(changed: SandboxRecord): void {
     const { database, clock } = this.platform;
     const size = shownState(changed.run) === "asleep" ? undefined : this.resolve(changed.settings).size;
-    const record = { ...changed, meter: advance(changed.meter, clock.now(), this.store.storedBytes, size) };
+    const record = { ...changed, meter: advance(changed.meter, clock.now(), this.store.billed, size) };
     writeMeta(database, KEY, record);
     this.#record = record;
     this.#loaded = true;

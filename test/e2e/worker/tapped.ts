@@ -1,7 +1,9 @@
+import { blobsOf } from "../../../src/cloudflare/blobs.ts";
 import { systemClock } from "../../../src/cloudflare/clock.ts";
 import { ContainerMachine } from "../../../src/cloudflare/machine.ts";
 import { core } from "../../../src/cloudflare/object.ts";
 import { Sandbox } from "../../../src/index.ts";
+import { keepsBlobsContract } from "../../contract/blobs.ts";
 import { MACHINE_CONTRACT } from "../../contract/machine.ts";
 
 /** The real class, with ways to look inside it and to inject faults. */
@@ -56,6 +58,24 @@ export class Tapped extends Sandbox {
       await machine.stop();
       await this.ctx.storage.deleteAll();
     }
+  }
+
+  blobsContract() {
+    return keepsBlobsContract(blobsOf(this.env)).then(() => "passed");
+  }
+
+  /** The keys of its packs, once nothing is left to move. */
+  async packs() {
+    const { packs } = this[core].records.store;
+    return this[core].records.store.mover.dueAt <= Date.now() ? [] : Array.from(packs.all().values(), ({ key }) => key);
+  }
+
+  async inBucket(key) {
+    return (await this.env.SANDLOFT_BUCKET.head(key)) !== null;
+  }
+
+  deleteFromBucket(key) {
+    return this.env.SANDLOFT_BUCKET.delete(key);
   }
 
   /** The next `count` calls of a method of the platform's container fail. */

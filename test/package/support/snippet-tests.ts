@@ -40,6 +40,7 @@ const PRINTS: Record<string, RegExp> = {
   "README.md js 1": /^\[ '\/workspace\/notes.txt' \]\nkeep me\n$/,
   "api.md sh 1": /"stdout":"2 a.txt\\n".*"data":"b\\n"/s,
   "workspaces.md js 1": /added: \[ '\/workspace\/b' \].*changed: \[ '\/workspace\/a' \].*one\n two\n/s,
+  "templates.md js 1": /^Hello, world\n/,
   "interpreter.md js 1": /'14', 'a chart, as base64'/,
   "tools.md js 1": /^1\n2\n3\n.*name: 'count.sh'/s,
   "network.md sh 1": /http:\/\/8000-web-/,

@@ -1,7 +1,6 @@
-import type { Platform } from "../../contracts/platform.ts";
-import { logUnexpected } from "../../protocol/errors.ts";
-import { earliest } from "../../protocol/time.ts";
-import type { RecordView } from "../state/records.ts";
+import type { Platform } from "../contracts/platform.ts";
+import { logUnexpected } from "../protocol/errors.ts";
+import { earliest } from "../protocol/time.ts";
 
 /** How soon a duty is tried again: after a failure, and after a run that left it due. */
 const AGAIN_MS = { failed: 5000, done: 1000 };
@@ -28,14 +27,15 @@ export class Scheduler {
   constructor(
     /** Those that are due together begin in this order. */
     private readonly duties: Duty[],
-    private readonly records: RecordView,
+    /** An object that keeps nothing must not have an alarm. */
+    private readonly exists: () => boolean,
     private readonly platform: Pick<Platform, "alarm" | "clock">,
   ) {}
 
   /** Call it when a duty's time may have changed. It only brings the alarm forward: an early one sets the next. */
   arm(): void {
     const { alarm, clock } = this.platform;
-    if (!this.records.stored) this.#armedAt = undefined;
+    if (!this.exists()) this.#armedAt = undefined;
     this.#review?.();
     if (this.#review) return;
     const at = this.#nextAt(this.duties);
@@ -64,7 +64,7 @@ export class Scheduler {
     }
     this.#review = undefined;
     this.#armedAt = undefined;
-    if (this.#running.size > 0 && this.records.stored) this.platform.alarm.set(clock.now());
+    if (this.#running.size > 0 && this.exists()) this.platform.alarm.set(clock.now());
     else this.arm();
   }
 
@@ -85,7 +85,7 @@ export class Scheduler {
   }
 
   #nextAt(duties: Duty[]): number | undefined {
-    if (!this.records.stored) return undefined;
+    if (!this.exists()) return undefined;
     return earliest(
       ...duties.map((duty) => {
         const at = this.#running.has(duty) ? undefined : dueAtOf(duty);

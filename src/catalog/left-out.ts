@@ -1,0 +1,22 @@
+// What a template or an export does not keep of its source, in the words that a caller is told.
+import type { ExportHeader } from "../protocol/export.ts";
+import { settingsWith } from "../protocol/setting-effects.ts";
+import type { SettingsPatch } from "../protocol/settings.ts";
+
+export const SYSTEM_NOT_EXPORTED =
+  'Installed packages, and all else outside "persist": a platform snapshot cannot leave its deployment.';
+
+export function volumesLeftOut({ volumes = [] }: SettingsPatch): string[] {
+  return volumes.length > 0 ? [`The volumes ${volumes.map(({ name }) => name).join(", ")}, and their files.`] : [];
+}
+
+/** The settings that mean the same in another deployment, without any secret. */
+export function exportedSettings(all: SettingsPatch): Pick<ExportHeader, "settings" | "leftOut"> {
+  const { volumes: _volumes, locationHint: _hint, ...settings } = settingsWith("inForks", all);
+  const leftOut = volumesLeftOut(all);
+  if (typeof settings.network !== "object") return { settings, leftOut };
+  const { secrets = {}, ...network } = settings.network;
+  const names = Object.keys(secrets);
+  if (names.length > 0) leftOut.push(`The secrets ${names.join(", ")}. Set "network" again to give them.`);
+  return { settings: { ...settings, network }, leftOut };
+}
