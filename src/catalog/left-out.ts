@@ -1,5 +1,5 @@
 // What a template or an export does not keep of its source, in the words that a caller is told.
-import type { ExportHeader } from "../protocol/export.ts";
+import type { ExportHeader } from "../protocol/export-file.ts";
 import { settingsWith } from "../protocol/setting-effects.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 

@@ -3,8 +3,8 @@
 import { z } from "zod";
 import { encodeText } from "./bytes.ts";
 import { messageOf, SandloftError } from "./errors.ts";
-import type { ExportHeader } from "./export.ts";
-import { EXPORT_FORMAT, EXPORT_MAGIC, exportHeader } from "./export.ts";
+import type { ExportHeader } from "./export-file.ts";
+import { EXPORT_FORMAT, EXPORT_MAGIC, exportHeader } from "./export-file.ts";
 import type { Frame } from "./frames.ts";
 import { readFrames } from "./frames.ts";
 import { validate } from "./operation.ts";

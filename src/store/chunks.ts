@@ -15,6 +15,12 @@ const BY_HASH = `FROM sandloft_chunks WHERE id >= ?1 AND id < ?1 + ${SLOTS} AND 
 /** What is known of a chunk without reading it. With no `pack`, its bytes are in its row. */
 export type Place = { id: number; hash: string; size: number; pack: number | null; offset: number };
 
+/** Keeps chunks from collection while a transfer needs them. */
+export interface Pin {
+  add(hash: string): void;
+  release(): void;
+}
+
 const PLACE = "SELECT id, hash, size, pack, coalesce(pack_offset, 0) AS offset";
 
 /** Immutable chunks, one row each. The row of one that has moved to the bucket says where it is. */

@@ -6,15 +6,22 @@ import { Lock } from "../protocol/lock.ts";
 import type { Version } from "../protocol/manifest.ts";
 import { earliest } from "../protocol/time.ts";
 import { within } from "../protocol/waiting.ts";
-import type { Place } from "./chunks.ts";
+import type { Pin, Place } from "./chunks.ts";
 import { prefixOf } from "./chunks.ts";
+import type { ChunkSource } from "./reading.ts";
 import { readChunks } from "./reading.ts";
-import type { Store } from "./store.ts";
 
 const PUT_MS = 10 * 60_000;
 const RETRY_MS = 60_000;
 /** A wake takes a request for each pack, so this many small ones are made into one. */
 const SMALL_PACKS = { under: 8 * MiB, most: 16 };
+
+/** As much of a store as moving takes. */
+interface Movable extends ChunkSource {
+  readonly headVersion: Version | undefined;
+  manifestPrefixes(): Set<number>;
+  pin(): Pin;
+}
 
 function sizeOf(chunks: { size: number }[]): number {
   return chunks.reduce((sum, { size }) => sum + size, 0);
@@ -44,7 +51,7 @@ export class Mover {
   #requests = 0;
   #notBefore = 0;
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: Movable) {}
 
   /** When to `run`. */
   get dueAt(): number | undefined {

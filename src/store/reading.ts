@@ -1,13 +1,14 @@
 // Reads chunks wherever they are. From the bucket it takes few requests, and asks for the next before it needs them.
 
 import type { Blobs } from "../contracts/blobs.ts";
+import type { Clock } from "../contracts/clock.ts";
 import type { Chunk } from "../protocol/codec.ts";
 import { messageOf, SandloftError } from "../protocol/errors.ts";
 import { MiB } from "../protocol/limits.ts";
 import { damaged } from "../protocol/manifest.ts";
 import { within } from "../protocol/waiting.ts";
-import type { Place } from "./chunks.ts";
-import type { Store } from "./store.ts";
+import type { Chunks, Place } from "./chunks.ts";
+import type { Packs } from "./packs.ts";
 
 /** Reading past this much that is not wanted is quicker than another request. */
 const GAP_BYTES = MiB;
@@ -15,6 +16,13 @@ const GAP_BYTES = MiB;
 const AHEAD = { ranges: 4, bytes: 16 * MiB };
 const SILENT_MS = 30_000;
 const RETRY_AFTER_MS = [100, 1000, 3000];
+
+/** As much of a store as reading takes. */
+export interface ChunkSource {
+  readonly chunks: Chunks;
+  readonly packs: Packs;
+  readonly clock: Clock;
+}
 
 type Moved = Place & { key: string };
 
@@ -36,7 +44,7 @@ class Absent extends Error {
 }
 
 /** Those of the chunks that are in packs. */
-export function locate({ chunks, packs }: Store, hashes: Iterable<string>): Moved[] {
+export function locate({ chunks, packs }: ChunkSource, hashes: Iterable<string>): Moved[] {
   const all = packs.all();
   return [...hashes].flatMap((hash) => {
     const place = chunks.placeOf(hash);
@@ -79,7 +87,7 @@ async function* chunksIn(range: Range, next: () => Promise<Uint8Array | undefine
   }
 }
 
-async function* fromPacks({ packs: { blobs }, clock }: Store, chunks: Moved[]): AsyncGenerator<Chunk> {
+async function* fromPacks({ packs: { blobs }, clock }: ChunkSource, chunks: Moved[]): AsyncGenerator<Chunk> {
   const ranges = rangesOf(chunks);
   const asked: { range: Range; body: ReturnType<Blobs["get"]>; over: AbortController }[] = [];
   const limit = { ms: SILENT_MS, error: () => new Error(`It was silent for ${SILENT_MS / 1000} s.`) };
@@ -110,7 +118,7 @@ async function* fromPacks({ packs: { blobs }, clock }: Store, chunks: Moved[]): 
  * Pin them meanwhile. One that the store has lost is thrown as STORE_DAMAGED, or else given to `onLost`.
  */
 export async function* readChunks(
-  store: Store,
+  store: ChunkSource,
   hashes: Iterable<string>,
   onLost: (hash: string, error: SandloftError) => void = (_hash, error) => {
     throw error;

@@ -8,6 +8,7 @@ import { damaged, type Version } from "../protocol/manifest.ts";
 import type { BilledBytes } from "../protocol/usage.ts";
 import { withBreaks } from "./breaks.ts";
 import { Checkpoints } from "./checkpoints.ts";
+import type { Pin } from "./chunks.ts";
 import { Chunks, prefixOf } from "./chunks.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
 import { Mover } from "./mover.ts";
@@ -22,12 +23,6 @@ const RECENT_MS = 24 * 3_600_000;
 
 /** Past this, a transfer waits for chunks to move to the bucket, so that it can be larger than the object. */
 const SPILL_BYTES = 2e9;
-
-/** Keeps chunks from collection while a transfer needs them. */
-export interface Pin {
-  add(hash: string): void;
-  release(): void;
-}
 
 /** Versions of some directories, over SQLite and a bucket. It knows no container, and trusts nothing that it is given. */
 export class Store {

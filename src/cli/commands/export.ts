@@ -4,7 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { type Command, Option } from "commander";
 import { piecesIn, randomName } from "../../protocol/bytes.ts";
 import { failedWith, SandloftError } from "../../protocol/errors.ts";
-import type { ExportHeader } from "../../protocol/export.ts";
+import type { ExportHeader } from "../../protocol/export-file.ts";
 import { openExport } from "../../protocol/export-reader.ts";
 import { formatBytes } from "../../protocol/format.ts";
 import type { ImportOptions, Kind } from "../../sdk/client.ts";
