@@ -23,6 +23,8 @@ export type Piece = Uint8Array | Block;
 /** What is fetched from the bucket at once, and held. */
 const WINDOW = { bytes: 3 * MiB, chunks: 64, pieces: 4096 };
 const DECODED_CHUNKS = 3;
+/** The most that a `BlockReader` holds. */
+export const READER_BYTES = WINDOW.bytes + DECODED_CHUNKS * MiB;
 
 /** Reads blocks in the order given, in little memory, however they are spread over chunks. Pin those meanwhile. */
 export class BlockReader {

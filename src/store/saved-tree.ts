@@ -1,3 +1,4 @@
+import { MiB } from "../protocol/limits.ts";
 import { comparePaths, damaged, type Entry, toByteString, type Version } from "../protocol/manifest.ts";
 import { entriesOf, type Line, linesOf } from "../protocol/manifest-reader.ts";
 import { isWithin } from "../protocol/paths.ts";
@@ -7,7 +8,8 @@ import type { Store } from "./store.ts";
 /** An entry with its own metadata: a hard link stands for the file that it names. */
 export type Node = Exclude<Entry, { type: "hardlink" }>;
 
-const CACHED_CHUNKS = 4;
+/** Of manifest chunks, before they are parsed. Most are a small part of this, but deep paths make one as large. */
+const CACHED_BYTES = MiB;
 const SYMLINK_HOPS = 40;
 
 /** Why a path leads nowhere: an errno, or that it leaves what the version holds. */
@@ -16,7 +18,7 @@ export type DeadEnd = "ENOENT" | "ENOTDIR" | "ELOOP" | "outside";
 /** Finds a version's files, in little memory, by searching its sorted manifest. */
 export class SavedTree {
   readonly #roots: string[];
-  readonly #lines: Recent<Line[]>;
+  readonly #parsed: Recent<{ lines: Line[]; bytes: number }>;
   readonly #firstPaths = new Map<number, string | undefined>();
 
   constructor(
@@ -24,11 +26,15 @@ export class SavedTree {
     readonly version: Version,
   ) {
     this.#roots = version.roots.map(toByteString);
-    this.#lines = new Recent(CACHED_CHUNKS, (hash) => linesOf(store.chunks.content(hash)));
+    const parse = (hash: string): { lines: Line[]; bytes: number } => {
+      const content = store.chunks.content(hash);
+      return { lines: linesOf(content), bytes: content.length };
+    };
+    this.#parsed = new Recent(CACHED_BYTES, parse, ({ bytes }) => Math.max(bytes, CACHED_BYTES / 4));
   }
 
   linesOf(hash: string): Line[] {
-    return this.#lines.get(hash);
+    return this.#parsed.get(hash).lines;
   }
 
   /** The entries from `path` on. The commit checked the whole manifest, so a part of it can be trusted. */
@@ -116,7 +122,7 @@ export class SavedTree {
   }
 
   *#linesIn(chunks: string[]): Generator<Line> {
-    for (const hash of chunks) yield* this.#lines.get(hash);
+    for (const hash of chunks) yield* this.linesOf(hash);
   }
 
   entryAt(path: string): Entry | undefined {
@@ -140,7 +146,7 @@ export class SavedTree {
   #firstPath(index: number): string | undefined {
     const hash = this.version.manifest[index];
     if (hash !== undefined && !this.#firstPaths.has(index)) {
-      const first = this.#lines.get(hash).find((line) => "path" in line);
+      const first = this.linesOf(hash).find((line) => "path" in line);
       this.#firstPaths.set(index, first?.path ?? this.#firstPath(index + 1));
     }
     return this.#firstPaths.get(index);

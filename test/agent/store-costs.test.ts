@@ -107,11 +107,11 @@ test("verify lets other calls in, and is not misled by a collection meanwhile", 
   let breaks = 0;
   const sleep = async () => {
     // By now it is in the middle of the second version.
-    if (++breaks === 7) store.collect(Number.POSITIVE_INFINITY);
+    if (++breaks === 5) store.collect(Number.POSITIVE_INFINITY);
   };
   const store = new Store(workspace.db, { now: () => 0, sleep });
   expect(await verify(store)).toMatchObject({ ok: true, versions: 2 });
-  expect(breaks).toBeGreaterThan(7);
+  expect(breaks).toBeGreaterThan(5);
   store.collect(Number.POSITIVE_INFINITY);
   expect(store.storedBytes).toBeLessThan(3.1 * MiB);
 });

@@ -92,7 +92,7 @@ async function run(steps, counts) {
       expect(inStore(workspace)).toEqual(saved.listing);
       expect((await verify(workspace.store)).problems).toEqual([]);
       // Otherwise the next try would skip the chunks that are there, and with them a place to crash.
-      if (work === trySave) workspace.store.chunks.sweep(workspace.store.versions.reachedPrefixes());
+      if (work === trySave) workspace.store.chunks.sweep(workspace.store.versions.reachedPrefixes("manifest, data"));
       else at = 1;
     }
   }
@@ -113,7 +113,7 @@ async function run(steps, counts) {
       expect(inStore(workspace)).toEqual(saved.listing);
       broke = frames > cut;
     }
-    workspace.store.chunks.sweep(workspace.store.versions.reachedPrefixes());
+    workspace.store.chunks.sweep(workspace.store.versions.reachedPrefixes("manifest, data"));
     await withCrashes(trySave);
     saved = { listing: onDisk(root), print: fingerprint(root) };
     expect(inStore(workspace)).toEqual(saved.listing);

@@ -59,6 +59,8 @@ export async function crowd(client, { origin, inspectorPort }) {
         (await lengthOf(await (await box.sleep().then(() => box)).api.send("listDirectory", { path: DEEP }))) >
           27 * MiB,
       ),
+    "the 50 MB file, from the store": async (box) =>
+      assert.equal(await lengthOf(await box.api.send("readFile", { path: "data" })), 50 * MiB),
   };
   const rows = [];
   for (const [name, call] of Object.entries(CALLS)) {

@@ -4,6 +4,7 @@ import {
   extentLength,
   type FileRecord,
   type Metadata,
+  parentOf,
   sameContent,
   sideBySide,
 } from "../../../src/protocol/manifest.ts";
@@ -58,7 +59,10 @@ export class Plan {
     const targets = new Set(target.runs);
     // A hard link must be made again when its file is, though its own entry is the same.
     const shared = new Set(base.runs.filter((run) => targets.has(run) && !run.passages.some((each) => each.hasLinks)));
-    for (const path of changes.keys()) for (const tree of [base, target]) shared.delete(tree.runAt(path) as Run);
+    // Putting a path right changes its directory's time, which may be listed in an earlier run.
+    for (const path of new Set(changes.keys().flatMap((each) => [each, parentOf(each)]))) {
+      for (const tree of [base, target]) shared.delete(tree.runAt(path) as Run);
+    }
     this.runs = new Set(target.runs.filter((run) => !shared.has(run)));
     this.#present = base.runs.filter((run) => !shared.has(run));
   }

@@ -8,6 +8,7 @@ import { type FileEntry, type fileOperations, TAR } from "../../protocol/files.t
 import { KiB } from "../../protocol/limits.ts";
 import { Listing } from "../../protocol/listing.ts";
 import { fileSize, fromByteString, toByteString } from "../../protocol/manifest.ts";
+import { type Hold, memory } from "../../protocol/memory.ts";
 import type { Input } from "../../protocol/operation.ts";
 import { isWithin, resolveFrom } from "../../protocol/paths.ts";
 import { rangeReply } from "../../protocol/range.ts";
@@ -15,7 +16,7 @@ import { parseReply } from "../../protocol/reply.ts";
 import { iso } from "../../protocol/time.ts";
 import { HEADER, WORKSPACE } from "../../protocol/wire.ts";
 import type { Piece } from "../../store/blocks.ts";
-import { BlockReader, piecesOfFile } from "../../store/blocks.ts";
+import { BlockReader, piecesOfFile, READER_BYTES } from "../../store/blocks.ts";
 import { type Node, SavedTree } from "../../store/saved-tree.ts";
 import { tarOf } from "../../store/tar.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
@@ -179,14 +180,27 @@ async function readSaved(
   }
   if (typeof node === "string") throw fileError(node === "ENOTDIR" && read.name === "stat" ? "ENOENT" : node, path);
   // The first batch is read before the reply begins, so that a failure of the bucket is told as one.
-  const stream = (pieces: Iterable<Piece>): Promise<ReadableStream<Uint8Array>> =>
-    begunStream(batched(new BlockReader(store).read(pieces)), store.pin(tree.version).release);
+  const stream = async (pieces: Iterable<Piece>, size: number): Promise<ReadableStream<Uint8Array>> => {
+    const pin = store.pin(tree.version);
+    let hold: Hold | undefined;
+    async function* bytes(): AsyncGenerator<Uint8Array> {
+      hold = await memory.hold("work", Math.min(2 * size, READER_BYTES));
+      yield* batched(new BlockReader(store).read(pieces));
+    }
+    return begunStream(bytes(), () => {
+      hold?.release();
+      pin.release();
+    });
+  };
 
   if (read.name === "stat") return Response.json(describe(node, path));
   if (read.name === "readFile") {
     if (node.type !== "file") throw fileError("EISDIR", path);
     const { start, end, init } = rangeReply(range ?? null, fileSize(node));
-    return new Response(bodies.withLength(await stream(piecesOfFile(node, start, end)), end - start), init);
+    return new Response(
+      bodies.withLength(await stream(piecesOfFile(node, start, end), end - start), end - start),
+      init,
+    );
   }
   if (node.type !== "dir") throw fileError("ENOTDIR", path);
   if (read.name === "listDirectory") {
@@ -195,7 +209,7 @@ async function readSaved(
     let length = 0;
     for (const piece of pieces()) length += piece.length;
     const headers = { "content-type": "application/json", [HEADER.length]: String(length) };
-    return new Response(bodies.withLength(await stream(pieces()), length), { headers });
+    return new Response(bodies.withLength(await stream(pieces(), length), length), { headers });
   }
-  return new Response(await stream(tarOf(tree, node)), { headers: { "content-type": TAR } });
+  return new Response(await stream(tarOf(tree, node), Number.POSITIVE_INFINITY), { headers: { "content-type": TAR } });
 }
