@@ -80,6 +80,21 @@ export async function* piecesIn(
   }
 }
 
+const BATCH_BYTES = 256 * 1024;
+
+/** The same bytes in fewer pieces, since each write to a stream has its cost. */
+export async function* batched(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let [batch, size]: [Uint8Array[], number] = [[], 0];
+  for await (const piece of pieces) {
+    batch.push(piece);
+    size += piece.length;
+    if (size < BATCH_BYTES) continue;
+    yield batch.length === 1 ? piece : concat(batch);
+    [batch, size] = [[], 0];
+  }
+  if (size > 0) yield concat(batch);
+}
+
 export interface Bound {
   bytes: number;
   error(): Error;

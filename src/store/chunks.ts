@@ -10,6 +10,13 @@ export function prefixOf(hash: string): number {
   return Number.parseInt(hash.slice(0, 12), 16);
 }
 
+/** A value in a query may be 2 MB. */
+const ROWS_PER_INSERT = 10_000;
+
+function crowded(hash: string): Error {
+  return damaged(`too many chunks have names that begin like ${hash}`);
+}
+
 const BY_HASH = `FROM sandloft_chunks WHERE id >= ?1 AND id < ?1 + ${SLOTS} AND hash = ?2`;
 
 /** What is known of a chunk without reading it. With no `pack`, its bytes are in its row. */
@@ -45,6 +52,21 @@ export class Chunks {
 
   placeOf(hash: string): Place | undefined {
     return this.db.sql.exec<Place>(`${PLACE} ${BY_HASH}`, prefixOf(hash) * SLOTS, hash).toArray()[0];
+  }
+
+  /** Of those that are here. One query for them all takes a small part of the time that one for each does. */
+  placesOf(hashes: string[]): Map<string, Place> {
+    const wanted = new Set(hashes);
+    return new Map(this.#near(hashes).flatMap((place) => (wanted.has(place.hash) ? [[place.hash, place]] : [])));
+  }
+
+  /** Every chunk whose hash begins as one of these does. */
+  #near(hashes: string[]): Place[] {
+    if (hashes.length === 0) return [];
+    const firsts = JSON.stringify(hashes.map((hash) => prefixOf(hash) * SLOTS));
+    const query = `${PLACE} FROM (SELECT value AS first FROM json_each(?)) CROSS JOIN sandloft_chunks
+      WHERE id >= first AND id < first + ${SLOTS}`;
+    return this.db.sql.exec<Place>(query, firsts).toArray();
   }
 
   /** The chunks of a pack or, for null, those that are in their rows. */
@@ -87,27 +109,55 @@ export class Chunks {
     return sizes;
   }
 
+  find(hash: string): Chunk | "moved" | undefined {
+    type Row = { stored: ArrayBuffer; pack: number | null };
+    const [row] = this.db.sql.exec<Row>(`SELECT stored, pack ${BY_HASH}`, prefixOf(hash) * SLOTS, hash).toArray();
+    return row && (row.pack === null ? { hash, stored: new Uint8Array(row.stored) } : "moved");
+  }
+
   /** Only for a chunk that is in its row, as every manifest chunk is. */
   get(hash: string): Chunk {
-    const [row] = this.db.sql
-      .exec<{ stored: ArrayBuffer }>(`SELECT stored ${BY_HASH} AND pack IS NULL`, prefixOf(hash) * SLOTS, hash)
-      .toArray();
-    if (!row) throw damaged(`chunk ${hash} is missing`);
-    return { hash, stored: new Uint8Array(row.stored) };
+    const found = this.find(hash);
+    if (typeof found !== "object") throw damaged(`chunk ${hash} is missing`);
+    return found;
   }
 
   content(hash: string): Uint8Array {
     return decodeChunk(this.get(hash));
   }
 
-  /** The caller has checked the chunk against its name, and that it is new. */
-  add({ hash, stored }: Chunk): void {
-    this.#insert(hash, stored.length, stored, null, null);
+  /** The caller has checked the chunk against its name. `admit` may refuse one that is new. */
+  add({ hash, stored }: Chunk, admit: (size: number) => void): void {
+    if (this.has(hash)) return;
+    admit(stored.length);
+    const { all, moved } = this.#counted;
+    const query = `INSERT INTO sandloft_chunks SELECT next, ?2, length(?3), ?3, NULL, NULL
+      FROM (SELECT coalesce(max(id) + 1, ?1) AS next FROM sandloft_chunks WHERE id >= ?1 AND id < ?1 + ${SLOTS})
+      WHERE next < ?1 + ${SLOTS} RETURNING id`;
+    if (this.db.sql.exec(query, prefixOf(hash) * SLOTS, hash, stored).toArray().length === 0) throw crowded(hash);
+    this.#totals = { all: all + stored.length, moved };
   }
 
-  /** The same, for one that is in a pack. */
-  refer(hash: string, size: number, pack: number, offset: number): void {
-    this.#insert(hash, size, new Uint8Array(), pack, offset);
+  /** Adds those that are new, as chunks that are in packs. */
+  refer(places: Omit<Place, "id">[]): void {
+    this.#totals = undefined;
+    for (let at = 0; at < places.length; at += ROWS_PER_INSERT) {
+      const batch = places.slice(at, at + ROWS_PER_INSERT);
+      const near = this.#near(batch.map(({ hash }) => hash));
+      const [taken, known] = [new Set(near.map(({ id }) => id)), new Set(near.map(({ hash }) => hash))];
+      const rows = batch.flatMap(({ hash, size, pack, offset }) => {
+        if (known.has(hash)) return [];
+        const first = prefixOf(hash) * SLOTS;
+        let id = first;
+        while (taken.has(id)) id++;
+        if (id >= first + SLOTS) throw crowded(hash);
+        taken.add(id);
+        known.add(hash);
+        return [[id, hash, size, pack, offset]];
+      });
+      const columns = "value ->> 0, value ->> 1, value ->> 2, x'', value ->> 3, value ->> 4";
+      this.db.sql.exec(`INSERT INTO sandloft_chunks SELECT ${columns} FROM json_each(?)`, JSON.stringify(rows));
+    }
   }
 
   /** Drops a chunk's bytes from its row, or its place in an earlier pack. */
@@ -126,16 +176,6 @@ export class Chunks {
     this.#totals = undefined;
     const query = "UPDATE sandloft_chunks SET stored = ?, pack = NULL, pack_offset = NULL WHERE id = ?";
     this.db.sql.exec(query, stored, this.placeOf(hash)?.id ?? null);
-  }
-
-  #insert(hash: string, size: number, stored: Uint8Array, pack: number | null, offset: number | null): void {
-    const first = prefixOf(hash) * SLOTS;
-    const query = `SELECT coalesce(max(id) + 1, ?1) AS id FROM sandloft_chunks WHERE id >= ?1 AND id < ?1 + ${SLOTS}`;
-    const { id } = this.db.sql.exec<{ id: number }>(query, first).one();
-    if (id >= first + SLOTS) throw damaged(`too many chunks have names that begin like ${hash}`);
-    const { all, moved } = this.#counted;
-    this.db.sql.exec("INSERT INTO sandloft_chunks VALUES (?, ?, ?, ?, ?, ?)", id, hash, size, stored, pack, offset);
-    this.#totals = { all: all + size, moved: moved + (pack === null ? 0 : size) };
   }
 
   /** Deletes every chunk whose prefix is not in `live`. */

@@ -106,9 +106,7 @@ export class Mover {
       if (wanted.some(({ key }) => refused.includes(key))) throw interrupted("The source of the copy was deleted");
       const known = new Map(Array.from(packs.all(), ([id, { key }]) => [key, id]));
       const ids = wanted.map((pack) => known.get(pack.key) ?? packs.add(pack));
-      for (const [hash, pack, offset, size] of placed) {
-        if (!chunks.has(hash)) chunks.refer(hash, size, ids[pack] as number, offset);
-      }
+      chunks.refer(placed.map(([hash, pack, offset, size]) => ({ hash, size, pack: ids[pack] as number, offset })));
     });
   }
 

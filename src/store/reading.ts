@@ -46,9 +46,8 @@ class Absent extends Error {
 /** Those of the chunks that are in packs. */
 export function locate({ chunks, packs }: ChunkSource, hashes: Iterable<string>): Moved[] {
   const all = packs.all();
-  return [...hashes].flatMap((hash) => {
-    const place = chunks.placeOf(hash);
-    if (!place || place.pack === null) return [];
+  return [...chunks.placesOf([...hashes])].flatMap(([hash, place]) => {
+    if (place.pack === null) return [];
     const key = all.get(place.pack)?.key;
     if (key === undefined) throw damaged(`the pack of chunk ${hash} is not on record`);
     return [{ ...place, key }];
@@ -127,10 +126,10 @@ export async function* readChunks(
   for (let [wanted, failures, absence] = [hashes, 0, ""]; ; ) {
     const moved = new Set<string>();
     for (const hash of wanted) {
-      const place = store.chunks.placeOf(hash);
-      if (!place) onLost(hash, damaged(`chunk ${hash} is missing`));
-      else if (place.pack === null) yield store.chunks.get(hash);
-      else moved.add(hash);
+      const found = store.chunks.find(hash);
+      if (!found) onLost(hash, damaged(`chunk ${hash} is missing`));
+      else if (found === "moved") moved.add(hash);
+      else yield found;
     }
     if (moved.size === 0) return;
     try {

@@ -104,9 +104,7 @@ export class Store {
   /** A chunk is garbage until a version names it, so pin it first. `admit` may refuse one that is new. */
   put(chunk: Chunk, admit: (size: number) => void): void {
     if (hashOf(chunk.stored) !== chunk.hash) throw damaged(`chunk ${chunk.hash} does not match its name`);
-    if (this.chunks.has(chunk.hash)) return;
-    admit(chunk.stored.length);
-    this.chunks.add(chunk);
+    this.chunks.add(chunk, admit);
   }
 
   /**
@@ -145,9 +143,9 @@ export class Store {
       // The head's chunks are never collected. One that was only checked before may have been since.
       const { manifest = [], data = [] } = this.headVersion ?? {};
       const present = new Set(manifest.concat(data));
-      for (const hash of version.manifest.concat(version.data)) {
-        if (!present.has(hash) && !this.chunks.has(hash)) throw damaged(`chunk ${hash} is missing`);
-      }
+      const others = version.manifest.concat(version.data).filter((hash) => !present.has(hash));
+      const found = this.chunks.placesOf(others);
+      for (const hash of others) if (!found.has(hash)) throw damaged(`chunk ${hash} is missing`);
       if (this.#moved(version.manifest).length > 0) throw interrupted("The save's manifest moved to the bucket");
       if (!checked) for (const _ of this.#check(version));
       return this.versions.append(version);
@@ -165,7 +163,8 @@ export class Store {
   #moved(manifest: string[]): string[] {
     if (this.chunks.movedBytes === 0) return [];
     const heads = new Set(this.headVersion?.manifest);
-    return manifest.filter((hash) => !heads.has(hash) && typeof this.chunks.placeOf(hash)?.pack === "number");
+    const places = this.chunks.placesOf(manifest.filter((hash) => !heads.has(hash)));
+    return [...places.values()].flatMap(({ hash, pack }) => (pack === null ? [] : hash));
   }
 
   #check(version: Version): Iterable<number> {

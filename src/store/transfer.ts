@@ -1,6 +1,6 @@
 import type { Pack, Packed } from "../contracts/packs.ts";
 import type { Frames, Incoming, Received, Resumable } from "../contracts/vault.ts";
-import { streamOf } from "../protocol/bytes.ts";
+import { batched, streamOf } from "../protocol/bytes.ts";
 import type { Chunk } from "../protocol/codec.ts";
 import { failedWith, interrupted, SandloftError } from "../protocol/errors.ts";
 import { chunkFrame, messageFrame, readFrames } from "../protocol/frames.ts";
@@ -35,9 +35,9 @@ export async function receive(
   const pin = store.pin();
   let [uploadedBytes, syncedBytes, chunks, signs] = [0, 0, 0, 0];
   try {
-    for (const hash of incoming.stored ?? []) {
+    for (const { hash, size } of store.chunks.placesOf(incoming.stored ?? []).values()) {
       pin.add(hash);
-      allowance.count(store.chunks.sizeOf(hash) ?? 0);
+      allowance.count(size);
     }
     for await (const frame of readFrames(source)) {
       if (frame.kind === "chunk") {
@@ -96,7 +96,7 @@ export function send(
     for await (const { hash, stored } of readChunks(store, frames.chunks)) yield chunkFrame(hash, stored);
     if (frames.last) yield messageFrame(frames.last);
   }
-  return streamOf(all(), pin.release);
+  return streamOf(batched(all()), pin.release);
 }
 
 /** A version's data chunks, or those of them that are in `only`. The agent may ask for anything. */

@@ -214,7 +214,7 @@ test("a mounted file is neither saved nor restored, and a version that has one s
   ];
   const stored = Buffer.from(`\0${lines.map((line) => JSON.stringify(line)).join("\n")}\n`);
   workspace.roots = ["/etc/hosts", other];
-  workspace.store.chunks.add({ hash: hashOf(stored), stored });
+  workspace.store.chunks.add({ hash: hashOf(stored), stored }, () => {});
   workspace.store.versions.append({ roots: workspace.roots, exclude: [], manifest: [hashOf(stored)], data: [] });
   const { leftOut } = await workspace.wake({ empty: false });
   expect([leftOut.count, fs.readdirSync(other), fs.readFileSync("/etc/hosts", "utf8")]).toEqual([2, ["z"], hosts]);

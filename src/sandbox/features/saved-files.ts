@@ -1,11 +1,10 @@
 import * as z from "zod";
 import type { Bodies } from "../../contracts/bodies.ts";
-import { concat, streamOf } from "../../protocol/bytes.ts";
+import { batched, streamOf } from "../../protocol/bytes.ts";
 import { execOperations } from "../../protocol/commands.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import { fileError } from "../../protocol/file-errors.ts";
 import { type FileEntry, type fileOperations, TAR } from "../../protocol/files.ts";
-import { KiB } from "../../protocol/limits.ts";
 import { Listing } from "../../protocol/listing.ts";
 import { fileSize, fromByteString, toByteString } from "../../protocol/manifest.ts";
 import { type Hold, memory } from "../../protocol/memory.ts";
@@ -28,7 +27,6 @@ type Reads = Pick<typeof fileOperations, "readFile" | "stat" | "listDirectory" |
 type AnyRead = { [Name in keyof Reads]: { name: Name; input: Input<Reads[Name]> } }[keyof Reads];
 
 const READS: string[] = ["readFile", "stat", "listDirectory", "readArchive"] satisfies (keyof Reads)[];
-const BATCH_BYTES = 256 * KiB;
 
 function describe(node: Node, path: string): FileEntry {
   const target = node.type === "symlink" ? node.target : undefined;
@@ -69,19 +67,6 @@ function* listingOf(path: string, entries: Iterable<FileEntry>): Generator<Uint8
   yield listing.opening;
   for (const entry of entries) yield listing.add(entry);
   yield listing.closing;
-}
-
-/** A write for each tar header would be slow. */
-async function* batched(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-  let [batch, size]: [Uint8Array[], number] = [[], 0];
-  for await (const piece of pieces) {
-    batch.push(piece);
-    size += piece.length;
-    if (size < BATCH_BYTES) continue;
-    yield concat(batch);
-    [batch, size] = [[], 0];
-  }
-  if (size > 0) yield concat(batch);
 }
 
 /** As `streamOf`, once the source has given its first piece. */
