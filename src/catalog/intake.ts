@@ -18,8 +18,11 @@ class Upload<T> {
   readonly result: Promise<T>;
   readonly #pipe = new TransformStream<Uint8Array, Uint8Array>();
   readonly #writer = this.#pipe.writable.getWriter();
+  /** It has succeeded or failed. */
+  isOver = false;
   #failed = false;
   #part = new AbortController();
+  readonly #replaced = new AbortController();
   #received = 0;
 
   constructor(
@@ -28,10 +31,19 @@ class Upload<T> {
     consume: Consume<T>,
   ) {
     this.result = consume(this.#pieces());
-    this.result.catch(() => {
-      this.#failed = true;
-      this.#part.abort();
-    });
+    this.result.then(
+      () => {
+        this.isOver = true;
+      },
+      () => {
+        this.isOver = this.#failed = true;
+        this.#part.abort();
+      },
+    );
+  }
+
+  giveWay(): void {
+    this.#replaced.abort(lost("A later import took this one's place."));
   }
 
   async add({ offset = 0, more }: ImportPart, pieces: AsyncIterator<Uint8Array>): Promise<T | undefined> {
@@ -62,7 +74,8 @@ class Upload<T> {
 
   async *#pieces(): AsyncGenerator<Uint8Array> {
     const reader = this.#pipe.readable.getReader();
-    const limit = { ms: IDLE_MS, error: () => lost(`Nothing more of the file came for ${IDLE_MS / 1000} s.`) };
+    const error = (): Error => lost(`Nothing more of the file came for ${IDLE_MS / 1000} s.`);
+    const limit = { ms: IDLE_MS, error, outer: this.#replaced.signal };
     for (;;) {
       const { done, value } = await within(this.platform.clock, limit, () => reader.read());
       if (done) return;
@@ -98,8 +111,9 @@ export class Intake<T> {
     if (upload === undefined && (offset || more)) {
       throw new SandloftError("VALIDATION_FAILED", 'A file in parts needs "upload", the same in each.');
     }
-    if (upload !== undefined && this.#latest?.name === upload) return this.#latest;
+    if (upload !== undefined && this.#latest?.name === upload && (offset || !this.#latest.isOver)) return this.#latest;
     if (offset) throw lost("The earlier parts are not here: the object was reset, or another import came.");
+    this.#latest?.giveWay();
     this.#latest = new Upload(upload, this.platform, consume);
     return this.#latest;
   }

@@ -60,7 +60,9 @@ export function envOf({ env, envFile = [] }: EnvOptions): Record<string, string>
   return Object.keys(all).length > 0 ? all : undefined;
 }
 
-export interface SettingOptions extends EnvOptions, Pick<CreateOptions, "from" | "image" | "size" | "keepSystem"> {
+export interface SettingOptions
+  extends EnvOptions,
+    Pick<CreateOptions, "from" | "filesOnly" | "image" | "size" | "keepSystem"> {
   label?: string[];
   allow?: string[];
   offline?: boolean;
@@ -70,6 +72,7 @@ export interface SettingOptions extends EnvOptions, Pick<CreateOptions, "from" |
 export function addSettingOptions(command: Command): Command {
   return addEnvOptions(command)
     .option("--from <template>", "begin from a template")
+    .option("--files-only", "do without the packages that the template has installed")
     .option("--image <name>", "an image of wrangler.toml")
     .option("--size <type>", "the instance type, such as standard-2")
     .option("-l, --label <key=value>", "add a label (repeatable)", collect)
@@ -79,11 +82,12 @@ export function addSettingOptions(command: Command): Command {
 }
 
 export function settingsOf(options: SettingOptions): CreateOptions {
-  const { from, image, size, keepSystem, label, allow, offline, budget } = options;
+  const { from, filesOnly, image, size, keepSystem, label, allow, offline, budget } = options;
   if (allow && offline) throw new CliError("--allow and --offline cannot be used together.");
   const network = offline ? "none" : allow && { allow };
   return {
     from,
+    filesOnly,
     image,
     size,
     keepSystem,

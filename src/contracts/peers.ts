@@ -31,6 +31,10 @@ export interface Snapshot {
 export interface Copy {
   settings: SettingsPatch;
   system?: Snapshot;
+  /** The latest snapshot failed, so `system` lacks what was installed since. */
+  systemBehind?: true;
+  /** A recipe set its variables, so a sandbox's own are added to them. */
+  fromRecipe?: true;
   services?: ServiceSpec[];
   /** A save's frames. Whoever gets them reads or cancels them, since their chunks are kept until then. */
   files?: Pick<Version, "roots" | "exclude"> & { frames: Frames; packed?: Packed };
@@ -104,8 +108,8 @@ export interface TemplatePeer extends Exportable<TemplateInfo> {
   logs(): Promise<Output<typeof catalogOperations.templateLogs>>;
   /** As server-sent events. */
   followLogs(): Promise<ReadableStream<Uint8Array>>;
-  /** It waits for a build if it has no version that gives all that it promised. */
-  copy(): Promise<Copy>;
+  /** It waits for a build if it has no version that gives all that it promised, unless the system is not wanted. */
+  copy(filesOnly?: boolean): Promise<Copy>;
   /** The same, for a sandbox that has proof that the snapshot of an earlier copy is gone. */
   copyAnew(gone: Snapshot): Promise<Copy>;
   delete(): Promise<void>;

@@ -13,6 +13,7 @@ function hasOneOf(names: string[]): (value: Record<string, unknown>) => boolean 
 const copy = z
   .strictObject({
     to: path.describe("The file or, for an archive, the directory."),
+    name: name.optional().describe("If `to` turns out to be a directory, the file goes in it under this name."),
     text: z.string().optional(),
     base64: z.base64().optional(),
     archive: z.base64().optional().describe("A tar file, plain or gzipped."),
@@ -24,8 +25,8 @@ const copy = z
   })
   .refine(hasOneOf(["text", "base64", "archive"]), 'must have exactly one of "text", "base64" and "archive"')
   .refine(
-    ({ archive, mode }) => archive === undefined || mode === undefined,
-    'an archive has its own modes, and takes no "mode"',
+    ({ archive, mode, name }) => archive === undefined || (mode ?? name) === undefined,
+    'an archive has its own modes and names, and takes no "mode" or "name"',
   );
 export type CopyStep = z.infer<typeof copy>;
 
@@ -40,6 +41,7 @@ const step = z
       )
       .optional()
       .describe("A command for bash, or a program and its arguments."),
+    with: env.optional().describe("Variables for this `run` alone. The log does not show them."),
     copy: copy.optional(),
     env: env.optional().describe("For the later steps, and for every sandbox."),
     expand: z
@@ -50,7 +52,8 @@ const step = z
     user: name.optional().describe("For the later steps."),
   })
   .refine(hasOneOf(STEP_KINDS), `must have exactly one of ${STEP_KINDS.map((kind) => `"${kind}"`).join(", ")}`)
-  .refine((each) => each.expand === undefined || each.env !== undefined, '"expand" needs "env"');
+  .refine((each) => each.expand === undefined || each.env !== undefined, '"expand" needs "env"')
+  .refine((each) => each.with === undefined || each.run !== undefined, '"with" needs "run"');
 export type Step = z.infer<typeof step>;
 
 export const recipe = z.strictObject({

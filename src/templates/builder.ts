@@ -58,10 +58,9 @@ export class Builder {
     });
   }
 
-  /** Gives the sandbox as the recipe has left it. */
-  async build(job: Job): Promise<Copy> {
+  /** Gives the sandbox as the recipe has left it. `before` is what `start` gave. */
+  async build(job: Job, before: SandboxInfo): Promise<Copy> {
     const { recipe, print, signal } = job;
-    const before = await this.#start(job);
     const steps = new Steps(this.#api, print);
     for (const [i, step] of recipe.steps.entries()) {
       signal.throwIfAborted();
@@ -91,7 +90,7 @@ export class Builder {
     return this.platform.peers.sandbox(this.id);
   }
 
-  async #start({ template, recipe, storageQuota, print, signal }: Job): Promise<SandboxInfo> {
+  async start({ template, recipe, storageQuota, print, signal }: Job): Promise<SandboxInfo> {
     const { clock } = this.platform;
     const { steps: _steps, services: _services, from, ...given } = recipe;
     const settings: SettingsPatch = {

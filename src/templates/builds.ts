@@ -105,22 +105,15 @@ export class Builds {
     const { store } = kept;
     const recipe = this.recipes.get(digest);
     const print = (text: string): void => (signal.aborted ? undefined : log.add(text));
-    const copy = await builder.build({
-      template: kept.name,
-      version,
-      recipe,
-      storageQuota: store.mostBytes,
-      print,
-      signal,
-    });
+    const job = { template: kept.name, version, recipe, storageQuota: store.mostBytes, print, signal };
+    const started = await builder.start(job);
+    // Just now: the start may have had the base built again, and a later version may come during the steps.
+    const built = await this.basisOf(recipe);
+    const base = recipe.from === undefined ? undefined : await peers.template(recipe.from).info();
+    const services = new Map([...(base?.services ?? []), ...(recipe.services ?? [])].map((each) => [each.name, each]));
+    validate(z.object({ services: serviceSpecs }), { services: [...services.values()] });
+    const copy = await builder.build(job, started);
     try {
-      // Only now, since starting the builder may have had the base built again.
-      const built = await this.basisOf(recipe);
-      const base = recipe.from === undefined ? undefined : await peers.template(recipe.from).info();
-      const services = new Map(
-        [...(base?.services ?? []), ...(recipe.services ?? [])].map((each) => [each.name, each]),
-      );
-      validate(z.object({ services: serviceSpecs }), { services: [...services.values()] });
       signal.throwIfAborted();
       await takeIn(store, copy, { quota: store.mostBytes, bodies, signal });
       // Before anyone hears that the template is ready, so that its place under the cap and its packs are free.

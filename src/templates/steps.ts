@@ -1,5 +1,6 @@
 import { encodeText } from "../protocol/bytes.ts";
 import type { ExecInput } from "../protocol/commands.ts";
+import { ignoring } from "../protocol/errors.ts";
 import type { Env } from "../protocol/fields.ts";
 import { MiB } from "../protocol/limits.ts";
 import { resolveFrom } from "../protocol/paths.ts";
@@ -23,9 +24,13 @@ export class Steps {
     private readonly print: (text: string) => void,
   ) {}
 
-  async take({ run, copy, env, expand, workdir, user }: Step): Promise<void> {
+  async take({ run, with: variables, copy, env, expand, workdir, user }: Step): Promise<void> {
     if (run !== undefined) {
-      await this.#exec({ ...(typeof run === "string" ? { command: run } : { argv: run }), user: this.#user });
+      await this.#exec({
+        ...(typeof run === "string" ? { command: run } : { argv: run }),
+        env: variables,
+        user: this.#user,
+      });
     } else if (copy) await this.#copy(copy);
     else if (env) await this.#setVariables(expand ? await this.#expanded(env) : env);
     else if (workdir !== undefined) {
@@ -50,8 +55,12 @@ export class Steps {
     throw this.api.cutShort();
   }
 
-  async #copy({ to, text, base64, archive, mode, owner }: CopyStep): Promise<void> {
-    const path = resolveFrom(this.#cwd, to);
+  async #copy({ to, name, text, base64, archive, mode, owner }: CopyStep): Promise<void> {
+    let path = resolveFrom(this.#cwd, to);
+    if (name !== undefined) {
+      const found = await this.api.call("stat", { path, follow: true }).catch(ignoring("FILE_NOT_FOUND"));
+      if (found?.type === "directory") path = `${path}/${name}`;
+    }
     const body = text === undefined ? Uint8Array.fromBase64(base64 ?? archive ?? "") : encodeText(text);
     if (archive === undefined) {
       await this.api.call("writeFile", { path, mode }, { body });

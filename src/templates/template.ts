@@ -1,6 +1,6 @@
 import { describeSystem, discard, filesOf, takeIn } from "../catalog/copy.ts";
 import { Intake } from "../catalog/intake.ts";
-import { exportedSettings, SYSTEM_NOT_EXPORTED, volumesLeftOut } from "../catalog/left-out.ts";
+import { exportedSettings, leftOutOfTemplate, SYSTEM_NOT_EXPORTED } from "../catalog/left-out.ts";
 import { NamedStore } from "../catalog/named-store.ts";
 import { askPeer } from "../catalog/peer-calls.ts";
 import type { Duty } from "../catalog/scheduler.ts";
@@ -31,18 +31,6 @@ const POLL_MS = 200;
 const HEARTBEAT_EVERY_MS = 15_000;
 const DAY_MS = 86_400_000;
 
-function leftOutOf({ settings, system }: Copy, services: number, keepNetwork: boolean): string[] {
-  const unkept = !system && !settings.keepSystem;
-  return [
-    ...(unkept ? ['Installed packages, and all else outside "persist": the sandbox does not have "keepSystem".'] : []),
-    ...(!keepNetwork && (settings.network ?? "open") !== "open"
-      ? ['The network policy: a sandbox can reach every host unless it is given one. Pass "keepNetwork" to keep it.']
-      : []),
-    ...(services > 0 ? ["The services: only a recipe can give a template any."] : []),
-    ...volumesLeftOut(settings),
-  ];
-}
-
 /** Files, settings and a system, for creating sandboxes from: those that a sandbox had at one moment, or a recipe's. */
 export class Template implements TemplatePeer {
   readonly #kept: NamedStore<Label>;
@@ -70,7 +58,7 @@ export class Template implements TemplatePeer {
       await takeIn(store, copy, { quota: store.mostBytes, bodies }).finally(() => discard(copy));
       const { network } = copy.settings;
       const settings = { ...settingsWith("inTemplates", copy.settings), ...(keepNetwork && network && { network }) };
-      const leftOut = leftOutOf(copy, copy.services?.length ?? 0, keepNetwork);
+      const leftOut = leftOutOfTemplate(copy, keepNetwork);
       return { createdAt: clock.now(), sandbox, settings, system: copy.system, leftOut };
     });
     return this.info();
@@ -126,13 +114,16 @@ export class Template implements TemplatePeer {
     return streamOf(this.#logEvents());
   }
 
-  async copy(): Promise<Copy> {
-    const { createdAt, settings, services, system, files } = await this.#usable();
+  async copy(filesOnly = false): Promise<Copy> {
+    const label = this.#kept.requireLabel();
+    const { createdAt, settings, services, system, files, built } =
+      filesOnly && label.version !== 0 ? label : await this.#usable();
     const { store } = this.#kept;
     return {
       settings,
       services,
-      system: system && { ...this.#renewed(system), template: { name: this.name, createdAt } },
+      fromRecipe: built && true,
+      system: filesOnly ? undefined : system && { ...this.#renewed(system), template: { name: this.name, createdAt } },
       files: await filesOf(store, files ?? store.versions.head?.number, LIMITS.leastPackBytes),
     };
   }
@@ -156,6 +147,7 @@ export class Template implements TemplatePeer {
     const { store } = this.#kept;
     const { settings, leftOut } = exportedSettings(label.settings);
     if (system && !built) leftOut.push(SYSTEM_NOT_EXPORTED);
+    if (label.from) leftOut.push(`Template '${label.from}', on which it is built. Import that first.`);
     return exportOf(store, {
       header: {
         kind: "template",
@@ -182,7 +174,11 @@ export class Template implements TemplatePeer {
         await imported.into(store, store.mostBytes);
         store.collect(Number.POSITIVE_INFINITY);
         const { recipe } = imported;
-        if (recipe) this.#builds.recipes.add(recipe);
+        if (recipe) {
+          // It would say "ready", and fail every create.
+          await this.#builds.basisOf(recipe);
+          this.#builds.recipes.add(recipe);
+        }
         const built = recipe && { digest: digestOfRecipe(recipe), image: "" };
         return {
           createdAt: this.platform.clock.now(),

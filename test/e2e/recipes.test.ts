@@ -29,9 +29,11 @@ test("a recipe's steps and services reach every sandbox, and a template can buil
   expect(log).toMatch(/Step 6 of 6 \(run greet \| tee made\)\nhello \$world\n.*Version 1 is ready\n$/s);
   expect(await call("GET", `/templates/${name}/logs`)).toEqual({ version: 1, status: "ready", log });
   expect((await send("POST", "/templates", { name, ...tools.toJSON() })).status).toBe(200);
-  expect((await send("POST", "/templates", { name: child, from: name, steps: [{ run: "greet >own" }] })).status).toBe(
-    202,
-  );
+  const steps = [
+    { copy: { to: "/tmp", name: "in", text: "greet" } },
+    { run: "$(cat $IN) >own", with: { IN: "/tmp/in" } },
+  ];
+  expect((await send("POST", "/templates", { name: child, from: name, steps })).status).toBe(202);
   const box = await create({ from: child });
   expect([await box.sh("greet; cat own; stat -c %U /srv/app/made"), (await box.get()).size]).toEqual([
     "hello $world\nhello $world\nuser\n",

@@ -40,6 +40,13 @@ for (const [name, mishap] of Object.entries({
     expect((await part(file.length - 200)).code).toBe("UPLOAD_LOST");
     await t.wait(HOUR);
     expect(t.named("copy").remains).toEqual([]);
-    expect(await part(0, undefined, "anotherone")).toMatchObject({ id: "copy" });
+    expect(await part(0)).toMatchObject({ id: "copy" });
   });
 }
+
+scenario("an import that was abandoned gives way to the next at once", async (t) => {
+  const { file, part } = await exported(t);
+  await part(0, file.length - 200);
+  const [info, ms] = await t.timed(part(0, undefined, "anotherone"));
+  expect([info.id, ms < MINUTE]).toEqual(["copy", true]);
+});

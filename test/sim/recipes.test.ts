@@ -140,3 +140,29 @@ scenario("a delete ends a build, a build ends in an hour, and none may stand on 
   await built(t, { name: "child", from: "t", steps: [] });
   expect((await outcome(post(t, { from: "child", steps: [] }))).message).toContain("built on itself");
 });
+
+scenario("a sandbox's variables add to a recipe's, and its files alone need no build", async (t) => {
+  await built(t, { steps: [...steps(), { env: { A: "a", B: "b" } }] });
+  expect((await (await t.create({ from: "t", env: { B: "own" } })).info()).env).toEqual({ A: "a", B: "own" });
+  t.world.release = { agent: "first", image: "second" };
+  expect(await (await t.create({ from: "t", filesOnly: true })).read("file")).toBe("one");
+  expect((await info(t)).version).toBe(1);
+});
+
+scenario("a template is stamped with the base that it began on, not one that came during its steps", async (t) => {
+  await built(t);
+  const child = { name: "child", from: "t", steps: [{ run: "sleep 900" }] };
+  await post(t, child);
+  await t.wait(MINUTE);
+  await built(t, { steps: steps("two") });
+  await t.wait(HOUR);
+  expect(await post(t, child)).toMatchObject({ version: 2, status: "building" });
+});
+
+scenario("a template of a sleeper whose last snapshot failed says what it lacks", async (t) => {
+  const source = await t.create({ keepSystem: true });
+  await source.exec("echo tool >/opt/tool");
+  source.machine.snapshotsFail = true;
+  await source.call("sleep");
+  expect((await post(t, { sandbox: source.id })).leftOut).toEqual([expect.stringContaining("at its sleep failed")]);
+});

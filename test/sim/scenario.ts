@@ -41,19 +41,25 @@ class Box {
 /** A call's error, or else its result. Bun's own `rejects` would wait for it with the simulated clock standing still. */
 export const outcome = (call) => call.catch((error) => error);
 
+/** Some scenarios play a hundred mishaps, which on a busy machine takes longer than Bun allows a test. */
+const REAL_MS = 120_000;
+
 /** A test in simulated time. `fleet` is the deployment's configuration. */
 export function scenario(title, script, fleet = {}) {
-  test(title, () =>
-    new World(1, fleet).run((world) => {
-      let count = 0;
-      const named = (id = `box-${++count}`) => new Box(world, id);
-      const create = async (settings, key) =>
-        named((await world.create({ id: `box-${++count}`, ...settings }, key)).id);
-      const timed = async (work) => {
-        const began = world.time.now;
-        return [await outcome(work), world.time.now - began];
-      };
-      return script({ world, create, named, timed, wait: world.time.sleep });
-    }),
+  test(
+    title,
+    () =>
+      new World(1, fleet).run((world) => {
+        let count = 0;
+        const named = (id = `box-${++count}`) => new Box(world, id);
+        const create = async (settings, key) =>
+          named((await world.create({ id: `box-${++count}`, ...settings }, key)).id);
+        const timed = async (work) => {
+          const began = world.time.now;
+          return [await outcome(work), world.time.now - began];
+        };
+        return script({ world, create, named, timed, wait: world.time.sleep });
+      }),
+    REAL_MS,
   );
 }

@@ -52,15 +52,31 @@ CMD ["my server.js"]
         { env: { HOME_DIR: "/srv/v2", NOTE: "a b $$c", PATH: "/opt/bin:${PATH}", RAW: "$$V" }, expand: true },
         { env: { OLD: "style value" } },
         { workdir: "/srv/v2" },
-        { run: ["env", "V=2", "/bin/sh", "-c", expect.stringMatching(/^echo one +&& echo "<<two"$/)] },
+        { run: ["/bin/sh", "-c", 'echo one   && echo "<<two"'], with: { V: "2" } },
         { user: "user" },
-        { run: ["env", "V=2", "echo", 'a "b"'] },
+        { run: ["echo", 'a "b"'], with: { V: "2" } },
       ],
       services: [{ name: "cmd", command: "exec runuser -u user -- node 'my server.js'", cwd: "/srv/v2", port: 8080 }],
     },
-    notes: [expect.stringContaining("WORKDIR and USER")],
+    notes: [expect.stringContaining("--build-arg"), expect.stringContaining("WORKDIR and USER")],
   });
   expect(read(text.replaceAll("\n", "\r\n"), { V: "2" })).toEqual(result);
+});
+
+test("a continued line loses nothing but its last escape, and an error still names the right line", () => {
+  const lines = 'RUN printf "a\\n\\\nb\\n\\ \n\nc" >f\nENV A="one \\\n  two"\nARG TARGETARCH\nRUN x';
+  expect(stepsOf(lines)).toMatchObject([
+    { run: ["/bin/sh", "-c", 'printf "a\\nb\\nc" >f'] },
+    { env: { A: "one   two" } },
+    { with: { TARGETARCH: "amd64" } },
+  ]);
+  expect(() => stepsOf(`${lines}\nADD a b`)).toThrow("line 10, ADD");
+  expect(read("# escape=`\nFROM default\nRUN a\\`\n b").recipe.steps).toEqual([{ run: ["/bin/sh", "-c", "a\\ b"] }]);
+});
+
+test("a pattern may match nothing, if another source does", () => {
+  expect(stepsOf("COPY a.json lock* ./")).toMatchObject([{ copy: { to: "/workspace/a.json" } }]);
+  expect(() => stepsOf("COPY lock* ./")).toThrow("is not in");
 });
 
 test("COPY takes files, patterns and folders, less what .dockerignore names, and the same whatever their times", () => {
@@ -71,7 +87,7 @@ test("COPY takes files, patterns and folders, less what .dockerignore names, and
   ).toEqual([
     { to: "/app/a.json", base64: "MQ==", mode: "755", owner: "user" },
     { to: "/app/b.json", base64: "Mg==", mode: "755", owner: "user" },
-    { to: "/workspace/c d", base64: "MQ==", mode: "644", owner: undefined },
+    { to: "/workspace/c d", name: "a.json", base64: "MQ==", mode: "644", owner: undefined },
     { to: "/workspace/b.json", base64: "Mg==", mode: "644", owner: undefined },
   ]);
   const [{ copy }] = stepsOf("COPY . /app");

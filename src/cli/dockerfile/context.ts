@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, join, posix, relative, sep } from "node:path";
 import dockerignoreModule from "@balena/dockerignore";
 import * as tar from "tar";
@@ -35,6 +35,7 @@ export class BuildContext {
   /** The steps of one COPY. `into` says that `to` is a directory. */
   copies(sources: string[], to: string, into: boolean, options: Pick<CopyStep, "mode" | "owner">): CopyStep[] {
     const found = sources.flatMap((source) => this.#find(source));
+    if (found.length === 0) throw this.#missing(sources.join(" "));
     if (found.length > 1 && !into) throw new Error("with several sources, the target must end in /");
     return found.map((path) => {
       const onDisk = join(this.#root, path);
@@ -44,7 +45,7 @@ export class BuildContext {
       const mode = options.mode ?? (stats.mode & 0o777).toString(8).padStart(3, "0");
       return {
         ...options,
-        to: into ? posix.join(to, basename(path)) : to,
+        ...(into ? { to: posix.join(to, basename(path)) } : { to, name: basename(path) }),
         base64: readFileSync(onDisk, "base64"),
         mode,
       };
@@ -55,8 +56,11 @@ export class BuildContext {
     const path = posix.normalize(`/${source}`).slice(1).replace(/\/$/, "") || ".";
     const options = { cwd: this.#root, dot: true, onlyFiles: false, expandDirectories: false };
     const matches = existsSync(join(this.#root, path)) ? [path] : globSync(path, options).sort();
-    const kept = matches.filter((each) => each === "." || !this.#ignored.ignores(each));
-    if (kept.length === 0) throw new Error(`${source} is not in ${this.#root}, or .dockerignore names it`);
+    const hasKept = (each: string): boolean =>
+      lstatSync(join(this.#root, each)).isDirectory() && this.#keptUnder(each).length > 0;
+    const kept = matches.filter((each) => each === "." || !this.#ignored.ignores(each) || hasKept(each));
+    // A pattern may match nothing, as package-lock.json* is meant to.
+    if (kept.length === 0 && !/[*?[]/.test(path)) throw this.#missing(source);
     const outside = kept.find(
       (each) => relative(this.#root, realpathSync(join(this.#root, each))).split(sep)[0] === "..",
     );
@@ -64,9 +68,18 @@ export class BuildContext {
     return kept;
   }
 
+  #missing(source: string): Error {
+    return new Error(`${source} is not in ${this.#root}, or .dockerignore names it`);
+  }
+
+  #keptUnder(directory: string): string[] {
+    const all = [...pathsUnder(join(this.#root, directory))];
+    return all.filter((name) => !this.#ignored.ignores(posix.join(directory, name))).sort();
+  }
+
   #archiveOf(directory: string): string {
     const cwd = join(this.#root, directory);
-    const names = [...pathsUnder(cwd)].filter((name) => !this.#ignored.ignores(posix.join(directory, name))).sort();
+    const names = this.#keptUnder(directory);
     // An archive of nothing is two blocks of zeros.
     if (names.length === 0) return Buffer.alloc(1024).toString("base64");
     const parts: Buffer[] = [];

@@ -19,6 +19,12 @@ const REFUSED: Record<string, string> = {
   VOLUME: 'Attach one with the setting "volumes"',
 };
 
+/** Docker gives these to an ARG of the same name. */
+const PLATFORM = { PLATFORM: "linux/amd64", OS: "linux", ARCH: "amd64", VARIANT: "" };
+const PRESET = new Map(
+  ["TARGET", "BUILD"].flatMap((side) => Object.entries(PLATFORM).map(([name, value]) => [side + name, value] as const)),
+);
+
 export interface Read {
   /** What FROM names. */
   base: string;
@@ -56,7 +62,6 @@ class Reading {
   /** The ARGs that have a value, and that no ENV has replaced. Only RUN sees them. */
   readonly #arguments = new Map<string, string>();
   readonly #declared = new Set<string>();
-  readonly #directories = new Set([WORKSPACE]);
   readonly #ports = new Set<number>();
   readonly #program: { ENTRYPOINT?: string[]; CMD?: string[] } = {};
   #beforeFrom = new Map<string, string>();
@@ -88,7 +93,6 @@ class Reading {
     else if (keyword === "ENV" || keyword === "ARG") this.#set(keyword, instruction as PropertyInstruction);
     else if (keyword === "WORKDIR") {
       this.#cwd = posix.resolve(this.#cwd, this.#text(text));
-      this.#directories.add(this.#cwd);
       this.steps.push({ workdir: this.#cwd });
     } else if (keyword === "USER") {
       this.#user = this.#text(text).replace(/^0$/, "root");
@@ -105,6 +109,8 @@ class Reading {
   finish(): ServiceSpec[] | undefined {
     const unused = Object.keys(this.given).find((name) => !this.#declared.has(name));
     if (unused) throw new Error(`it has no ARG ${unused}`);
+    if (Object.keys(this.given).length > 0)
+      this.notes.add("The values of --build-arg are stored with the recipe, and are in its export.");
     if (this.#cwd !== WORKSPACE || this.#user !== "root") {
       this.notes.add(
         `WORKDIR and USER hold for the build and for CMD. A command runs as root in ${WORKSPACE} unless it says otherwise.`,
@@ -138,8 +144,7 @@ class Reading {
   }
 
   #run(argv: string[]): void {
-    const variables = Array.from(this.#arguments, (pair) => pair.join("="));
-    this.steps.push({ run: variables.length > 0 ? ["env", ...variables, ...argv] : argv });
+    this.steps.push({ run: argv, with: this.#arguments.size > 0 ? Object.fromEntries(this.#arguments) : undefined });
   }
 
   #copy(words: string[], { chown, chmod }: Record<string, string>): void {
@@ -147,7 +152,7 @@ class Reading {
     const target = sources.pop() as string;
     if (sources.length === 0) throw new Error("it needs a source and a target");
     const to = posix.resolve(this.#cwd, target);
-    const into = /(^|\/)\.?$/.test(target) || this.#directories.has(to);
+    const into = /(^|\/)\.?$/.test(target) || to === this.#cwd;
     const options = { owner: chown && this.#text(chown), mode: chmod && this.#text(chmod) };
     for (const copy of this.context.copies(sources, to, into, options)) {
       if (copy.archive !== undefined && chmod) throw new Error("--chmod is only for files. Follow it with RUN chmod");
@@ -171,7 +176,7 @@ class Reading {
         this.#arguments.delete(name);
         this.#variables.set(name, textOf(stated ?? "") ?? null);
       } else if (!this.#variables.has(name) || this.#arguments.has(name)) {
-        const value = this.given[name] ?? stated ?? this.#beforeFrom.get(name);
+        const value = this.given[name] ?? stated ?? this.#beforeFrom.get(name) ?? PRESET.get(name);
         this.#variables.set(name, value ?? "");
         if (value !== undefined) this.#arguments.set(name, value);
       }
@@ -187,6 +192,26 @@ class Reading {
   }
 }
 
+/**
+ * Puts each instruction on its first line. The parser's own joining keeps comments, and drops spaces and any escape that
+ * stands before the end of a line.
+ */
+function withLinesJoined(text: string, escapeCharacter: string): string {
+  const lines = text.split(/\r?\n/);
+  let first: number | undefined;
+  for (const [i, line] of lines.entries()) {
+    const isBlank = /^\s*(#|$)/.test(line);
+    if (isBlank && first === undefined) continue;
+    lines[i] = "";
+    if (isBlank) continue;
+    first ??= i;
+    const goesOn = line.trimEnd().endsWith(escapeCharacter);
+    lines[first] += goesOn ? line.trimEnd().slice(0, -1) : line;
+    if (!goesOn) first = undefined;
+  }
+  return lines.join("\n");
+}
+
 /** `file` names it in an error. */
 export function readDockerfile(
   text: string,
@@ -194,10 +219,9 @@ export function readDockerfile(
   context: BuildContext,
   buildArguments: Record<string, string>,
 ): Read {
-  // The parser would leave a comment that is inside a continued command in that command.
-  const lines = text.split(/\r?\n/).map((line) => (/^\s*#(?!\s*escape\s*=)/i.test(line) ? "" : line));
-  const dockerfile = DockerfileParser.parse(lines.join("\n"));
-  const reading = new Reading(context, buildArguments, dockerfile.getEscapeCharacter());
+  const escapeCharacter = DockerfileParser.parse(text).getEscapeCharacter();
+  const dockerfile = DockerfileParser.parse(withLinesJoined(text, escapeCharacter));
+  const reading = new Reading(context, buildArguments, escapeCharacter);
   let place = file;
   try {
     for (const instruction of dockerfile.getInstructions()) {

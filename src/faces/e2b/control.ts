@@ -108,6 +108,8 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
     network: networkOf(network, internet),
     volumes: volumeMounts ?? [],
   });
+  // E2B's SDK asks for the internet unless it is told otherwise, which is no reason to drop a template's policy.
+  if (settings.network === "open" && inherited.network) delete settings.network;
   const face = slotOf({
     templateID,
     network: shown(network),
@@ -267,7 +269,7 @@ control.get("/sandboxes/:id/metrics", async (context) => {
 
 control.all("*", ({ req }) => {
   const instead = /templates/.test(req.path)
-    ? "Templates are not built here: add an image to wrangler.toml, or take a snapshot of a prepared sandbox."
+    ? "Build one with `sandloft template build`, or take a snapshot of a prepared sandbox."
     : /volume/.test(req.path)
       ? "Create volumes at /v1/volumes. They can then be mounted by name."
       : "The docs list what is supported.";

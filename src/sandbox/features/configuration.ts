@@ -76,8 +76,8 @@ export class Configuration {
       this.#check(creation.settings, {});
       return await runtime.exclusively(async (held) => {
         if (records.live) return false;
-        const { from } = creation;
-        if (from !== undefined) copy = await askPeer(clock, held.signal, () => peers.template(from).copy());
+        const { from, filesOnly } = creation;
+        if (from !== undefined) copy = await askPeer(clock, held.signal, () => peers.template(from).copy(filesOnly));
         await this.#fill(held, { ...creation, copy: copy && this.#promised(creation, copy) }, imported);
         return true;
       });
@@ -147,8 +147,7 @@ export class Configuration {
   }
 
   /** A template's system is never dropped without a word. */
-  #promised({ from, filesOnly, settings: { image } }: Creation, copy: Copy): Copy {
-    if (filesOnly) return { ...copy, system: undefined };
+  #promised({ from, settings: { image } }: Creation, copy: Copy): Copy {
     const { system } = copy;
     if (from === undefined || !system || image === undefined || image === system.image) return copy;
     if ([image, system.image].every((each) => (each ?? "default") === "default"))
@@ -164,6 +163,7 @@ export class Configuration {
     const { bodies } = this.platform;
     const fill: Fill | undefined = copy ? (store, limits) => takeIn(store, copy, { ...limits, bodies }) : imported;
     const settings = { ...copy?.settings, ...this.#asStored(creation.settings, copy?.settings.network ?? "open") };
+    if (copy?.fromRecipe && settings.env) settings.env = { ...copy.settings.env, ...settings.env };
     const inherited = (!creation.settings.volumes && settings.volumes) || [];
     if (inherited.length > 0) settings.volumes = await attachments.existing(held, inherited);
     const { volumes, storageQuota } = this.owned.resolve(settings);

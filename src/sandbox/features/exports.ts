@@ -10,6 +10,8 @@ import { newSandboxId } from "../../protocol/ids.ts";
 import type { Input } from "../../protocol/operation.ts";
 import { validate } from "../../protocol/operation.ts";
 import type { ServiceSpec } from "../../protocol/services.ts";
+import type { Settings } from "../../protocol/settings.ts";
+import { DEFAULT_SETTINGS } from "../../protocol/settings.ts";
 import { exportOf } from "../../store/export.ts";
 import { Import } from "../../store/import.ts";
 import type { Collection } from "../state/collection.ts";
@@ -44,7 +46,11 @@ export class Exports {
     const { records, history, services } = this.needs;
     const frames = await history.afterSave(call, ({ version }) => {
       const { store, current } = records;
-      const { settings, leftOut } = exportedSettings(current.settings);
+      // What the class sets is part of the sandbox, and the class does not travel.
+      const unusual = Object.entries(records.settings).filter(
+        ([key, value]) => JSON.stringify(value) !== JSON.stringify(DEFAULT_SETTINGS[key as keyof Settings]),
+      );
+      const { settings, leftOut } = exportedSettings({ ...current.settings, ...Object.fromEntries(unusual) });
       if (current.saves.system || records.settings.keepSystem) leftOut.push(SYSTEM_NOT_EXPORTED);
       const header = { kind: "sandbox" as const, name: records.id, settings, services: services.values(), leftOut };
       return exportOf(store, { header, head: version, checkpoints: store.checkpoints.list() });
@@ -60,7 +66,8 @@ export class Exports {
       if (records.live) throw sandboxExists(records.id);
       const imported = await Import.open(file, "sandbox");
       const { services, leftOut } = imported.header;
-      const settings = { ...imported.header.settings, ...(image && { image }), ...(storageQuota && { storageQuota }) };
+      const given = exportedSettings(imported.header.settings).settings;
+      const settings = { ...given, ...(image && { image }), ...(storageQuota && { storageQuota }) };
       const fill: Fill = (store, { quota, signal }) => imported.into(store, quota, signal);
       if (!(await configuration.create({ settings, services }, fill))) throw sandboxExists(records.id);
       return leftOut;

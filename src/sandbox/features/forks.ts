@@ -42,7 +42,7 @@ export class Forks {
         throw new SandloftError("SAVE_FAILED", "The platform took no snapshot of the system. The events say why.");
       }
       const { settings, saves } = records.current;
-      const rest = { settings, system: saves.system, services: services.values() };
+      const rest = { settings, system: saves.system, systemBehind: saves.systemBehind, services: services.values() };
       // It may have to wait for the bucket, which the sandbox's lock does not.
       const files = filesOf(records.store, version(), copyBytes);
       files.catch(() => {});

@@ -243,7 +243,7 @@ export class Saves {
     this.#change({ loss: undefined });
   }
 
-  keepSnapshot(snapshots: Pick<SaveState, "system" | "rescue" | "renewNotBefore">): void {
+  keepSnapshot(snapshots: Pick<SaveState, "system" | "systemBehind" | "rescue" | "renewNotBefore">): void {
     this.#change(snapshots);
   }
 

@@ -49,6 +49,7 @@ export class Snapshots {
     const mayDoWithout = this.#isCloseToStart;
     const found = await this.needs.disk.inspect(held, mayDoWithout);
     if (!mayDoWithout || !found?.untouchedOutside) await this.#takeSystem(held, found, () => true);
+    else if (this.needs.saves.state.systemBehind) this.needs.saves.keepSnapshot({ systemBehind: undefined });
   }
 
   /** Keeps a disk that could not be saved. Says whether that worked. */
@@ -80,12 +81,15 @@ export class Snapshots {
     const { records, run, saves, disk } = this.needs;
     const { head } = records.store.versions;
     const system = await this.#take(held);
-    if (!system) return false;
+    if (!system) {
+      saves.keepSnapshot({ systemBehind: true });
+      return false;
+    }
     const known = head && found?.plain && isStill();
     const holds = known
       ? { digest: head.digest, skip: disk.selection.skip, disk: diskNameOf(run.start.token) }
       : undefined;
-    saves.keepSnapshot({ system: { ...system, holds } });
+    saves.keepSnapshot({ system: { ...system, holds }, systemBehind: undefined });
     return true;
   }
 

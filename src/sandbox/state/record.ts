@@ -81,6 +81,8 @@ export interface SaveState {
   /** When to try again to renew a snapshot. */
   renewNotBefore?: number;
   system?: Snapshot;
+  /** The latest try to take one failed. */
+  systemBehind?: true;
   rescue?: Rescue;
 }
 
