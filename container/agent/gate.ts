@@ -20,7 +20,10 @@ export class Gate {
   opened = false;
   /** The last save is under way. */
   frozen = false;
+  /** A call that may write was under way at the latest freeze. */
+  wasWriting = false;
   #calls = 0;
+  #writing = 0;
   #leaving = false;
   readonly #toldToLeave = Promise.withResolvers<void>();
 
@@ -45,15 +48,18 @@ export class Gate {
   async admit(request: Request, answer: () => Response | Promise<Response>): Promise<Response> {
     if (!this.opened) return refusal("not-restored");
     if (this.frozen) return refusal("stopping");
+    const writes = Number(request.method !== "GET");
     this.#calls++;
+    this.#writing += writes;
     try {
       const response = await answer();
       // The last save may have passed its files already, so it must not be acknowledged.
-      if (!this.frozen || request.method === "GET") return response;
+      if (!this.frozen || !writes) return response;
       const message = "The sandbox was put to sleep during this call. Check what it did, and call again.";
       return errorResponse(new SandloftError("OPERATION_INTERRUPTED", message));
     } finally {
       this.#calls--;
+      this.#writing -= writes;
     }
   }
 
@@ -64,6 +70,7 @@ export class Gate {
 
   async freeze(): Promise<void> {
     this.frozen = true;
+    this.wasWriting ||= this.#writing > 0;
     // An interactive shell ignores SIGTERM, and would use up the whole grace.
     signalAll(({ leadsTerminal }) => leadsTerminal, "SIGHUP");
     if (await askToEnd(() => true, GRACE_MS)) return;
@@ -73,6 +80,6 @@ export class Gate {
 
   thaw(): void {
     if (this.frozen) signalAll(() => true, "SIGCONT");
-    this.frozen = false;
+    this.frozen = this.wasWriting = false;
   }
 }

@@ -142,7 +142,10 @@ export interface InspectRequest extends Selection {
 export const inspection = z.object({
   /** A scan has shown that nothing which a save leaves out has changed since the opening. */
   untouchedOutside: z.boolean(),
-  /** The saved tree has no hard link and no extended attribute, which a snapshot may not keep as they are. */
+  /**
+   * A snapshot would hold just the saved tree: that has no hard link, extended attribute or other mount, which a snapshot
+   * may not keep, and no call has left anything half written.
+   */
   plain: z.boolean(),
 });
 export type Inspection = z.infer<typeof inspection>;

@@ -113,6 +113,8 @@ export class Builds {
     const services = new Map([...(base?.services ?? []), ...(recipe.services ?? [])].map((each) => [each.name, each]));
     validate(z.object({ services: serviceSpecs }), { services: [...services.values()] });
     const copy = await builder.build(job, started);
+    // It is in use until the label changes, though it is then no longer the head.
+    const release = store.keep([kept.requireLabel().files ?? 0]);
     try {
       signal.throwIfAborted();
       await takeIn(store, copy, { quota: store.mostBytes, bodies, signal });
@@ -128,9 +130,11 @@ export class Builds {
       const contents = { settings, system: copy.system, services: [...services.values()], files };
       kept.relabel({ createdAt, builds, version, built, from: recipe.from, ...contents });
       this.recipes.keepOnly([digest]);
+      release();
       store.collect(Number.POSITIVE_INFINITY);
       store.mover.moveBy(clock.now());
     } finally {
+      release();
       await discard(copy);
     }
   }

@@ -1,7 +1,11 @@
 // A start from a snapshot, whose disk already has most of the files.
-import { afterEach, expect, test } from "bun:test";
+import { afterEach, expect, setSystemTime, test } from "bun:test";
 import * as fc from "fast-check";
-import { restoreResult, SYNC_PATH } from "../../src/protocol/sync.ts";
+import { Pace } from "../../container/agent/pace.ts";
+import { recogniseSince } from "../../container/agent/sync/recognise.ts";
+import { Scope } from "../../container/agent/sync/scope.ts";
+import { Tree } from "../../container/agent/sync/tree.ts";
+import { inspection, restoreResult, SYNC_PATH } from "../../src/protocol/sync.ts";
 import { framesOf, lagOf } from "../../src/store/catch-up.ts";
 import { ask } from "../../src/store/wire.ts";
 import { cleanUp, fingerprint, sh, Workspace } from "./workspace.ts";
@@ -99,3 +103,41 @@ test.each(["sinceOpening", "compare"])(
     expect(await workspace.save({ fullScan: true })).toMatchObject({ changed: false, filesRead: 0 });
   },
 );
+
+const inspect = (workspace) =>
+  ask(workspace.wire, SYNC_PATH.inspect, { ...workspace.selection, scan: false }, inspection);
+
+test("a tree that is on another mount, or has one in it, is not taken to be in a snapshot", async () => {
+  const { workspace } = await behind([]);
+  expect((await inspect(workspace)).plain).toBe(true);
+  for (const roots of [["/dev/shm/kept"], ["/etc"]])
+    expect((await inspect({ wire: workspace.wire, selection: { roots, exclude: [], skip: [] } })).plain).toBe(false);
+});
+
+test("a directory that is swapped while the disk is being recognised is not taken for the one that was there", async () => {
+  const { workspace } = await behind([]);
+  await workspace.wakeOnSnapshot();
+  const { root, store } = workspace;
+  const version = store.headVersion;
+  const manifest = new Map(version.manifest.map((hash) => [hash, store.chunks.get(hash)]));
+  const tree = await Tree.read(version, manifest, Tree.EMPTY, new Pace());
+  const scope = new Scope(workspace.selection);
+  const statusOf = scope.statusOf.bind(scope);
+  scope.statusOf = (path) => {
+    if (path === `${root}/p/q/a`) apply(workspace, [CHANGES[4]]);
+    return statusOf(path);
+  };
+  const seen = await recogniseSince(workspace.trees.opening, tree, scope, new Pace());
+  expect([seen.get(`${root}/p/q/a/sub/v`).stamp, seen.get(`${root}/many/1`).stamp !== 0]).toEqual([0, true]);
+});
+
+test("once the clock has been set back, nothing is taken to be older than the opening", async () => {
+  const workspace = new Workspace();
+  await workspace.wakeOnSnapshot();
+  const isOld = () => workspace.trees.opening.isOlder({ ctime: [0, 0] });
+  const before = isOld();
+  setSystemTime(new Date(2020, 0));
+  const during = isOld();
+  setSystemTime();
+  expect([before, during, isOld()]).toEqual([true, false, false]);
+});

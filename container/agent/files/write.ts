@@ -79,6 +79,11 @@ async function writeInPlace(path: string, body: Source): Promise<number> {
 const ABANDONED_AFTER_MS = 3_600_000;
 const abandonments = new Map<string, NodeJS.Timeout>();
 
+/** No save holds one, and the next agent would take it for a user's file. */
+export function hasPartialUploads(): boolean {
+  return [...abandonments.keys()].some((path) => fs.existsSync(path));
+}
+
 /** The sizes of uploads that are complete, for a client that missed the reply to its last part. */
 const completed = new Map<string, number>();
 

@@ -9,6 +9,7 @@ import { hasVanished } from "./scope.ts";
 /** The agent's own scratch files come and go in these, which moves their times. */
 const SCRATCH = ["/tmp", "/var/tmp"];
 const MOST_DIRECTORIES = 300;
+const CLOCK_CHECK_MS = 1000;
 
 function contentsOf(directory: string): string {
   const found = status(directory);
@@ -46,7 +47,11 @@ export class Opening {
   readonly #listings = new Map<string, string>();
   readonly #inodes: Map<string, number | undefined>;
 
+  readonly #clockAhead = Date.now() - performance.now();
+  #clockWentBack = false;
+
   private constructor(roots: string[]) {
+    setInterval(() => this.#checkClock(), CLOCK_CHECK_MS).unref();
     this.#inodes = topDirectories(roots);
     for (const directory of SCRATCH) this.#listings.set(directory, contentsOf(directory));
     // On an overlay, the first write in a directory moves the times of those above it.
@@ -66,7 +71,13 @@ export class Opening {
   }
 
   isOlder({ ctime }: Status): boolean {
-    return ctime[0] * 1000 + ctime[1] / 1e6 <= this.#at;
+    return ctime[0] * 1000 + ctime[1] / 1e6 <= this.#at && this.#checkClock();
+  }
+
+  /** False once a program has set the clock back, after which a new file can look old. */
+  #checkClock(): boolean {
+    this.#clockWentBack ||= Date.now() - performance.now() < this.#clockAhead - CLOCK_CHECK_MS;
+    return !this.#clockWentBack;
   }
 
   /** As `isOlder`, and true also for a directory whose times mean nothing, if it holds the names that it did. */

@@ -48,16 +48,19 @@ async function recognise(tree: Tree, scope: Scope, pace: Pace, judge: Judge): Pr
 
 /** For a disk that was this version at the opening. It reads no file. */
 export function recogniseSince(opening: Opening, tree: Tree, scope: Scope, pace: Pace): Promise<Tree> {
-  const touched = new Set<string>();
+  // Programs run meanwhile, so an earlier look at the parent would not do.
+  const isTouched = (path: string): boolean => {
+    const found = scope.statusOf(path);
+    return !found || !opening.isOlder(found);
+  };
   let replaced: string | undefined;
   return recognise(tree, scope, pace, ({ path }, found) => {
     if (replaced !== undefined && isWithin(path, replaced)) return false;
     if (found.type !== "dir") return opening.isOlder(found);
     // Moving a directory touches it and its new parent, and nothing that is in it.
-    const mayBeAnother = scope.roots.includes(path) || (!opening.isOlder(found) && touched.has(parentOf(path)));
+    const mayBeAnother = scope.roots.includes(path) || (!opening.isOlder(found) && isTouched(parentOf(path)));
     if (mayBeAnother && !opening.wasThere(path, found)) replaced = path;
-    if (!opening.isOlder(found)) touched.add(path);
-    return replaced !== path && !touched.has(path);
+    return replaced !== path && opening.isOlder(found);
   });
 }
 

@@ -35,6 +35,9 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
     get opened() {
       return gate.opened;
     },
+    get wasWriting() {
+      return gate.wasWriting;
+    },
     // A service that is between two runs will write again, with no call to say so.
     condition: () => gate.report(Object.keys(supervisor.states).length > 0),
   });

@@ -72,6 +72,13 @@ export class Scope {
     ]);
   }
 
+  /** All of it is on the root file system, which is the only one that a snapshot holds. */
+  get isOnRoot(): boolean {
+    const touches = (point: string): boolean =>
+      this.#roots.some(({ onDisk }) => isWithin(point, onDisk) || isWithin(onDisk, point));
+    return ![...this.mounts.points].some((point) => point !== "/" && touches(point));
+  }
+
   locate(path: string): string {
     const root = this.#rootOf(path);
     return !root || root.onDisk === root.path ? path : root.onDisk + path.slice(root.path.length);

@@ -17,6 +17,7 @@ import {
   type UndoRequest,
 } from "../../../src/protocol/sync.ts";
 import { unlessAborted } from "../../../src/protocol/waiting.ts";
+import { hasPartialUploads } from "../files/write.ts";
 import { refusal } from "../gate.ts";
 import { codeOf } from "../linux/libc.ts";
 import { Pace } from "../pace.ts";
@@ -29,6 +30,8 @@ const SIGN_OF_LIFE_MS = 5000;
 /** What the routes need to know of the rest of the agent. */
 export interface Surroundings {
   readonly opened: boolean;
+  /** A call was under way at the freeze, and may have written since the last save. */
+  readonly wasWriting?: boolean;
   condition(): Pick<SaveDone, "quiet" | "leaving">;
 }
 
@@ -140,7 +143,10 @@ export function serveTransfers(app: Hono<{ Bindings: object }>, trees: Trees, ar
     const manifests = await take(chunks, message.before.manifest.length + message.after.manifest.length);
     return restoring(trees.catchUp(message, manifests, chunks));
   });
-  app.post(SYNC_PATH.inspect, async ({ req }) => Response.json(await trees.inspect(await req.json(), req.raw.signal)));
+  app.post(SYNC_PATH.inspect, async ({ req }) => {
+    const found = await trees.inspect(await req.json(), req.raw.signal);
+    return Response.json({ ...found, plain: found.plain && !around.wasWriting && !hasPartialUploads() });
+  });
   app.post(SYNC_PATH.largest, async ({ req }) => {
     const selection = await req.json<Selection>();
     return Response.json(largestDirectories(await scan(selection, new Pace()), selection.roots));

@@ -28,6 +28,7 @@ import type { Send } from "./packer.ts";
 import { Plan } from "./plan.ts";
 import { recogniseByContent, recogniseSince } from "./recognise.ts";
 import { Restore } from "./restore.ts";
+import { Scope } from "./scope.ts";
 import { endWriters, type Standstill } from "./standstill.ts";
 import { Tree } from "./tree.ts";
 
@@ -229,7 +230,7 @@ export class Trees {
   async inspect({ scan, ...selection }: InspectRequest, signal: AbortSignal): Promise<Inspection> {
     const { latest } = this.#at(undefined);
     return {
-      plain: latest.digest !== null && latest.runs.every(({ plain }) => plain),
+      plain: latest.digest !== null && latest.runs.every(({ plain }) => plain) && new Scope(selection).isOnRoot,
       untouchedOutside:
         scan && this.opening !== undefined && (await isUntouchedOutside(this.opening, selection, new Pace(signal))),
     };

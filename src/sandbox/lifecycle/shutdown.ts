@@ -163,8 +163,8 @@ export class Shutdown {
         held.signal.throwIfAborted();
         if (!(await pulse.isLost(error))) throw saves.failed(error);
       });
-      await this.save(held, { fullScan: true });
-      if (records.settings.keepSystem) await snapshots.keepSystem(held);
+      const { leftOut } = await this.save(held, { fullScan: true });
+      if (records.settings.keepSystem) await snapshots.keepSystem(held, !leftOut?.count);
       return true;
     } catch (error) {
       if (run.state !== "saving") throw error;

@@ -45,8 +45,8 @@ export class Snapshots {
   }
 
   /** The same after the last save before a sleep, unless the next start can do as well without a new snapshot. */
-  async keepSystem(held: Held): Promise<void> {
-    const mayDoWithout = this.#isCloseToStart;
+  async keepSystem(held: Held, savedAll: boolean): Promise<void> {
+    const mayDoWithout = savedAll && this.#isCloseToStart;
     const found = await this.needs.disk.inspect(held, mayDoWithout);
     if (!mayDoWithout || !found?.untouchedOutside) await this.#takeSystem(held, found, () => true);
     else if (this.needs.saves.state.systemBehind) this.needs.saves.keepSnapshot({ systemBehind: undefined });
