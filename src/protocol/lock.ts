@@ -4,7 +4,9 @@ export class Lock {
 
   run<T>(work: () => Promise<T>): Promise<T> {
     const mine = this.#last.then(work);
-    this.#last = mine.catch(() => {});
+    // Without the result, which may be large, and would stay in memory until the next turn.
+    const forget = (): void => {};
+    this.#last = mine.then(forget, forget);
     return mine;
   }
 
