@@ -232,8 +232,8 @@ test("a restore in place rewrites only what differs, and a diff names it", async
     truncated: false,
   });
   const sent = [];
-  const { get } = workspace.store.chunks;
-  workspace.store.chunks.get = (hash) => sent.push(workspace.calls.at(-1)) && get.call(workspace.store.chunks, hash);
+  const { find } = workspace.store.chunks;
+  workspace.store.chunks.find = (hash) => sent.push(workspace.calls.at(-1)) && find.call(workspace.store.chunks, hash);
   workspace.calls.length = 0;
   await workspace.restore(1);
   expect(workspace.calls).toEqual(["/sync/undo", "/sync/rewrite"]);

@@ -235,7 +235,8 @@ export class Restore {
       if (JSON.stringify(present) !== JSON.stringify(entry.xattrs)) writeXattrs(onDisk, entry.xattrs, present);
     }
     // In place, no time goes back: what was built from a file since must not come to look newer than it.
-    if (!this.mode.inPlace || (isNew && entry.type === "file")) setMtime(onDisk, this.#timeOf(entry.mtime));
+    const isDue = this.mode.inPlace ? isNew && entry.type === "file" : isNew || !Bun.deepEquals(now.mtime, entry.mtime);
+    if (isDue) setMtime(onDisk, this.#timeOf(entry.mtime));
   }
 }
 
