@@ -176,6 +176,9 @@ export class Model {
       // A volume of that name may have been deleted and made again since it was mounted.
       if (readOnly || !line) assert.ok(this.#everHeld.has(state), `${name} read ${show(state)}, which no volume held.`);
       else {
+        // The volume's last writer may have given it up in its sleep, and does not answer for this one's changes.
+        for (const { writes } of this.lives.values())
+          for (const [at, written] of writes) if (written === line) writes.delete(at);
         life.writes.set(path, line);
         if (line.opened(state) && before.get(path) === line) lost = true;
       }

@@ -34,6 +34,10 @@ function notEmpty(path: string): SandloftError {
   return new SandloftError("NOT_EMPTY", message);
 }
 
+function connectionBroke(cause: unknown): never {
+  throw cause instanceof SandloftError ? cause : interrupted(`The connection broke (${messageOf(cause)})`);
+}
+
 const listing = z.object({ entries: z.array(z.unknown()) });
 
 /** A sandbox's side of its volumes: the leases, and attaching and detaching. */
@@ -115,7 +119,7 @@ export class Attachments {
       const volume = records.settings.volumes.find((each) => each.name === name);
       if (!volume) throw new SandloftError("VOLUME_NOT_FOUND", `Volume '${name}' is not attached to this sandbox.`);
       if (volume.readOnly && records.current.run.state === "running") {
-        return { version: (await disk.mount(held, volume, "differences")).version };
+        return { version: (await disk.mount(held, volume, "differences").catch(connectionBroke)).version };
       }
       return { version: (await askPeer(clock, held.signal, () => peers.volume(name).head())).number };
     });
@@ -135,9 +139,7 @@ export class Attachments {
     const isEmpty = async (): Promise<boolean> => {
       const response = await this.needs.agent
         .fetch(`/dir?${new URLSearchParams({ path })}`, { method: "GET", signal })
-        .catch((cause) => {
-          throw cause instanceof SandloftError ? cause : interrupted(`The connection broke (${messageOf(cause)})`);
-        });
+        .catch(connectionBroke);
       // A listing that is too long to read is not that of an empty directory.
       const reply = await parseReply(response, listing).catch(() => undefined);
       return response.status === 404 || reply?.entries.length === 0;
