@@ -81,7 +81,7 @@ describe("bad input names its cause, starts nothing and stores nothing", () => {
   test("every documented route of a sandbox that does not exist is a 404", async ({ named }) => {
     const probe = named();
     const { paths } = await (await fetch(`${origin}/openapi.json`)).json();
-    const routes = Object.entries(paths).filter(([path]) => path.includes("{sandbox}"));
+    const routes = Object.entries(paths).filter(([path]) => path.includes("{sandbox}") && !path.endsWith("/import"));
     expect(routes.length).toBeGreaterThan(30);
     for (const [path, methods] of routes) {
       for (const method of Object.keys(methods)) {

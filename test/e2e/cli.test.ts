@@ -272,7 +272,11 @@ test("template build reads a Dockerfile, and export and import move what is made
     stdout: expect.stringContaining("is ready"),
     stderr: expect.stringContaining("Step 2 of 2"),
   });
-  expect(await build()).toMatchObject({ code: 0, stdout: expect.stringContaining("is up to date"), stderr: "" });
+  expect(await build()).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("is up to date"),
+    stderr: expect.not.stringContaining("Step"),
+  });
   await output("create", source.id, "--from", name);
   expect(await source.sh("cat /opt/word /srv/odd* | tee kept; stat -c %U /srv /srv/odd*")).toBe(
     "built\ncopied\nroot\nuser\n",

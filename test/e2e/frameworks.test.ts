@@ -17,7 +17,9 @@ test("Next.js works untouched, hot reload included", async () => {
   await box.write("/opt/next/app/page.js", source("Hello"));
   const url = await box.serve("npx next dev", 3000, { cwd: "/opt/next", id: "next" });
   const page = await newPage();
-  await page.goto(url);
+  // An edit that comes before the page's socket has been greeted is never sent to it.
+  const greeted = page.waitForEvent("websocket").then((socket) => socket.waitForEvent("framereceived"));
+  await Promise.all([page.goto(url), greeted]);
   const button = page.getByRole("button", { name: /Clicked/ });
   // A click counts only once the page has come alive.
   await expect.poll(() => button.click().then(() => button.textContent())).not.toBe("Clicked 0");

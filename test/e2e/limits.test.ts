@@ -18,7 +18,7 @@ const SIZES = {
   labels: (box, n) => box.patch({ labels: named(n, "v") }),
   persistRoots: (box, n) => box.patch({ persist: many(n, (i) => `/kept/${i}`) }),
   excludePatterns: (box, n) => box.patch({ exclude: many(n, (i) => `*.${i}`) }),
-  storedBytes: (box, n) => box.patch({ storageQuota: n }),
+  bucketBytes: (box, n) => box.patch({ storageQuota: n }),
   pathLength: (box, n) => box.patch({ persist: [`/${"x".repeat(n - 1)}`] }),
   networkRules: (box, n) => box.patch({ network: { allow: many(n, (i) => `h${i}.test`) } }),
   secrets: (box, n) => box.patch({ network: { secrets: named(n, secret) } }),

@@ -129,10 +129,11 @@ describe.concurrent("under the profile", { timeout: 480_000 }, () => {
     await box.writeFile("saved", "yes");
     await box.save();
     const [first] = await new Box(box.id).containers();
-    // The agent itself is made the kernel's first choice.
+    // The agent itself is made the kernel's first choice, once it has put its own score back after the spawn.
     await box.startProcess(
-      "echo 1000 >/proc/$PPID/oom_score_adj; sleep 1; echo 0 >/proc/self/oom_score_adj; touch unsaved; head -c 1G /dev/zero | tail -n 1",
+      "until [ -e /tmp/go ]; do sleep 0.1; done; echo 1000 >/proc/$PPID/oom_score_adj; echo 0 >/proc/self/oom_score_adj; touch unsaved; head -c 1G /dev/zero | tail -n 1",
     );
+    await box.writeFile("/tmp/go", "");
     await expect
       .poll(async () => (await new Box(box.id).containers()).filter((id) => id !== first), { timeout: 120_000 })
       .toHaveLength(1);

@@ -178,7 +178,10 @@ test("a template brings its files, settings and system, and outlives its source"
   await source.destroy();
 
   const copy = await create({ from: name });
-  expect((await call("GET", "/templates")).templates).toContainEqual(await call("GET", `/templates/${name}`));
+  expect((await call("GET", "/templates")).templates).toContainEqual({
+    ...(await call("GET", `/templates/${name}`)),
+    costUsd: expect.any(Number),
+  });
   await call("DELETE", `/templates/${name}`);
   expect(await copy.sh("cat /opt/installed file; echo $A")).toBe("system\nfiles\n1\n");
   expect((await copy.get()).labels).toEqual({});

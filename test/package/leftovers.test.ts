@@ -91,6 +91,7 @@ test("npm start removes sidecars and unused snapshots after a stop or a kill, an
         { stdout: "template\n" },
       ]);
       const ofSecondRun = await filterForRunOf(env, id);
+      await second.post(`/v1/sandboxes/${id}/exec`, { command: "echo later >/opt/word" });
       await second.post(`/v1/sandboxes/${id}/sleep`, {});
       for (const path of [`sandboxes/${id}`, `sandboxes/${id}-child`, "templates/base"]) {
         await second.delete(`/v1/${path}`);

@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { type Dirent, readdirSync } from "node:fs";
 import { KiB } from "../../../src/protocol/limits.ts";
 import { parentOf, toByteString } from "../../../src/protocol/manifest.ts";
 import type { Status } from "../linux/paths.ts";
@@ -16,25 +16,26 @@ function contentsOf(directory: string): string {
   return JSON.stringify(found?.type === "dir" && [found.mode, found.uid, found.gid, namesIn(directory)]);
 }
 
-/** The directories nearest the top, which are those that a change most often touches, with their inodes. */
-function topDirectories(roots: string[]): Map<string, number | undefined> {
-  const inodes = new Map(roots.map(toByteString).map((root) => [root, status(root, true)?.inode]));
+/** The directories nearest the top, which are those that a change most often touches, with their inodes and what they hold. */
+function topDirectories(roots: string[]): Map<string, { inode?: number; entries?: Dirent[] }> {
+  const found: ReturnType<typeof topDirectories> = new Map(
+    roots.map(toByteString).map((root) => [root, { inode: status(root, true)?.inode }]),
+  );
   // A map's loop also visits what is added to it.
-  for (const [directory] of inodes) {
-    if (inodes.size >= MOST_DIRECTORIES) break;
+  for (const [directory, known] of found) {
+    if (found.size >= MOST_DIRECTORIES) break;
     // A larger one would take too long to list.
     if ((status(directory, true)?.size ?? 0) > 64 * KiB) continue;
-    for (const name of subdirectoriesOf(directory).slice(0, MOST_DIRECTORIES - inodes.size)) {
-      inodes.set(`${directory}/${name}`, status(`${directory}/${name}`)?.inode);
-    }
+    known.entries = entriesOf(directory);
+    for (const { name } of known.entries.filter((entry) => entry.isDirectory()).slice(0, MOST_DIRECTORIES - found.size))
+      found.set(`${directory}/${name}`, { inode: status(`${directory}/${name}`)?.inode });
   }
-  return inodes;
+  return found;
 }
 
-function subdirectoriesOf(directory: string): string[] {
+function entriesOf(directory: string): Dirent[] {
   try {
-    const entries = readdirSync(bytesOf(directory), { encoding: "latin1", withFileTypes: true });
-    return entries.flatMap((entry) => (entry.isDirectory() ? entry.name : []));
+    return readdirSync(bytesOf(directory), { encoding: "latin1", withFileTypes: true });
   } catch (error) {
     if (hasVanished(error)) return [];
     throw error;
@@ -45,14 +46,14 @@ function subdirectoriesOf(directory: string): string[] {
 export class Opening {
   readonly #at = Date.now() + 1;
   readonly #listings = new Map<string, string>();
-  readonly #inodes: Map<string, number | undefined>;
+  readonly #top: ReturnType<typeof topDirectories>;
 
   readonly #clockAhead = Date.now() - performance.now();
   #clockWentBack = false;
 
   private constructor(roots: string[]) {
     setInterval(() => this.#checkClock(), CLOCK_CHECK_MS).unref();
-    this.#inodes = topDirectories(roots);
+    this.#top = topDirectories(roots);
     for (const directory of SCRATCH) this.#listings.set(directory, contentsOf(directory));
     // On an overlay, the first write in a directory moves the times of those above it.
     for (let above of roots.map(toByteString)) {
@@ -87,6 +88,14 @@ export class Opening {
 
   /** Whether a directory is known to be the very one that was at its path. */
   wasThere(path: string, { inode }: Status): boolean {
-    return this.#inodes.get(path) === inode;
+    return this.#top.get(path)?.inode === inode;
+  }
+
+  /** What a directory held and no longer does, as the same kind of thing. Nothing if that is not known. */
+  goneFrom(directory: string): Dirent[] | undefined {
+    const keyOf = (entry: Dirent): string => `${entry.isDirectory()} ${entry.name}`;
+    const before = this.#top.get(directory)?.entries;
+    const now = new Set(before && entriesOf(directory).map(keyOf));
+    return before?.filter((entry) => !now.has(keyOf(entry)));
   }
 }

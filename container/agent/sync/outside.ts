@@ -23,8 +23,10 @@ export async function isUntouchedOutside(opening: Opening, selection: Selection,
     const isDirectory = found.type === "dir";
     const covered = path !== undefined && (inCovered || scope.roots.includes(path)) && scope.covers(path, isDirectory);
     if (covered && (!isDirectory || selection.exclude.length === 0)) continue;
-    // That goes for a saved directory too, since something that is excluded may have been removed from it.
-    if (!opening.isUntouched(onDisk, found)) return false;
+    // Something that is excluded may have been removed from a saved directory, or with a directory that was in it.
+    const lostOnlySavedFiles = (): boolean | undefined =>
+      opening.goneFrom(onDisk)?.every((entry) => !entry.isDirectory() && scope.covers(`${path}/${entry.name}`, false));
+    if (!opening.isUntouched(onDisk, found) && !(covered && lostOnlySavedFiles())) return false;
     for (const name of isDirectory ? namesIn(onDisk || "/") : []) stack.push([`${onDisk}/${name}`, covered]);
   }
   return true;
