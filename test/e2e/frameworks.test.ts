@@ -17,9 +17,10 @@ test("Next.js works untouched, hot reload included", async () => {
   await box.write("/opt/next/app/page.js", source("Hello"));
   const url = await box.serve("npx next dev", 3000, { cwd: "/opt/next", id: "next" });
   const page = await newPage();
-  // An edit that comes before the page's socket has been greeted is never sent to it.
-  const greeted = page.waitForEvent("websocket").then((socket) => socket.waitForEvent("framereceived"));
-  await Promise.all([page.goto(url), greeted]);
+  // Turbopack never sends a page an edit that comes before the first build since the page subscribed has ended.
+  const isBuilt = ({ payload }) => String(payload).includes('"type":"built"');
+  const settled = page.waitForEvent("websocket").then((socket) => socket.waitForEvent("framereceived", isBuilt));
+  await Promise.all([page.goto(url), settled]);
   const button = page.getByRole("button", { name: /Clicked/ });
   // A click counts only once the page has come alive.
   await expect.poll(() => button.click().then(() => button.textContent())).not.toBe("Clicked 0");
