@@ -7,8 +7,11 @@ export const SECRET = "the-secret-value";
 const IDS = ["a", "b", "c"];
 const VOLUMES = ["v", "w"];
 const FOR_EVER = Number.POSITIVE_INFINITY;
-/** A sleep, a destroy and a budget pre-empt whatever is under way. */
-const stopMs = ({ world }, id) => (world.sandbox(id).machine.snapshotsFail ? 35 : 7) * MINUTE;
+/**
+ * A sleep, a destroy and a budget pre-empt whatever is under way. After several that were cut short, each of a sandbox's
+ * three stores gets four minutes.
+ */
+const stopMs = ({ world }, id) => (world.sandbox(id).machine.snapshotsFail ? 35 : 13) * MINUTE;
 
 const step = (weight, run) => ({ weight, run });
 const call = (h, id, name, input = {}, { mostMs, body, ...client } = {}) =>
