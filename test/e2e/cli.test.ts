@@ -275,7 +275,7 @@ test("template build reads a Dockerfile, and export and import move what is made
   expect(await build()).toMatchObject({
     code: 0,
     stdout: expect.stringContaining("is up to date"),
-    stderr: expect.not.stringContaining("Step"),
+    stderr: "note: The values of --build-arg are stored with the recipe, and are in its export.\n",
   });
   await output("create", source.id, "--from", name);
   expect(await source.sh("cat /opt/word /srv/odd* | tee kept; stat -c %U /srv /srv/odd*")).toBe(

@@ -17,7 +17,7 @@ test("Next.js works untouched, hot reload included", async () => {
   await box.write("/opt/next/app/page.js", source("Hello"));
   const url = await box.serve("npx next dev", 3000, { cwd: "/opt/next", id: "next" });
   const page = await newPage();
-  // Turbopack never sends a page an edit that comes before the first build since the page subscribed has ended.
+  // An edit that comes before Turbopack's first build for a newly subscribed page may never be sent to that page.
   const isBuilt = ({ payload }) => String(payload).includes('"type":"built"');
   const settled = page.waitForEvent("websocket").then((socket) => socket.waitForEvent("framereceived", isBuilt));
   await Promise.all([page.goto(url), settled]);

@@ -16,9 +16,15 @@ function contentsOf(directory: string): string {
   return JSON.stringify(found?.type === "dir" && [found.mode, found.uid, found.gid, namesIn(directory)]);
 }
 
-/** The directories nearest the top, which are those that a change most often touches, with their inodes and what they hold. */
-function topDirectories(roots: string[]): Map<string, { inode?: number; entries?: Dirent[] }> {
-  const found: ReturnType<typeof topDirectories> = new Map(
+interface TopDirectory {
+  inode?: number;
+  /** Absent if it was not listed. */
+  entries?: Dirent[];
+}
+
+/** The directories nearest the top, which are those that a change most often touches. */
+function topDirectories(roots: string[]): Map<string, TopDirectory> {
+  const found = new Map<string, TopDirectory>(
     roots.map(toByteString).map((root) => [root, { inode: status(root, true)?.inode }]),
   );
   // A map's loop also visits what is added to it.
@@ -46,7 +52,7 @@ function entriesOf(directory: string): Dirent[] {
 export class Opening {
   readonly #at = Date.now() + 1;
   readonly #listings = new Map<string, string>();
-  readonly #top: ReturnType<typeof topDirectories>;
+  readonly #top: Map<string, TopDirectory>;
 
   readonly #clockAhead = Date.now() - performance.now();
   #clockWentBack = false;
