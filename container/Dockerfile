@@ -9,6 +9,7 @@ RUN apt-get update \
       vim nano less htop procps \
       curl wget jq iputils-ping dnsutils net-tools \
       zip unzip xz-utils zstd lz4 sqlite3 \
+      openssh-client ripgrep rsync patch file iproute2 \
  && apt-get clean && rm -rf /var/lib/apt/lists/*
 
 # Python and Node come from conda-forge, whose builds are newer than Debian's and take 700 MB less.

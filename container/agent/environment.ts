@@ -1,8 +1,11 @@
 import { mkdirSync, statSync } from "node:fs";
 import { SandloftError } from "../../src/protocol/errors.ts";
 import type { Env } from "../../src/protocol/fields.ts";
+import { toByteString } from "../../src/protocol/manifest.ts";
+import { resolveWithHome } from "../../src/protocol/paths.ts";
 import { LOADER_VARIABLE, SUBREAPER_VARIABLE, TOKEN_HASH_VARIABLE, WORKSPACE } from "../../src/protocol/wire.ts";
 import { codeOf } from "./linux/libc.ts";
+import { status } from "./linux/paths.ts";
 
 export type Variables = Record<string, string>;
 
@@ -64,6 +67,12 @@ export function workspace(): string {
   } catch {
     return "/";
   }
+}
+
+/** Makes a caller's path absolute. "~" is the home directory of these variables. */
+export function resolvePath(directory: string, path: string, { HOME }: Variables): string {
+  const exists = (each: string): boolean => status(toByteString(each)) !== undefined;
+  return resolveWithHome(directory, path, HOME ?? IMAGE_ENV.HOME ?? "/root", exists);
 }
 
 export function requireDirectory(path: string): string {

@@ -4,18 +4,21 @@ import { Hono } from "hono";
 import { secretsEqual } from "../../src/protocol/bytes.ts";
 import { kernelOperations } from "../../src/protocol/code.ts";
 import { errorResponse, SandloftError } from "../../src/protocol/errors.ts";
+import { jobRunnerOperations } from "../../src/protocol/jobs.ts";
 import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import { agentOperations } from "../../src/protocol/operations.ts";
 import { answerErrors, serve } from "../../src/protocol/serve.ts";
 import { HEADER, PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
 import { Cancellations } from "./cancellations.ts";
 import { execHandlers } from "./commands/exec.ts";
+import { Jobs } from "./commands/jobs.ts";
 import type { BackgroundProcess } from "./commands/process.ts";
 import { processHandlers } from "./commands/processes.ts";
 import { Sessions } from "./commands/sessions.ts";
 import { Supervisor } from "./commands/supervisor.ts";
 import type { Environment } from "./environment.ts";
-import { fileHandlers } from "./files/handlers.ts";
+import { fileHandlers, onPath } from "./files/handlers.ts";
+import { search } from "./files/search.ts";
 import { type Gate, refusal } from "./gate.ts";
 import { kernelHandlers } from "./kernels/handlers.ts";
 import { SeenCalls } from "./once.ts";
@@ -56,20 +59,29 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
   const cancellations = new Cancellations();
   const processes = new Map<string, BackgroundProcess>();
   const supervisor = new Supervisor(sessions, processes, gate);
+  const jobs = new Jobs(sessions);
   const seen = new SeenCalls();
   const upgrade = upgrader(() => server);
   const terminal = terminalPeers(sessions);
   const app = new Hono<{ Bindings: object }>();
   answerErrors(app);
-  serveSync(app, { gate, environment, supervisor, tokenHash });
+  serveSync(app, { gate, environment, supervisor, jobs, tokenHash });
   serve(app, agentOperations, {
-    ...execHandlers(sessions, cancellations),
+    ...execHandlers(sessions, cancellations, jobs),
     ...processHandlers(sessions, processes),
     ...fileHandlers(sessions),
+    search: (input, { signal }) =>
+      onPath(sessions.resolve(input.path ?? ".", input.session), (path) => search(path, input, signal)),
     terminal: (options, request) => upgrade(request, terminal(options)),
     tunnel: ({ port }, request) => tunnel(port, request, upgrade, supervisor.hasPort(port)),
   });
-  serve(app, kernelOperations, kernelHandlers(environment, cancellations));
+  serve(app, jobRunnerOperations, {
+    runJob(input) {
+      jobs.start(input);
+      return {};
+    },
+  });
+  serve(app, kernelOperations, kernelHandlers(environment, cancellations, sessions));
 
   function route(request: Request): Response | Promise<Response> {
     const token = request.headers.get(HEADER.token) ?? "";

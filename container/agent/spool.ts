@@ -67,14 +67,19 @@ export class Spool implements Backing {
 }
 
 /** A reply of these pieces: whole if it is short, which is quicker, and otherwise as fast as it is read. */
-export function replyOf(pieces: Iterable<Uint8Array>, headers: Record<string, string>, onEnd?: () => void): Response {
+export function replyOf(
+  pieces: Iterable<Uint8Array>,
+  headers: Record<string, string>,
+  onEnd?: () => void,
+  status = 200,
+): Response {
   const rest = Iterator.from(pieces);
   const first: Uint8Array[] = [];
   for (let size = 0; size <= IN_MEMORY_BYTES / 2; ) {
     const { done, value } = rest.next();
     if (done) {
       onEnd?.();
-      return new Response(concat(first), { headers });
+      return new Response(concat(first), { headers, status });
     }
     first.push(value);
     size += value.length;
@@ -87,5 +92,5 @@ export function replyOf(pieces: Iterable<Uint8Array>, headers: Record<string, st
       if (pace.due) await pace.rest();
     }
   }
-  return new Response(streamOf(all(), onEnd), { headers });
+  return new Response(streamOf(all(), onEnd), { headers, status });
 }

@@ -4,6 +4,7 @@ import { SandloftError } from "../../src/protocol/errors.ts";
 import { Job, type JobOptions, type Program } from "./commands/job.ts";
 import { ownProcess } from "./commands/launch.ts";
 import type { Place } from "./commands/sessions.ts";
+import type { Sink } from "./commands/stdio.ts";
 import { IMAGE_ENV } from "./environment.ts";
 import { newScope } from "./linux/marks.ts";
 
@@ -18,7 +19,11 @@ export function requireTool(name: string): string {
 }
 
 type ToolOptions = Pick<Program, "cwd" | "env"> &
-  Pick<JobOptions, "stdin" | "timeoutMs" | "signal"> & { place?: Place };
+  Pick<JobOptions, "stdin" | "timeoutMs" | "signal"> & {
+    place?: Place;
+    /** Takes stdout, which is then not in the result. */
+    onStdout?(bytes: Uint8Array): void;
+  };
 
 /** Runs a program for the agent's own ends, and gives enough of its output for an error message. */
 export async function runTool(
@@ -28,7 +33,10 @@ export async function runTool(
   const { scope, origin } = options.place ?? AGENT;
   const program = { ...options, argv: argv.with(0, requireTool(argv[0] as string)) };
   const capture = new Capture(OUTPUT_BYTES);
-  const job = new Job(ownProcess(program, origin), { ...options, scope, sink: capture.sink });
+  const { onStdout } = options;
+  const sink: Sink = (stream, bytes) =>
+    onStdout && stream === "stdout" ? void onStdout(bytes) : capture.sink(stream, bytes);
+  const job = new Job(ownProcess(program, origin), { ...options, scope, sink });
   const [outcome] = await Promise.all([job.done, job.fed]);
   const { stdout, stderr } = capture.result();
   return { ...outcome, stdout: textIn(stdout).trim(), stderr: textIn(stderr).trim() };

@@ -10,8 +10,12 @@ import { addExportCommands } from "./commands/export.ts";
 import { addForward } from "./commands/forward.ts";
 import { addHistoryCommands } from "./commands/history.ts";
 import { addInit } from "./commands/init.ts";
-import { addExec, addLogs, addRun } from "./commands/run.ts";
+import { addJobCommands } from "./commands/jobs.ts";
+import { addLogs } from "./commands/logs.ts";
+import { addExec, addRun } from "./commands/run.ts";
 import { addSandboxCommands } from "./commands/sandboxes.ts";
+import { addSearch } from "./commands/search.ts";
+import { addServiceCommands } from "./commands/services.ts";
 import { addShell } from "./commands/shell.ts";
 import { addTemplateCommands } from "./commands/template.ts";
 import { CliError } from "./errors.ts";
@@ -26,6 +30,9 @@ const COMMANDS: ((program: Command, host: Host) => void)[] = [
   addExec,
   addShell,
   addCp,
+  addSearch,
+  addJobCommands,
+  addServiceCommands,
   addLogs,
   addForward,
   addHistoryCommands,

@@ -1,9 +1,12 @@
 // A command in a sandbox, behaving as it would under ssh.
+
 import { once } from "node:events";
 import { constants } from "node:os";
+import type { Command } from "commander";
 import { randomName } from "../protocol/bytes.ts";
 import type { CommandEvent, CommandInput } from "../protocol/commands.ts";
 import type { SandboxHandle } from "../sdk/client.ts";
+import { CliError } from "./errors.ts";
 
 const PASSED_ON = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 /** How long a command has to heed a signal, before it is killed. */
@@ -14,6 +17,15 @@ const STOPPED_READING = ["PROCESS_NOT_FOUND", "STDIN_CLOSED", "ERR_STREAM_PREMAT
 /** One word is a line for bash. Several are a program and its arguments, so that quoting survives. */
 export function programOf(words: string[]): Pick<CommandInput, "command" | "argv"> {
   return words.length === 1 ? { command: words[0] } : { argv: words };
+}
+
+/** As ssh does, takes options after the sandbox's name too. */
+export function wordsAfterOptions(command: Command, given: string[]): string[] {
+  const { operands, unknown } = command.parseOptions(given);
+  if (unknown.length > 0)
+    throw new CliError(`unknown option '${unknown[0]}'. Put -- before a command that begins with a dash.`);
+  if (operands.length === 0) throw new CliError("The command is missing.");
+  return operands;
 }
 
 /** Writes an output event's exact bytes, and waits while the reader is behind. */

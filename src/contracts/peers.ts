@@ -40,6 +40,33 @@ export interface Copy {
   files?: Pick<Version, "roots" | "exclude"> & { frames: Frames; packed?: Packed };
 }
 
+/** One sandbox, from its create to its destroy. */
+export interface Life {
+  id: string;
+  incarnation: string;
+}
+
+/** What a sandbox has merged of one life of a fork, by the fork's version numbers. */
+export interface Merged {
+  incarnation: string;
+  /** The latest whose changes its present files hold, if any. */
+  base: number | undefined;
+  /** The latest few, those that were undone included. */
+  versions: number[];
+}
+
+/** A fork's present files, and those from which its changes count. */
+export interface Offer {
+  incarnation: string;
+  number: number;
+  /** Absent if it has never had any files. */
+  version: Version | undefined;
+  base: Version | undefined;
+  /** Where its volumes are. */
+  skip: string[];
+  lostChanges?: boolean;
+}
+
 export interface Creation {
   settings: SettingsPatch;
   /** A template's name. */
@@ -50,6 +77,7 @@ export interface Creation {
   services?: ServiceSpec[];
   /** For a fork. */
   copy?: Copy;
+  forkOf?: Life;
   idempotencyKey?: string;
   /** A hash of the request that came with that key. */
   requestDigest?: string;
@@ -84,6 +112,12 @@ export interface SandboxPeer {
   images(): Promise<string[]>;
   /** Of a checkpoint, or of the present. */
   copy(checkpoint: string | undefined): Promise<Copy>;
+  /** Saves, and keeps that version for a merge into `source`. It throws NOT_A_FORK for any other sandbox. */
+  offer(source: Life, merged: Merged | undefined): Promise<Offer>;
+  /** Frames of chunks of the versions that it has offered. */
+  lend(source: Life, chunks: string[]): Promise<Frames>;
+  /** The next offer says the same, so this only keeps "base" up to date. */
+  noteMerged(source: Life, merged: Merged): Promise<void>;
   /** One of its operations, as a caller with the API key would ask for it. */
   perform(
     name: keyof Operations,

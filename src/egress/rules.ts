@@ -66,6 +66,7 @@ export function refusalOf({ allow = ["*"], deny = [] }: Policy, request: Request
   const forHost = (rules: typeof allow): DetailedRule[] =>
     rules.map((rule) => (typeof rule === "string" ? { host: rule } : rule)).filter((rule) => matches(rule.host, host));
 
+  if (allow.length === 0) return "this sandbox has no network, so it may reach no host";
   if (url.port !== "") return "only ports 80 and 443 can be reached";
   if (canonicalHost(request.headers.get("host")?.replace(/:(80|443)$/, "") ?? host) !== host) {
     return "its Host header names another host";

@@ -42,8 +42,8 @@ export class Webhooks {
   }
 
   enqueue({ incarnation, summary: { id, labels }, events }: SandboxReport): void {
-    for (const { seq, type, at, message } of events) {
-      const body = JSON.stringify({ type: `sandbox.${type}`, timestamp: at, data: { id, labels, message } });
+    for (const { seq, type, at, message, job } of events) {
+      const body = JSON.stringify({ type: `sandbox.${type}`, timestamp: at, data: { id, labels, message, job } });
       this.sql.exec(
         "INSERT OR IGNORE INTO outbox VALUES (NULL, ?, ?, 0, ?)",
         `msg_${incarnation}_${seq}`,

@@ -10,7 +10,7 @@ export interface Piece {
 /** Pieces smaller than this are joined, so that a byte-at-a-time writer cannot cost an object per byte. */
 const JOIN_BELOW = 512;
 
-function continuationBytes(bytes: Uint8Array): number {
+export function continuationBytes(bytes: Uint8Array): number {
   let count = 0;
   while (count < 3 && ((bytes[count] ?? 0) & 0xc0) === 0x80) count++;
   return count;

@@ -106,6 +106,8 @@ export type Cell = z.infer<typeof cell>;
 const byId = z.strictObject({ id: name });
 
 /** The object keeps the contexts, so that they outlast a sleep. Their variables are in the container. */
+const session = name.optional().describe("The context first moves to this session's directory, if that has changed.");
+
 export const codeOperations = {
   runCode: {
     method: "POST",
@@ -113,6 +115,7 @@ export const codeOperations = {
     scope: "exec",
     summary: "Run a cell. One that throws is a 200 with its error. Hanging up interrupts it.",
     input: cell.extend({
+      session,
       language: language.optional(),
       context: name.optional().describe("Without it, the language's default context."),
     }),
@@ -170,7 +173,7 @@ export const kernelOperations = {
     path: "/kernels/run",
     summary: "Run a cell, starting the kernel if there is none.",
     // `used`: an earlier cell has run, so a kernel that has to be started is a loss to report.
-    input: cell.extend({ context: contextSpec, used: z.boolean() }),
+    input: cell.extend({ session, context: contextSpec, used: z.boolean() }),
     output: cellResult,
     events: cellEvent,
   },

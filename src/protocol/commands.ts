@@ -57,12 +57,37 @@ const startInput = z
   .refine(suitsUser, USER_RULE);
 export type CommandInput = z.infer<typeof startInput>;
 
+export const jobInput = z
+  .strictObject({
+    ...commandFields,
+    id: name.optional().describe("One that is taken is refused, so a request with an ID can safely be sent again."),
+    session: name.optional().describe("It sees this session's directory and variables, and does not change them."),
+    stdin: z.string().optional(),
+    timeoutMs: timeoutMs.optional().describe("An hour unless set. Then its whole process tree is killed."),
+    checkpoint: z.boolean().optional().describe("Take a checkpoint first."),
+  })
+  .refine(hasOneProgram, ONE_PROGRAM)
+  .refine(suitsUser, USER_RULE);
+export type JobInput = z.infer<typeof jobInput>;
+
+/** A program as one line that bash would take, for showing. */
+export function lineOf({ command, argv = [] }: Pick<CommandInput, "command" | "argv">): string {
+  const quoted = (word: string): string =>
+    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+  return command ?? argv.map(quoted).join(" ");
+}
+
 const execInput = z
   .strictObject({
     ...commandFields,
     id: name.optional().describe("A name of your choice, by which the command can be cancelled."),
     maxOutputBytes: z.int().min(1).max(LIMITS.outputBytes).optional().describe("The cap of a buffered result."),
     checkpoint: z.boolean().optional().describe("Take a checkpoint first, and report what the command changed."),
+    jobAfterMs: timeoutMs
+      .optional()
+      .describe(
+        "If it still runs after this long, it goes on as a job, and the reply is a 202 with its output so far.",
+      ),
     onShellExit: z
       .enum(["resume", "reset"])
       .optional()
@@ -77,7 +102,7 @@ const outOfMemory = z
   .optional()
   .describe("It failed, and a process was killed for lack of memory while it ran.");
 
-const outcome = z.object({
+export const outcome = z.object({
   exitCode: z.int().describe("128 + n after signal n; 124 after a timeout."),
   durationMs: z.number(),
   cpuMs: z.number().optional().describe("Of the command and the children that it waited for. In a session, to 10 ms."),
@@ -91,7 +116,7 @@ const outcome = z.object({
 export type Outcome = z.infer<typeof outcome>;
 
 const exactBytes = z.string().optional().describe("The exact bytes, present only where they are not UTF-8.");
-const output = z.object({
+export const output = z.object({
   stdout: z.string(),
   stderr: z.string(),
   stdoutBase64: exactBytes,
@@ -108,7 +133,11 @@ const effects = z.object({
 });
 export type Effects = z.infer<typeof effects>;
 
-const execResult = outcome.extend({ ...output.shape, ...effects.shape });
+const execResult = outcome.extend({
+  ...output.shape,
+  ...effects.shape,
+  job: z.string().optional().describe("With `jobAfterMs`: the job that it has become. `exitCode` is then -1."),
+});
 export type ExecResult = z.infer<typeof execResult>;
 
 /** The first line of a result in the RAW_RESULT form. */
@@ -135,9 +164,12 @@ export const errorEvent = z.object({
   type: z.literal("error"),
   error: z.object({ code: z.string(), message: z.string() }),
 });
+export const outputEvent = z.object({ type: z.enum(["stdout", "stderr"]), data: z.string(), base64: exactBytes });
+export type OutputEvent = z.infer<typeof outputEvent>;
+
 const commandEvent = z.union([
   z.object({ type: z.literal("start"), pid: z.int(), process: processInfo.optional() }),
-  z.object({ type: z.enum(["stdout", "stderr"]), data: z.string(), base64: exactBytes }),
+  outputEvent,
   outcome.extend({ type: z.literal("exit") }),
   effects.extend({ type: z.literal("changes") }).describe("Follows `exit`, if a checkpoint was asked for."),
   errorEvent,
@@ -306,7 +338,7 @@ export const processOperations = {
     method: "GET",
     path: "/processes/:id",
     scope: { any: ["read", "exec"] },
-    summary: "Describe a process. Wherever an ID is asked for, `pid:123` names one by its PID.",
+    summary: "Describe a process. Wherever an ID is asked for, a service's name will do, or `pid:123`.",
     input: byId,
     output: processInfo,
   },

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { flag, leftOutPaths, lostChanges, nothing, numeric, storageName, timestamp } from "./fields.ts";
 import { newSandboxId } from "./ids.ts";
+import { jobInfo } from "./jobs.ts";
 import type { Operation, SandboxOperation } from "./operation.ts";
 import { settings, settingsPatch } from "./settings.ts";
 import { AGENT_PORT } from "./wire.ts";
@@ -80,8 +81,11 @@ const sandboxEvent = z.object({
     "volume-missing",
     "left-out",
     "journal-missed",
+    "merged",
+    "job-ended",
   ]),
   message: z.string(),
+  job: jobInfo.pick({ id: true, status: true, exitCode: true }).optional().describe('With "job-ended".'),
 });
 export type SandboxEvent = z.infer<typeof sandboxEvent>;
 

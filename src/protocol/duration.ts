@@ -13,10 +13,14 @@ export function toMs(value: Duration): number {
   return Number(amount) * (UNIT_MS[unit ?? ""] ?? Number.NaN);
 }
 
+export function isDuration(value: Duration): boolean {
+  return toMs(value) >= 1000 && toMs(value) <= LONGEST_MS;
+}
+
 export function duration(alternative?: string): z.ZodType<Duration, Duration> {
   const hint = `must be a number of seconds or a duration such as "90s", "10m", "2h" or "30d", from 1 second to 10 years`;
   const message = alternative ? `${hint}, or "${alternative}"` : hint;
   return z
     .union([z.number(), z.string()], message)
-    .refine((value) => value === alternative || (toMs(value) >= 1000 && toMs(value) <= LONGEST_MS), message);
+    .refine((value) => value === alternative || isDuration(value), message);
 }

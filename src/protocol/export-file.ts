@@ -38,6 +38,7 @@ export const exportMessage = z.discriminatedUnion("type", [
     id: z.string().regex(/^cp_\w{1,32}$/),
     name: checkpointRef.optional(),
     kind: z.enum(["manual", "exec", "undo"]),
+    note: z.string().max(8192).optional(),
     createdAt: z.iso.datetime(),
   }),
   /** The hash is of the JSON of every message before it. A chunk is checked by its name. */

@@ -105,7 +105,8 @@ export const fileOperations = {
     method: "PUT",
     path: "/files",
     scope: "write",
-    summary: "Write a file of any size, atomically. Makes parent directories, and keeps the mode of what it replaces.",
+    summary:
+      "Write a file of any size, so that no reader sees half of it. Makes parent directories. A file keeps its inode and mode.",
     input: atPath.extend({
       mode: z
         .string()
@@ -116,7 +117,7 @@ export const fileOperations = {
         .max(4000)
         .refine(isAttributes, 'must be JSON such as {"user.note":"text"}')
         .optional()
-        .describe("Extended attributes to set."),
+        .describe("The file's `user.*` extended attributes. Unless set, it keeps those that it has."),
       ifSha256: z
         .string()
         .regex(/^[0-9a-f]{64}$/, "must be 64 lowercase hex digits")

@@ -23,6 +23,22 @@ export const LIMITS = {
   pingMs: 15_000,
   /** The paths of one diff, as JSON. */
   diffBytes: 12 * MiB,
+  /** The files that one patch covers, before and after. */
+  patchBytes: 256 * MiB,
+  /** A larger file is not compared or merged by line. */
+  lineFileBytes: 2 * MiB,
+  fileLines: 100_000,
+  /** The paths that one merge, or one restore of some paths, may change. */
+  editedPaths: 100_000,
+  searchMatches: 10_000,
+  searchFiles: 200_000,
+  searchMs: 30_000,
+  runningJobs: 32,
+  finishedJobs: 50,
+  /** A job's timeout, unless it is given one. */
+  jobMs: 60 * 60_000,
+  /** The end of a job's or a service's log that the object keeps. */
+  keptLogBytes: 512 * KiB,
   pathLength: 4096,
   /** The longest timer that JavaScript can set. */
   timeoutMs: 2 ** 31 - 1,

@@ -3,7 +3,9 @@ import { execOperations, processOperations } from "./commands.ts";
 import { controlOperations } from "./control.ts";
 import { fileOperations } from "./files.ts";
 import { historyOperations } from "./history.ts";
+import { jobOperations } from "./jobs.ts";
 import { networkOperations } from "./network.ts";
+import { searchOperations } from "./search.ts";
 import { serviceOperations, tunnelOperations } from "./services.ts";
 import { terminalOperations } from "./terminal.ts";
 import { tokenOperations } from "./tokens.ts";
@@ -14,6 +16,7 @@ export const agentOperations = {
   ...execOperations,
   ...processOperations,
   ...fileOperations,
+  ...searchOperations,
   ...terminalOperations,
   ...tunnelOperations,
 };
@@ -24,6 +27,7 @@ export const operations = {
   ...historyOperations,
   ...codeOperations,
   ...networkOperations,
+  ...jobOperations,
   ...serviceOperations,
   ...usageOperations,
   ...tokenOperations,

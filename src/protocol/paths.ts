@@ -13,3 +13,29 @@ export function resolveFrom(directory: string, path: string): string {
   const relative = path.replace(/^(\.(\/+|$))+/, "");
   return relative === "" ? directory : `${directory.replace(/\/$/, "")}/${relative}`;
 }
+
+/** Whether a path is "~", or begins there. */
+export function beginsAtHome(path: string): boolean {
+  return /^~(\/|$)/.test(path);
+}
+
+/** As `resolveFrom`, with "~" for `home`. A "~" that `exists` in the directory keeps its name, since users have made such. */
+export function resolveWithHome(
+  directory: string,
+  path: string,
+  home: string,
+  exists: (path: string) => boolean,
+): string {
+  const atHome = beginsAtHome(path) && !exists(resolveFrom(directory, "~"));
+  return atHome ? resolveFrom(home, `.${path.slice(1)}`) : resolveFrom(directory, path);
+}
+
+/** An absolute path without its empty, "." and ".." parts, for where no symlink is followed. */
+export function tidied(path: string): string {
+  const parts: string[] = [];
+  for (const part of path.split("/")) {
+    if (part === "..") parts.pop();
+    else if (part !== "" && part !== ".") parts.push(part);
+  }
+  return `/${parts.join("/")}`;
+}

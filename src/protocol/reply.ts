@@ -1,7 +1,7 @@
 // Reads what the agent says. It is not trusted, so each reply is bounded and checked.
 import type * as z from "zod";
 import { decodeText, readBounded } from "./bytes.ts";
-import { errorIn, SandloftError } from "./errors.ts";
+import { errorIn, failedWith, SandloftError } from "./errors.ts";
 import { MiB } from "./limits.ts";
 
 /** Room for a restore plan that names the most chunks allowed. */
@@ -9,6 +9,18 @@ const REPLY_BYTES = 5 * MiB;
 
 export function misbehaved(problem: string): SandloftError {
   return new SandloftError("AGENT_MISBEHAVED", `The container's agent ${problem}.`);
+}
+
+/** For a request that a container which has outlived a deploy does not know. */
+export function agentIsOld(): SandloftError {
+  const message =
+    "This container was started by an earlier release, which cannot do that. Put the sandbox to sleep, and call again.";
+  return new SandloftError("NOT_SUPPORTED", message);
+}
+
+/** For `catch`, on such a request. */
+export function blamingOldAgent(error: unknown): never {
+  throw failedWith(error, "ROUTE_NOT_FOUND") ? agentIsOld() : error;
 }
 
 export async function readReply(response: Response): Promise<unknown> {

@@ -1,10 +1,12 @@
 import * as z from "zod";
-import { duration } from "./duration.ts";
+import type { Duration } from "./duration.ts";
+import { duration, isDuration, toMs } from "./duration.ts";
 import { SandloftError } from "./errors.ts";
 import { env, path, storageName, systemText } from "./fields.ts";
 import { LIMITS, MiB } from "./limits.ts";
 import { network } from "./network.ts";
 import { isCanonical, isWithin } from "./paths.ts";
+import { iso } from "./time.ts";
 import { WORKSPACE } from "./wire.ts";
 
 export const SIZES = ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"] as const;
@@ -24,6 +26,8 @@ function areApart(paths: string[]): boolean {
 const attachment = z.strictObject({ name: storageName, path: keptDirectory, readOnly: z.boolean().optional() });
 export type Attachment = z.infer<typeof attachment>;
 
+const instant = z.iso.datetime({ offset: true });
+
 export const settings = z.strictObject({
   persist: z
     .array(keptDirectory)
@@ -37,10 +41,7 @@ export const settings = z.strictObject({
   sleepAfter: duration().describe("Idle time until save and stop."),
   destroyAfter: duration("never").describe('Idle time until everything is deleted, or "never".'),
   saveEvery: duration().describe("How often changes are saved while running."),
-  expiresAt: z.iso
-    .datetime({ offset: true, error: "must be an ISO 8601 time such as 2030-01-01T00:00:00Z, or null" })
-    .nullable()
-    .describe("A deadline that activity does not move."),
+  expiresAt: instant.nullable().describe("A deadline that activity does not move."),
   onExpire: z.enum(["destroy", "sleep"]),
   autoWake: z.boolean().describe("Whether a call wakes a sleeping sandbox."),
   keepAlive: z.boolean().describe("Never sleep or be destroyed for idleness while running."),
@@ -73,9 +74,24 @@ export const settings = z.strictObject({
     .refine((labels) => Object.keys(labels).length <= LIMITS.labels, `must be at most ${LIMITS.labels} labels`),
 });
 
-export const settingsPatch = settings.partial();
+const EXPIRY_RULE = 'must be an ISO 8601 time such as 2030-01-01T00:00:00Z, a duration such as "2h", or null';
+
+export const settingsPatch = settings
+  .extend({
+    expiresAt: z
+      .union([z.string(), z.number()], EXPIRY_RULE)
+      .refine((value) => isDuration(value) || instant.safeParse(value).success, EXPIRY_RULE)
+      .nullable()
+      .describe("A deadline that activity does not move: a time, or a duration from now."),
+  })
+  .partial();
 export type Settings = z.infer<typeof settings>;
-export type SettingsPatch = Partial<Settings>;
+export type SettingsPatch = z.infer<typeof settingsPatch>;
+
+/** `expiresAt` as a time. A duration counts from `since`. */
+export function expiryFrom(since: number, expiresAt: Duration | null): string | null {
+  return expiresAt !== null && isDuration(expiresAt) ? iso(since + toMs(expiresAt)) : (expiresAt as string | null);
+}
 
 export const DEFAULT_SETTINGS: Settings = {
   persist: [WORKSPACE],

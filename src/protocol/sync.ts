@@ -4,11 +4,13 @@
 //     from a snapshot   plan, restore, open. If its version is known: catch-up, open, and restore before the first save
 //   A save              save
 //   A restore in place  undo, rewrite. With an agent that lacks `undo`: save, plan, restore
+//   A merge, or a restore of some paths   save, clear, aim, rewrite
 //   A volume's refresh  plan, restore
 //
 // Containers and snapshots outlive deploys. So either side may be of an earlier release, and every later field is
 // optional. src/store/conversations.ts is the object's half.
 import * as z from "zod";
+import { outcome } from "./commands.ts";
 import { location } from "./control.ts";
 import type { Env } from "./fields.ts";
 import { LIMITS } from "./limits.ts";
@@ -27,6 +29,13 @@ export const SYNC_PATH = {
    * saves. Frames out: as for `save`, with `plan` in the last. Changes no file. Agents of release 0.1.0 lack it.
    */
   undo: "/sync/undo",
+  /** `ClearRequest` in. Stops what is in the way of some paths, and saves. Frames out: as for `undo`, with no chunks needed. */
+  clear: "/sync/clear",
+  /**
+   * Frames in: as for `undo`. Out: `RestorePlan`. Prepares a `rewrite` of just the paths in which the target differs
+   * from the last save, whatever has been written since.
+   */
+  aim: "/sync/aim",
   /**
    * Frames in: `RewriteRequest`, then the data chunks that `undo` asked for. Makes the disk equal the target, and
    * starts again what was stopped. Out: `RestoreResult`.
@@ -43,7 +52,7 @@ export const SYNC_PATH = {
   open: "/sync/open",
   /** `SaveRequest` in. Frames out: the chunks that the parent lacks, then a `SaveMessage`. */
   save: "/sync/save",
-  /** Refuses further calls, asks every process to end, and freezes those that do not. */
+  /** Refuses further calls, asks every process to end, and freezes those that do not. Out: `Frozen`. */
   freeze: "/sync/freeze",
   /** Calls off a `freeze`, or an `undo` that no `rewrite` will follow. */
   thaw: "/sync/thaw",
@@ -55,6 +64,8 @@ export const SYNC_PATH = {
   listening: "/sync/listening",
   /** Answers with a `ServiceState` for each name. */
   services: "/sync/services",
+  /** `LogRequest` in, `LogReply` out. It answers during a freeze too. */
+  log: "/sync/log",
   /** An agent's JavaScript in. Only the loader has it, and then becomes that agent. */
   program: "/sync/program",
   /** Answers with `Sample`s. */
@@ -200,6 +211,11 @@ export interface UndoRequest extends SaveRequest {
   stop: boolean;
 }
 
+export interface ClearRequest extends SaveRequest, Pick<UndoRequest, "stop"> {
+  /** The files that are to be replaced or removed, as byte strings. */
+  paths: string[];
+}
+
 export interface RewriteRequest {
   /** The digest of the target that `undo` was given. */
   target: string;
@@ -238,3 +254,37 @@ export const saveMessage = z.discriminatedUnion("type", [
 ]);
 export type SaveMessage = z.infer<typeof saveMessage>;
 export type SaveDone = Extract<SaveMessage, { type: "done" }>;
+
+/** What was running at a freeze, in words for an event. Agents of release 0.1.0 do not say. */
+export const frozen = z.object({ ended: names.optional() });
+
+export interface LogRequest {
+  of: { job: string } | { service: string };
+  /** How much of the log the asker has had already. It gets at most the last `LIMITS.keptLogBytes` after that. */
+  from: number;
+  /** First wait this long for the process to end or, with `forOutput`, to print. */
+  waitMs: number;
+  forOutput?: boolean;
+  /** Kill the job first. */
+  cancel?: boolean;
+}
+
+/** A stretch of a process's output. Positions count the bytes of both streams since it began. */
+export const log = z.object({
+  start: z.int().min(0),
+  end: z.int().min(0),
+  pieces: z.array(z.tuple([z.enum(["stdout", "stderr"]), z.base64()])),
+});
+export type Log = z.infer<typeof log>;
+
+/** A `Log` as JSON takes no more than this, even if each of its lines is a piece. */
+export const LOG_JSON_BYTES = 2 * LIMITS.keptLogBytes;
+
+export const logReply = z.object({
+  /** Absent if the agent has no such process. */
+  log: log.refine((each) => JSON.stringify(each).length <= LOG_JSON_BYTES + 100).optional(),
+  outcome: outcome.optional(),
+  /** It was still running at a freeze, so its exit code says nothing of its work. */
+  frozen: z.boolean().optional(),
+});
+export type LogReply = z.infer<typeof logReply>;

@@ -43,6 +43,8 @@ export const HEADER = {
   passive: "x-sandloft-passive",
   /** On a file: the agent counts its progress as traffic. An older one does not. */
   noted: "x-sandloft-noted",
+  /** On a patch, which has no field for `lostChanges`. */
+  lostChanges: "x-sandloft-lost-changes",
   /** That server gave no Content-Type. */
   untyped: "x-sandloft-untyped",
 } as const;

@@ -4,15 +4,19 @@ import type { codeOperations } from "../protocol/code.ts";
 import type { controlOperations, SandboxInfo } from "../protocol/control.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import type { historyOperations } from "../protocol/history.ts";
+import type { jobOperations } from "../protocol/jobs.ts";
 import type { Input, Operation } from "../protocol/operation.ts";
 import { SCOPES } from "../protocol/operation.ts";
 import type { Operations } from "../protocol/operations.ts";
 import { agentOperations } from "../protocol/operations.ts";
+import { blamingOldAgent, succeeded } from "../protocol/reply.ts";
 import type { Reply } from "../protocol/serve.ts";
 import { mapTable } from "../protocol/serve.ts";
 import type { serviceOperations } from "../protocol/services.ts";
+import { EVENT_STREAM } from "../protocol/wire.ts";
 import { verify } from "../store/verify.ts";
 import type { Call } from "./features/call.ts";
+import { ARCHIVE_EXTENSIONS, named } from "./features/downloads.ts";
 import { withEffects } from "./features/effects.ts";
 import { isRead } from "./features/saved-files.ts";
 import type { Wired } from "./wiring.ts";
@@ -57,14 +61,15 @@ const control: Table<typeof controlOperations> = {
 };
 
 const history: Table<typeof historyOperations> = {
-  createCheckpoint: ({ name, automatic }, call, { history }) =>
-    history.checkpoint(automatic ? "exec" : "manual", name, call),
+  createCheckpoint: ({ name, note, automatic }, call, { history }) =>
+    history.checkpoint({ kind: automatic ? "exec" : "manual", name, note }, call),
   listCheckpoints: (_input, _call, { records }) => ({ checkpoints: records.store.checkpoints.list() }),
   deleteCheckpoint: ({ checkpoint }, _call, { history }) => history.deleteCheckpoint(checkpoint),
-  restoreCheckpoint: (input, call, { history }) => history.restore(input, call),
-  diff: ({ from, to }, call, { history }) => history.diff(from, to, call),
+  restoreCheckpoint: (input, call, { restores }) => restores.restore(input, call),
+  diff: (input, call, { diffs }) => (input.format === "patch" ? diffs.patch(input, call) : diffs.paths(input, call)),
+  merge: (input, call, { merges }) => merges.merge(input, call),
   fork: (input, call, { forks }) => forks.fork(input, call),
-  export: (_input, call, { exports }) => exports.export(call),
+  export: async (_input, call, { exports, records }) => named(await exports.export(call), records.id, ".sandloft"),
   verify: (_input, _call, { records }) => verify(records.store),
   refreshVolume: ({ name }, _call, { attachments }) => attachments.refresh(name),
 };
@@ -80,7 +85,20 @@ const code: Table<typeof codeOperations> = {
 const services: Table<typeof serviceOperations> = {
   startService: (input, _call, { services }) => services.start(input),
   listServices: async ({ hostname }, _call, { services }) => ({ services: await services.list(hostname) }),
+  getService: ({ name, hostname, waitMs }, _call, { services }) => services.get(name, hostname, waitMs),
+  serviceLogs: ({ name }, _call, { services }) => services.logs(name),
+  stopService: ({ name }, _call, { services }) => services.setStopped(name, true),
+  resumeService: ({ name }, _call, { services }) => services.setStopped(name, false),
   deleteService: ({ name }, _call, { services }) => services.delete(name),
+};
+
+const jobs: Table<typeof jobOperations> = {
+  startJob: (input, call, { jobs }) => jobs.start(input, call),
+  listJobs: (_input, _call, { jobs }) => ({ jobs: jobs.list() }),
+  getJob: ({ id, waitMs }, _call, { jobs }) => jobs.get(id, waitMs),
+  jobLogs: ({ id }, { headers }, { jobs }) =>
+    headers.accept?.includes(EVENT_STREAM) ? jobs.follow(id) : jobs.logs(id),
+  cancelJob: ({ id }, _call, { jobs }) => jobs.cancel(id),
 };
 
 function forwarding(
@@ -97,15 +115,23 @@ function forwarding(
   };
 }
 
+const forwarded = mapTable(agentOperations, forwarding);
+
 export const handlers: Table<Operations> = {
   ...control,
   ...history,
   ...code,
   ...services,
-  ...mapTable(agentOperations, forwarding),
-  exec(input, call, { forwarder, history, lifecycle }) {
-    const run = (): Promise<Response> => forwarder.forward(agentOperations.exec, input, call);
-    return input.checkpoint ? withEffects({ history, runtime: lifecycle }, call, run) : run();
+  ...jobs,
+  ...forwarded,
+  readFile: async (input, ...rest) => named(await forwarded.readFile(input, ...rest), input.path),
+  readArchive: async (input, ...rest) =>
+    named(await forwarded.readArchive(input, ...rest), input.path, ARCHIVE_EXTENSIONS[input.compress ?? "none"]),
+  search: async (...args) => succeeded(await forwarded.search(...args)).catch(blamingOldAgent),
+  exec(input, call, { forwarder, history, diffs, lifecycle, jobs }) {
+    const run = (): Promise<Response> =>
+      input.jobAfterMs ? jobs.exec(input, call) : forwarder.forward(agentOperations.exec, input, call);
+    return input.checkpoint ? withEffects({ history, diffs, runtime: lifecycle }, call, run) : run();
   },
   usage: (_input, _call, { usage }) => usage.bill(),
   metrics: ({ last }, _call, { usage }) => usage.metrics(last),

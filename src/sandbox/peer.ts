@@ -1,6 +1,7 @@
 import type { FaceSlot } from "../contracts/host.ts";
-import type { Copy, Creation, FaceView, SandboxPeer } from "../contracts/peers.ts";
+import type { Copy, Creation, FaceView, Life, Merged, Offer, SandboxPeer } from "../contracts/peers.ts";
 import type { SandboxPlatform } from "../contracts/platform.ts";
+import type { Frames } from "../contracts/vault.ts";
 import { execOperations } from "../protocol/commands.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import { failedWith, logUnexpected, messageOf, SandloftError } from "../protocol/errors.ts";
@@ -105,6 +106,18 @@ export class SandboxAsPeer implements SandboxPeer {
 
   copy(checkpoint: string | undefined): Promise<Copy> {
     return this.sandbox.forks.copy(checkpoint, OWN_CALL, LIMITS.leastPackBytes);
+  }
+
+  offer(source: Life, merged: Merged | undefined): Promise<Offer> {
+    return this.sandbox.merges.offer(source, merged);
+  }
+
+  async lend(source: Life, chunks: string[]): Promise<Frames> {
+    return this.sandbox.merges.lend(source, chunks);
+  }
+
+  async noteMerged(source: Life, merged: Merged): Promise<void> {
+    this.sandbox.merges.noteMerged(source, merged);
   }
 
   async perform(...[name, input, options]: Parameters<SandboxPeer["perform"]>): Promise<Response> {

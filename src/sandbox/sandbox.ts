@@ -12,6 +12,7 @@ import type { Caller } from "../protocol/tokens.ts";
 import type { CallOptions } from "../sdk/routes.ts";
 import { callInProcess } from "./features/call.ts";
 import type { Contexts } from "./features/contexts.ts";
+import type { Jobs } from "./features/jobs.ts";
 import type { Previews } from "./features/previews.ts";
 import type { Services } from "./features/services.ts";
 import { ON_REQUEST } from "./handlers.ts";
@@ -141,5 +142,6 @@ interface Views {
   egressLog: EgressLog;
   contexts: Pick<Contexts, "list">;
   services: Pick<Services, "list">;
+  jobs: Pick<Jobs, "list">;
   previews: Pick<Previews, "check" | "list" | "unexpose" | "isLive" | "hasToken">;
 }

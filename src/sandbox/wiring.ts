@@ -1,5 +1,5 @@
 // Builds one sandbox's parts, from the bottom up. Each is given only what it uses, and each section of the record goes
-// to its one owner. The two calls that point upwards, on a change and on a container's end, are closed over here.
+// to its one owner. The calls that point upwards, on a change and at a container's end, are closed over here.
 
 import { aliasOf, mayNeedAlias } from "../catalog/alias.ts";
 import { askPeer } from "../catalog/peer-calls.ts";
@@ -15,13 +15,19 @@ import { Reporter } from "./accounting/reporter.ts";
 import { Attachments } from "./features/attachments.ts";
 import { Configuration } from "./features/configuration.ts";
 import { Contexts } from "./features/contexts.ts";
+import { Diffs } from "./features/diffs.ts";
 import { Exports } from "./features/exports.ts";
 import { Forks } from "./features/forks.ts";
 import { Forwarder } from "./features/forwarding.ts";
 import { History } from "./features/history.ts";
+import { JobKeeper } from "./features/job-keeper.ts";
+import { Jobs } from "./features/jobs.ts";
+import { logAsker } from "./features/logs.ts";
+import { Merges } from "./features/merges.ts";
 import { Ports } from "./features/ports.ts";
 import { Previews } from "./features/previews.ts";
 import { Relay } from "./features/relay.ts";
+import { Restores } from "./features/restores.ts";
 import { SavedFiles } from "./features/saved-files.ts";
 import { Services } from "./features/services.ts";
 import { Usage } from "./features/usage.ts";
@@ -47,6 +53,8 @@ import { Activity } from "./state/activity.ts";
 import { Collection } from "./state/collection.ts";
 import { EgressLog } from "./state/egress-log.ts";
 import { Events } from "./state/events.ts";
+import { JobRecords } from "./state/jobs.ts";
+import { KeptLogs } from "./state/kept-logs.ts";
 import type { RecordView } from "./state/records.ts";
 import { Records } from "./state/records.ts";
 import { StoredSettings } from "./state/settings.ts";
@@ -71,7 +79,9 @@ export function wire(platform: SandboxPlatform, host: Host) {
   );
   const settings = new StoredSettings(records, records.writer("settings"));
   const events = new Events(records, platform, onChange);
-  const activity = new Activity(records, records.writer("activity"), clock);
+  const logs = new KeptLogs(records);
+  const jobRecords = new JobRecords(records, logs);
+  const activity = new Activity(records, records.writer("activity"), clock, jobRecords);
   const tokens = new Tokens(records, records.writer("signingKey"), clock);
   const serviceSpecs = new Collection<ServiceSpec>(records, "service");
   const egressLog = new EgressLog(records, platform.database.sql);
@@ -94,8 +104,17 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const setup = new Setup({ records, services: serviceSpecs, run, disk, host }, platform);
   const filling = new Filling({ records, settings, events, run, disk, saves }, platform);
   const boot = new Boot({ records, events, run, agent, disk, saves, setup, filling }, platform);
-  const onStopped = (params: StopParams): void => hooks.later(() => host.onStop(params));
-  const shutdown = new Shutdown({ records, events, run, disk, saves, snapshots, pulse, patience, onStopped }, platform);
+  const onStopped = (params: StopParams): void => {
+    hooks.later(() => host.onStop(params));
+    keeper.follow();
+  };
+  const beforeStop = async (signal: AbortSignal): Promise<void> => {
+    await Promise.all([keeper.closeAll(signal), services.keepLogs(signal)]);
+  };
+  const shutdown = new Shutdown(
+    { records, events, run, disk, saves, snapshots, pulse, patience, beforeStop, onStopped },
+    platform,
+  );
   const watcher = new Watcher(
     { records, run, agent, onEnded: () => lifecycle.settled(), onLeaving: () => lifecycle.sleep(PLATFORM_STOP) },
     platform,
@@ -113,13 +132,32 @@ export function wire(platform: SandboxPlatform, host: Host) {
   );
   const upkeep = new Upkeep({ ...accounts, run, saves, boot, shutdown, lifecycle, host }, platform);
   const duties = new Duties({ ...accounts, pulse, saves, setup, watcher, hooks, lifecycle, upkeep, host }, platform);
-  const scheduler: Scheduler = new Scheduler(duties.all, () => records.stored !== undefined, platform);
+  const askForLog = logAsker(agent, clock);
+  const keeper: JobKeeper = new JobKeeper(
+    {
+      records,
+      jobs: jobRecords,
+      logs,
+      events,
+      activity,
+      runtime: lifecycle,
+      askForLog,
+      onChange: () => scheduler.arm(),
+    },
+    clock,
+  );
+  const scheduler: Scheduler = new Scheduler(
+    [...duties.all, keeper.duty],
+    () => records.stored !== undefined,
+    platform,
+  );
 
   const runtime: Runtime = lifecycle;
   const reach = { records, runtime, agent, pulse, saves, relay: new Relay(records, activity, bodies) };
   const forwarder = new Forwarder(reach, platform);
   const ports = new Ports(reach, bodies);
-  const history = new History({ records, events, activity, runtime, saves, disk }, clock);
+  const history = new History({ records, activity, runtime, saves }, clock);
+  const restores = new Restores({ records, events, runtime, history, saves, disk });
   const attachments = new Attachments({ records, runtime, agent, pulse, disk }, platform);
   const previews = new Previews(
     { records, services: serviceSpecs, activity, tokens, runtime, ports, facets },
@@ -135,7 +173,10 @@ export function wire(platform: SandboxPlatform, host: Host) {
     host: records.writer("host"),
   };
 
-  const services = new Services({ services: serviceSpecs, activity, runtime, agent, previews }, clock);
+  const services: Services = new Services(
+    { services: serviceSpecs, activity, runtime, agent, previews, logs, askForLog },
+    clock,
+  );
   const configuration = new Configuration(
     { ...accounts, settings, runtime, saves, attachments, services, host },
     owned,
@@ -160,6 +201,10 @@ export function wire(platform: SandboxPlatform, host: Host) {
     attachments,
     previews,
     configuration,
+    restores,
+    diffs: new Diffs({ records, history }, bodies),
+    merges: new Merges({ records, events, activity, runtime, history, restores, saves, disk }, platform),
+    jobs: new Jobs({ jobs: jobRecords, logs, keeper, runtime, forwarder, history, askForLog }, clock),
     contexts: new Contexts(records, forwarder, clock),
     forks: new Forks({ records, runtime, snapshots, history, services: serviceSpecs }, peers),
     exports: new Exports({ records, history, configuration, services: serviceSpecs }, platform),

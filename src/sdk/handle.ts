@@ -1,14 +1,25 @@
 import { decodeText, randomName } from "../protocol/bytes.ts";
 import type { CellEvent, CellResult } from "../protocol/code.ts";
-import type { CommandEvent, ExecResult, ProcessInfo } from "../protocol/commands.ts";
+import type { CommandEvent, CommandOutput, ExecResult, ProcessInfo } from "../protocol/commands.ts";
 import type { Preview, SandboxInfo, SaveResult } from "../protocol/control.ts";
 import { ignoring, SandloftError } from "../protocol/errors.ts";
 import type { FileEntry, WatchEvent } from "../protocol/files.ts";
-import type { Checkpoint, Diff, RestoreOutcome, WithLoss } from "../protocol/history.ts";
+import type {
+  Checkpoint,
+  DiffOptions,
+  DiffPage,
+  MergeOptions,
+  MergeOutcome,
+  PatchOptions,
+  RestoreOutcome,
+  WithLoss,
+} from "../protocol/history.ts";
+import type { JobEvent, JobInfo } from "../protocol/jobs.ts";
 import { GiB } from "../protocol/limits.ts";
 import type { Input, Output } from "../protocol/operation.ts";
 import { type Operations, operations } from "../protocol/operations.ts";
 import { encodeCall } from "../protocol/request.ts";
+import type { SearchResult } from "../protocol/search.ts";
 import type { ServiceInfo } from "../protocol/services.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import type { SandboxUsage } from "../protocol/usage.ts";
@@ -25,7 +36,7 @@ export type Command = string | string[];
 export type ExecOptions = Options<"exec", "command" | "argv" | "stdin"> & { stdin?: Body; signal?: AbortSignal };
 export type UploadOptions = { onProgress?: (bytes: number) => void };
 
-function programOf(command: Command): { command: string } | { argv: string[] } {
+export function programOf(command: Command): { command: string } | { argv: string[] } {
   return typeof command === "string" ? { command } : { argv: command };
 }
 
@@ -66,6 +77,50 @@ export class SandboxHandle {
   /** A background process's output so far, and then what follows until it ends. */
   logs(id: string, { signal }: { signal?: AbortSignal } = {}): AsyncGenerator<Live<CommandEvent>> {
     return this.#events(() => this.api.subscribe("processLogs", { id }), "exit", signal);
+  }
+
+  /** A command that goes on without this program, and keeps the sandbox awake until it ends. */
+  startJob(command: Command, options: Options<"startJob", "command" | "argv"> = {}): Promise<JobInfo> {
+    return this.api.call("startJob", { ...programOf(command), ...options });
+  }
+
+  getJob(id: string): Promise<JobInfo> {
+    return this.api.call("getJob", { id });
+  }
+
+  async listJobs(): Promise<JobInfo[]> {
+    return (await this.api.call("listJobs", {})).jobs;
+  }
+
+  /** Resolves once it has ended, in any way, and its files are saved. An abort ends only the wait. */
+  waitForJob(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<JobInfo> {
+    return this.api.waitForJob(id, signal);
+  }
+
+  jobLogs(id: string): Promise<CommandOutput> {
+    return this.api.call("jobLogs", { id });
+  }
+
+  /** A job's output so far, what follows, and its end. Leaving the loop leaves it running. */
+  followJob(id: string, { signal }: { signal?: AbortSignal } = {}): AsyncGenerator<Live<JobEvent>> {
+    return this.#events(() => this.api.subscribe("jobLogs", { id }), "end", signal);
+  }
+
+  cancelJob(id: string): Promise<JobInfo> {
+    return this.api.call("cancelJob", { id });
+  }
+
+  /** It keeps its definition, its log and its URL. */
+  stopService(name: string): Promise<ServiceInfo> {
+    return this.api.call("stopService", { name });
+  }
+
+  resumeService(name: string): Promise<ServiceInfo> {
+    return this.api.call("resumeService", { name });
+  }
+
+  serviceLogs(name: string): Promise<CommandOutput> {
+    return this.api.call("serviceLogs", { name });
   }
 
   startService(service: Options<"startService">): Promise<ServiceInfo> {
@@ -141,6 +196,11 @@ export class SandboxHandle {
     return (await this.api.call("listDirectory", { path, ...options })).entries;
   }
 
+  /** The lines of text files that match a regular expression. */
+  search(pattern: string, options: Options<"search", "pattern"> = {}): Promise<SearchResult> {
+    return this.api.call("search", { ...options, pattern });
+  }
+
   deleteFile(path: string, options: Options<"deleteFile", "path"> = {}): Promise<void> {
     return this.api.call("deleteFile", { path, ...options });
   }
@@ -177,11 +237,21 @@ export class SandboxHandle {
   }
 
   /** Without `to`, the difference up to now. */
-  diff(from: string, to?: string): Promise<WithLoss<Diff>> {
-    return this.api.call("diff", { from, to });
+  diff(from: string, to?: string, options: DiffOptions = {}): Promise<WithLoss<DiffPage>> {
+    return this.api.call("diff", { ...options, from, to });
   }
 
-  /** Services stop first and start again after, unless `restartServices` is false. */
+  /** The same as text for `git apply`. */
+  patch(from: string, to?: string, options: PatchOptions = {}): Promise<string> {
+    return this.api.patch({ ...options, from, to });
+  }
+
+  /** Brings in what a fork of this sandbox has changed. A conflict throws MERGE_CONFLICT, and changes nothing. */
+  merge(fork: string | { id: string }, options: MergeOptions = {}): Promise<MergeOutcome> {
+    return this.api.call("merge", { ...options, from: typeof fork === "string" ? fork : fork.id });
+  }
+
+  /** With `paths`, only those. Services stop first and start again after, unless `restartServices` is false. */
   restore(checkpoint: string, options: Options<"restoreCheckpoint", "checkpoint"> = {}): Promise<RestoreOutcome> {
     return this.api.call("restoreCheckpoint", { ...options, checkpoint });
   }

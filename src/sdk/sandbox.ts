@@ -2,11 +2,17 @@ import { decodeExact, decodeText, randomName, toBase64 } from "../protocol/bytes
 import { type CellEvent, type CellResult, gather } from "../protocol/code.ts";
 import type { ExecInput, ExecResult, RawResultHead } from "../protocol/commands.ts";
 import { SandloftError } from "../protocol/errors.ts";
+import type { PatchOptions } from "../protocol/history.ts";
+import type { JobInfo } from "../protocol/jobs.ts";
 import { LIMITS, MiB } from "../protocol/limits.ts";
 import type { Input } from "../protocol/operation.ts";
 import { type Operations, operations } from "../protocol/operations.ts";
+import { unlessAborted } from "../protocol/waiting.ts";
 import { HEADER, RAW_RESULT } from "../protocol/wire.ts";
 import { type Body, type Direct, type Fetch, Routes, type Subscription, tooLong } from "./routes.ts";
+
+/** Well inside the time after which a proxy gives up on a silent reply. */
+const JOB_WAIT_MS = 25_000;
 
 export interface Download {
   body: ReadableStream<Uint8Array>;
@@ -111,6 +117,25 @@ export class SandboxApi extends Routes<Operations> {
       throw this.translate(tooLarge());
     };
     return { body, size, bytes };
+  }
+
+  /** Changes as text for `git apply`. */
+  async patch(input: PatchOptions & { from: string; to?: string }): Promise<string> {
+    const response = await this.send("diff", { ...input, format: "patch" });
+    const tooLarge = (): SandloftError =>
+      new SandloftError(
+        "LIMIT_EXCEEDED",
+        `The patch is over ${LIMITS.replyBytes / MiB} MiB. Narrow it, or stream the reply of \`diff\`.`,
+      );
+    return decodeText(await this.bytes(response, LIMITS.replyBytes, tooLarge));
+  }
+
+  /** Resolves once the job has ended and its files are saved.  */
+  async waitForJob(id: string, signal?: AbortSignal): Promise<JobInfo> {
+    for (;;) {
+      const job = await unlessAborted(this.call("getJob", { id, waitMs: JOB_WAIT_MS }), signal);
+      if (job.status !== "running") return job;
+    }
   }
 
   /** The error for a stream of a command's events that ended with no exit. */

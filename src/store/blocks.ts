@@ -1,5 +1,6 @@
 // Turns the blocks that a manifest names into bytes.
 
+import { concat } from "../protocol/bytes.ts";
 import type { Chunk } from "../protocol/codec.ts";
 import { decodeChunk, hashOf } from "../protocol/codec.ts";
 import { SandloftError } from "../protocol/errors.ts";
@@ -104,4 +105,9 @@ export function* piecesOfFile(
     if (typeof extent !== "number") yield { extent, from, to };
     else for (let at = from; at < to; at += MiB) yield new Uint8Array(Math.min(MiB, to - at));
   }
+}
+
+/** A file's bytes. The caller has looked at its size. */
+export async function contentOf(reader: BlockReader, file: Pick<FileRecord, "extents">): Promise<Uint8Array> {
+  return concat(await Array.fromAsync(reader.read(piecesOfFile(file))));
 }

@@ -5,11 +5,33 @@ import { SandloftError } from "../protocol/errors.ts";
 import type { Checkpoint } from "../protocol/history.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { damaged } from "../protocol/manifest.ts";
+import type { Ancestors } from "./ancestors.ts";
 
-type Row = { id: string; name: string | null; kind: Checkpoint["kind"]; version: number; created_at: number };
+type Row = {
+  id: string;
+  name: string | null;
+  kind: Checkpoint["kind"];
+  version: number;
+  created_at: number;
+  note: string | null;
+};
 
-function fromRow({ id, name, kind, version, created_at }: Row): Checkpoint {
-  return { id, name: name ?? undefined, kind, version, createdAt: new Date(created_at).toISOString() };
+function fromRow({ id, name, kind, version, created_at, note }: Row): Checkpoint {
+  return {
+    id,
+    name: name ?? undefined,
+    kind,
+    note: note ?? undefined,
+    version,
+    createdAt: new Date(created_at).toISOString(),
+  };
+}
+
+function notFound(idOrName: string): SandloftError {
+  const why = /^cp_[a-z2-7]{12}$/.test(idOrName)
+    ? `It may have been deleted, or have given way: only the latest ${LIMITS.automaticCheckpoints} automatic ones are kept.`
+    : "None has that name or ID.";
+  return new SandloftError("CHECKPOINT_NOT_FOUND", `There is no checkpoint ${JSON.stringify(idOrName)}. ${why}`);
 }
 
 /** Names for versions. A version that has one is never collected. */
@@ -17,6 +39,7 @@ export class Checkpoints {
   constructor(
     private readonly db: Database,
     private readonly clock: Clock,
+    private readonly ancestors: Ancestors,
   ) {}
 
   /** Oldest first. */
@@ -24,11 +47,11 @@ export class Checkpoints {
     return this.db.sql.exec<Row>("SELECT * FROM sandloft_checkpoints ORDER BY seq").toArray().map(fromRow);
   }
 
+  /** In a fork, "base" names its ancestor, unless a checkpoint has that name. */
   find(idOrName: string): Checkpoint {
-    const checkpoint = this.#lookUp(idOrName);
+    const checkpoint = this.#lookUp(idOrName) ?? (idOrName === "base" ? this.ancestors.base : undefined);
     if (checkpoint) return checkpoint;
-    const message = `There is no checkpoint ${JSON.stringify(idOrName)}. Only the latest ${LIMITS.automaticCheckpoints} automatic ones are kept.`;
-    throw new SandloftError("CHECKPOINT_NOT_FOUND", message);
+    throw notFound(idOrName);
   }
 
   /** Throws what `add` would, so that a caller can ask before it does any work. */
@@ -47,26 +70,27 @@ export class Checkpoints {
     }
   }
 
-  add(version: number, kind: Checkpoint["kind"], name?: string): Checkpoint {
+  add(version: number, kind: Checkpoint["kind"], name?: string, note?: string): Checkpoint {
     return this.#insert({
       id: `cp_${randomName(12)}`,
       name: name ?? null,
       kind,
       version,
       created_at: this.clock.now(),
+      note: note ?? null,
     });
   }
 
   /** One that another store had, under the same ID. */
-  adopt({ id, name, kind, version, createdAt }: Checkpoint): void {
+  adopt({ id, name, kind, note, version, createdAt }: Checkpoint): void {
     if (this.#lookUp(id) || (name !== undefined && kind !== "manual")) throw damaged(`checkpoint ${id} cannot be`);
-    this.#insert({ id, name: name ?? null, kind, version, created_at: Date.parse(createdAt) });
+    this.#insert({ id, name: name ?? null, kind, version, created_at: Date.parse(createdAt), note: note ?? null });
   }
 
   #insert(row: Row): Checkpoint {
     const { kind } = row;
     if (kind === "manual") this.checkRoom(row.name ?? undefined);
-    this.db.sql.exec("INSERT INTO sandloft_checkpoints VALUES (NULL, ?, ?, ?, ?, ?)", ...Object.values(row));
+    this.db.sql.exec("INSERT INTO sandloft_checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?)", ...Object.values(row));
     if (kind !== "manual") {
       const automatic =
         "SELECT seq FROM sandloft_checkpoints WHERE kind != 'manual' ORDER BY seq DESC LIMIT -1 OFFSET ?";
@@ -76,7 +100,9 @@ export class Checkpoints {
   }
 
   delete(idOrName: string): void {
-    this.db.sql.exec("DELETE FROM sandloft_checkpoints WHERE id = ?", this.find(idOrName).id);
+    const checkpoint = this.#lookUp(idOrName);
+    if (!checkpoint) throw notFound(idOrName);
+    this.db.sql.exec("DELETE FROM sandloft_checkpoints WHERE id = ?", checkpoint.id);
   }
 
   #lookUp(idOrName: string): Checkpoint | undefined {

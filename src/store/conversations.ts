@@ -1,14 +1,15 @@
 // The object's half of every save and restore. src/protocol/sync.ts describes the wire.
 
 import * as z from "zod";
-import type { Incoming, Received, Resumable, Vault } from "../contracts/vault.ts";
-import { failedWith, ignoring, SandloftError } from "../protocol/errors.ts";
+import type { Frames, Incoming, Received, Resumable, Vault } from "../contracts/vault.ts";
+import { failedWith, ignoring, messageOf, SandloftError } from "../protocol/errors.ts";
 import { messageFrame } from "../protocol/frames.ts";
 import type { Checkpoint } from "../protocol/history.ts";
 import { MiB } from "../protocol/limits.ts";
 import { digestOf, type Version } from "../protocol/manifest.ts";
-import { misbehaved } from "../protocol/reply.ts";
+import { agentIsOld, misbehaved } from "../protocol/reply.ts";
 import {
+  type ClearRequest,
   type EndedProcess,
   type RestoreRequest,
   type RestoreResult,
@@ -127,10 +128,10 @@ export async function unload(wire: Wire, mount: string): Promise<void> {
  * Makes a version the head, and gives the checkpoint that undoes that. It is all that the restore of a sleeping
  * sandbox needs.
  */
-export function moveHead(store: Store, version: Version, quota: number): Checkpoint {
+export function moveHead(store: Store, version: Version, quota: number, note?: string): Checkpoint {
   const { head } = store.versions;
   if (!head) throw new SandloftError("RESTORE_FAILED", "Nothing has been saved, so there is nothing to go back from.");
-  const undo = store.checkpoints.add(head.number, "undo");
+  const undo = store.checkpoints.add(head.number, "undo", undefined, note);
   store.versions.append(version);
   makeRoom(store, quota);
   return undo;
@@ -141,6 +142,8 @@ export interface RestoreOptions extends Omit<Selection, "mount"> {
   version: number;
   quota: number;
   restartServices: boolean;
+  /** For the undo checkpoint. */
+  note?: string;
   /**
    * Called in the same turn as the head moves, so that what it writes is kept or lost with that. A failure before it
    * has changed no file. After it the disk may be half rewritten, and the container must be given up.
@@ -162,51 +165,98 @@ export async function restoreInPlace(wire: Wire, store: Store, options: RestoreO
   try {
     const prepared = await saveUndo(wire, store, target, options);
     const saved = prepared ?? (await save(wire, vault, { roots, exclude, skip, quota, mayPassQuota: true }));
-    const undo = moveHead(store, target, quota);
+    const undo = moveHead(store, target, quota, options.note);
     onHeadMoved(undo, saved);
     if (!prepared?.plan) {
       const { leftOut } = await load(wire, vault, { mode: "differences", skip, keeping: { roots, exclude } });
       return { undo, ended: [], leftOut };
     }
     const { needed, ended } = prepared.plan;
-    const first: RewriteRequest = { target: digestOf(target) };
-    const frames = send(store, target, { first, chunks: dataOf(target, needed) });
-    const result = await ask(wire, SYNC_PATH.rewrite, frames, restoreResult);
-    return { ...result, undo, ended };
+    return { ...(await rewrite(wire, store, target, needed)), undo, ended };
   } finally {
     pin.release();
   }
 }
 
-/** Nothing if the agent is too old to know the route. It has then stopped nothing, and cannot. */
-async function saveUndo(
-  wire: Wire,
-  store: Store,
-  target: Version,
-  options: RestoreOptions,
-): Promise<Received | undefined> {
-  const { roots, exclude, skip, quota, restartServices: stop } = options;
-  const head = store.beginSave();
-  const parent = head?.digest ?? null;
-  const held = new Set(head && store.versions.get(head.number).manifest);
+function rewrite(wire: Wire, store: Store, target: Version, needed: string[]): Promise<RestoreResult> {
+  const first: RewriteRequest = { target: digestOf(target) };
+  return ask(wire, SYNC_PATH.rewrite, send(store, target, { first, chunks: dataOf(target, needed) }), restoreResult);
+}
+
+/** An `UndoRequest` on top of the head, and the target's manifest chunks that the head lacks. */
+function framesOfTarget(store: Store, target: Version, options: Stopping): Frames {
+  const { roots, exclude, skip, restartServices: stop } = options;
+  const held = new Set(store.headVersion?.manifest);
   const { data: _, ...outline } = target;
-  const first: UndoRequest = { roots, exclude, skip, parent, target: outline, stop };
-  const frames = send(store, target, { first, chunks: target.manifest.filter((hash) => !held.has(hash)) });
+  const first: UndoRequest = {
+    roots,
+    exclude,
+    skip,
+    parent: store.versions.head?.digest ?? null,
+    target: outline,
+    stop,
+  };
+  return send(store, target, { first, chunks: target.manifest.filter((hash) => !held.has(hash)) });
+}
+
+type Stopping = Omit<RestoreOptions, "version" | "onHeadMoved">;
+
+/** Nothing if the agent is too old to know the route. It has then stopped nothing, and cannot. */
+async function saveUndo(wire: Wire, store: Store, target: Version, options: Stopping): Promise<Received | undefined> {
+  const parent = store.beginSave()?.digest ?? null;
+  const frames = framesOfTarget(store, target, options);
   const response = await post(wire, SYNC_PATH.undo, frames).catch(ignoring("ROUTE_NOT_FOUND"));
-  if (!response) return undefined;
+  return response && thawingOnFailure(wire, () => receiveUndo(store, response, parent, options));
+}
+
+async function receiveUndo(
+  store: Store,
+  response: Response,
+  parent: string | null,
+  options: Stopping,
+): Promise<Received> {
+  const { roots, exclude, quota } = options;
+  return finished(
+    await localVault(store).receive(framesIn(response), { roots, exclude, parent, quota, mayPassQuota: true }),
+  );
+}
+
+async function thawingOnFailure<T>(wire: Wire, work: () => Promise<T>): Promise<T> {
   try {
-    return finished(
-      await localVault(store).receive(framesIn(response), {
-        roots,
-        exclude,
-        parent,
-        quota,
-        mayPassQuota: true,
-      }),
-    );
+    return await work();
   } catch (error) {
     // If this fails too, the agent starts things again by itself.
     await ask(wire, SYNC_PATH.thaw, {}, z.unknown()).catch(() => {});
     throw error;
   }
+}
+
+/** An edit was not made, for a `cause` that is no fault of a save. */
+export class EditRefused extends Error {}
+
+export interface EditOptions extends Omit<RestoreOptions, "version"> {
+  /** The files that are to be replaced or removed, as byte strings. */
+  replaced: string[];
+  /** The head with the edits made. It is asked once the undo has been saved, and keeps its own chunks pinned. */
+  target(): Promise<Version>;
+}
+
+/** As `restoreInPlace`, for some paths. Whatever programs write elsewhere meanwhile stays, and is in the next save. */
+export async function editInPlace(wire: Wire, store: Store, options: EditOptions): Promise<Restored> {
+  const { roots, exclude, skip, quota, restartServices: stop, replaced: paths } = options;
+  const parent = store.beginSave()?.digest ?? null;
+  const request: ClearRequest = { roots, exclude, skip, parent, stop, paths };
+  const refuse = (cause: unknown): never => {
+    throw new EditRefused(messageOf(cause), { cause });
+  };
+  const response = await wire.post(SYNC_PATH.clear, request).catch(ignoring("ROUTE_NOT_FOUND"));
+  if (!response) return refuse(agentIsOld());
+  const { saved, target, needed } = await thawingOnFailure(wire, async () => {
+    const saved = await receiveUndo(store, response, parent, options);
+    const target = await options.target().catch(refuse);
+    return { saved, target, ...(await ask(wire, SYNC_PATH.aim, framesOfTarget(store, target, options), restorePlan)) };
+  });
+  const undo = moveHead(store, target, quota, options.note);
+  options.onHeadMoved(undo, saved);
+  return { ...(await rewrite(wire, store, target, needed)), undo, ended: saved.plan?.ended ?? [] };
 }

@@ -25,6 +25,12 @@ const STEPS = [
     "CREATE TABLE sandloft_packs (id INTEGER PRIMARY KEY, key TEXT NOT NULL, size INTEGER NOT NULL)",
     `INSERT INTO sandloft_meta SELECT 'packs', '{"moveAt":0}' WHERE EXISTS (SELECT 1 FROM sandloft_chunks)`,
   ],
+  [
+    "ALTER TABLE sandloft_checkpoints ADD COLUMN note TEXT",
+    "ALTER TABLE sandloft_events ADD COLUMN job TEXT",
+    `CREATE TABLE sandloft_merges (seq INTEGER PRIMARY KEY, version INTEGER NOT NULL, previous INTEGER,
+      fork TEXT, life TEXT, fork_version INTEGER)`,
+  ],
 ];
 
 /** Asks without writing, so that an object which was only probed has no storage. */

@@ -1,36 +1,40 @@
-import type { Diff } from "../protocol/history.ts";
+import type { DiffPage } from "../protocol/history.ts";
 import { LIMITS } from "../protocol/limits.ts";
-import { fromByteString, sameAccess, sameContent, sideBySide } from "../protocol/manifest.ts";
-import type { Node, SavedTree } from "./saved-tree.ts";
+import { comparePaths, fromByteString } from "../protocol/manifest.ts";
+import type { Change } from "./changes.ts";
+import type { Sifted } from "./sieve.ts";
 
-/** Times do not count: a file that was only touched has not changed, nor has a directory whose contents did. */
-function differs(a: Node | undefined, b: Node | undefined): boolean {
-  return !a || !b || !sameContent(a, b) || !sameAccess(a, b);
+const MOST_IGNORED_NAMED = 10;
+
+export interface Page {
+  /** From the page before. */
+  cursor?: string;
+  limit?: number;
+  /** Of the paths, as JSON. */
+  mostBytes?: number;
 }
 
-/** Walks two sorted manifests side by side, passing over the chunks that they share, until the paths pass `mostBytes` as JSON. */
+/** One page of the changes' paths, with the counts of them all. */
 export function diff(
-  before: SavedTree | undefined,
-  after: SavedTree | undefined,
-  mostBytes: number = LIMITS.diffBytes,
-): Diff {
-  const result: Diff = { added: [], changed: [], removed: [], truncated: false };
-  if (before?.version.manifest.join() === after?.version.manifest.join()) return result;
-  const standalone = before?.standaloneChunks();
-  const shared = new Set(
-    after
-      ?.standaloneChunks()
-      .values()
-      .filter((hash) => standalone?.has(hash)),
-  );
-  const [olds = [].values(), news = [].values()] = [before?.without(shared), after?.without(shared)];
+  changes: Iterable<Change & Sifted>,
+  { cursor = "", limit = LIMITS.listEntries, mostBytes = LIMITS.diffBytes }: Page = {},
+): DiffPage {
+  const counts = { added: 0, changed: 0, removed: 0, ignored: 0 };
+  const page: DiffPage = { added: [], changed: [], removed: [], truncated: false, counts };
+  const ignoredIn = new Set<string>();
+  const first = Buffer.from(cursor, "base64url").toString("latin1");
   let [count, bytes] = [0, 0];
-  for (const [path, older, newer] of sideBySide(olds, news)) {
-    if (older && newer && !differs(before?.nodeOf(older), after?.nodeOf(newer))) continue;
+  for (const { path, older, newer, ignoredAt } of changes) {
+    const kind = ignoredAt !== undefined ? "ignored" : !newer ? "removed" : !older ? "added" : "changed";
+    counts[kind]++;
+    if (ignoredAt !== undefined && ignoredIn.size < MOST_IGNORED_NAMED) ignoredIn.add(ignoredAt);
+    if (kind === "ignored" || page.truncated || comparePaths(path, first) < 0) continue;
     const name = fromByteString(path);
     bytes += Buffer.byteLength(JSON.stringify(name)) + 1;
-    if (++count > LIMITS.listEntries || bytes > mostBytes) return { ...result, truncated: true };
-    (!newer ? result.removed : !older ? result.added : result.changed).push(name);
+    page.truncated = ++count > limit || bytes > mostBytes;
+    if (page.truncated) page.cursor = Buffer.from(path, "latin1").toString("base64url");
+    else page[kind].push(name);
   }
-  return result;
+  if (ignoredIn.size > 0) page.ignoredIn = Array.from(ignoredIn, fromByteString);
+  return page;
 }

@@ -47,7 +47,7 @@ function namedVersions(store: Store): number[] {
 
 /**
  * Brings a store back within its quota, as far as it can. Recent versions give way first, and then automatic
- * checkpoints, oldest first. If the latest of those is an undo, it stays in any case.
+ * checkpoints, oldest first. If the latest of those is an undo, it stays in any case. A fork's ancestors give way last.
  */
 export function makeRoom(store: Store, quota: number): void {
   if (store.storedBytes > quota) store.collect(Number.POSITIVE_INFINITY);
@@ -55,6 +55,13 @@ export function makeRoom(store: Store, quota: number): void {
   if (store.storedBytes <= quota || !head) return;
   const counted = new Set([head.number, ...namedVersions(store)]);
   const tally = new Tally(store).addStored(counted);
+  const ancestors = store.ancestors.pinned.filter((number) => !counted.has(number) && store.versions.has(number));
+  const fit = ancestors.length === 0 || new Tally(store).addStored([...counted, ...ancestors]).bytes <= quota;
+  if (!fit) store.ancestors.release();
+  for (const number of new Set(fit ? ancestors : [])) {
+    tally.addStored([number]);
+    counted.add(number);
+  }
   const automatic = store.checkpoints.list().filter(({ kind }) => kind !== "manual");
   for (const [age, { id, kind, version }] of automatic.reverse().entries()) {
     // Deleting a name for a version that stays would free nothing.

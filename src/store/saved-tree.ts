@@ -46,7 +46,30 @@ export class SavedTree {
 
   /** The entries of every manifest chunk but these. */
   without(chunks: Set<string>): Generator<Entry> {
-    return entriesOf(this.#linesIn(this.version.manifest.filter((hash) => !chunks.has(hash))));
+    return this.entriesIn(this.version.manifest.filter((hash) => !chunks.has(hash)));
+  }
+
+  entriesIn(chunks: string[]): Generator<Entry> {
+    return entriesOf(this.#linesIn(chunks));
+  }
+
+  /** The manifest's chunks in the smallest groups that no file spans, each with its first path. */
+  runs(): { first: string; chunks: string[] }[] {
+    const runs: { first: string; chunks: string[] }[] = [];
+    for (const hash of this.version.manifest) {
+      const first = this.#opening(hash);
+      if (first === undefined) runs.at(-1)?.chunks.push(hash);
+      else runs.push({ first, chunks: [hash] });
+    }
+    return runs;
+  }
+
+  /** The path of a chunk's first line. Nothing if that continues a file. */
+  #opening(hash: string): string | undefined {
+    const passage = this.store.manifests.passageOf(hash);
+    if (passage) return passage.continues === undefined ? passage.first : undefined;
+    const [line] = this.linesOf(hash);
+    return line && "path" in line ? line.path : undefined;
   }
 
   /** The manifest chunks that are known to mean the same in any version: no file spans them, and they hold no hard link. */
@@ -54,10 +77,8 @@ export class SavedTree {
     const { manifest } = this.version;
     const passages = manifest.map((hash) => this.store.manifests.passageOf(hash));
     const beginsAfresh = (i: number): boolean => {
-      const [hash, passage] = [manifest[i], passages[i]];
-      return (
-        hash === undefined || (passage ? passage.continues === undefined : "path" in (this.linesOf(hash)[0] ?? {}))
-      );
+      const hash = manifest[i];
+      return hash === undefined || this.#opening(hash) !== undefined;
     };
     return new Set(
       manifest.filter((_, i) => passages[i]?.hasLinks === false && beginsAfresh(i) && beginsAfresh(i + 1)),
@@ -92,6 +113,12 @@ export class SavedTree {
     const file = this.entryAt(entry.target);
     if (file?.type !== "file") throw damaged("a hard link names something that is no file");
     return { ...file, path: entry.path };
+  }
+
+  /** What is at just this path, with no symlink followed. */
+  nodeAt(path: string): Node | undefined {
+    const entry = this.entryAt(path);
+    return entry && this.nodeOf(entry);
   }
 
   /** Walks a path as the kernel would. A symlink at the end is followed only if `follow`. */

@@ -6,10 +6,12 @@ import { interrupted, SandloftError } from "../protocol/errors.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { damaged, type Version } from "../protocol/manifest.ts";
 import type { BilledBytes } from "../protocol/usage.ts";
+import { Ancestors } from "./ancestors.ts";
 import { withBreaks } from "./breaks.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import type { Pin } from "./chunks.ts";
 import { Chunks, prefixOf } from "./chunks.ts";
+import { Lineage } from "./lineage.ts";
 import { ManifestChecker } from "./manifest-checker.ts";
 import { Mover } from "./mover.ts";
 import type { Sharing } from "./packs.ts";
@@ -30,6 +32,8 @@ export class Store {
   readonly chunks: Chunks;
   readonly versions: Versions;
   readonly checkpoints: Checkpoints;
+  readonly ancestors: Ancestors;
+  readonly lineage: Lineage;
   readonly manifests = new ManifestChecker();
   readonly packs: Packs;
   readonly mover = new Mover(this);
@@ -44,7 +48,9 @@ export class Store {
     this.packs = new Packs(db, clock, sharing);
     this.chunks = new Chunks(db);
     this.versions = new Versions(db, clock);
-    this.checkpoints = new Checkpoints(db, clock);
+    this.ancestors = new Ancestors(db, this.versions);
+    this.lineage = new Lineage(db);
+    this.checkpoints = new Checkpoints(db, clock, this.ancestors);
   }
 
   get storedBytes(): number {
@@ -176,6 +182,7 @@ export class Store {
     const named = new Set([
       spare,
       ...[...this.#keptVersions].flat(),
+      ...this.ancestors.pinned,
       ...this.checkpoints.list().map(({ version }) => version),
     ]);
     return this.versions

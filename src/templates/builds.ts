@@ -9,7 +9,7 @@ import { ignoring, logUnexpected, messageOf, SandloftError } from "../protocol/e
 import { LIMITS } from "../protocol/limits.ts";
 import { validate } from "../protocol/operation.ts";
 import type { Recipe } from "../protocol/recipe.ts";
-import { serviceSpecs } from "../protocol/services.ts";
+import { orderProblem, serviceSpecs } from "../protocol/services.ts";
 import { settingsWith } from "../protocol/setting-effects.ts";
 import { requireImage } from "../protocol/settings.ts";
 import { within } from "../protocol/waiting.ts";
@@ -112,6 +112,8 @@ export class Builds {
     const base = recipe.from === undefined ? undefined : await peers.template(recipe.from).info();
     const services = new Map([...(base?.services ?? []), ...(recipe.services ?? [])].map((each) => [each.name, each]));
     validate(z.object({ services: serviceSpecs }), { services: [...services.values()] });
+    const problem = orderProblem([...services.values()]);
+    if (problem) throw new SandloftError("VALIDATION_FAILED", `services: ${problem}.`);
     const copy = await builder.build(job, started);
     // It is in use until the label changes, though it is then no longer the head.
     const release = store.keep([kept.requireLabel().files ?? 0]);

@@ -3,7 +3,7 @@ import type { ExecInput } from "../protocol/commands.ts";
 import { ignoring } from "../protocol/errors.ts";
 import type { Env } from "../protocol/fields.ts";
 import { MiB } from "../protocol/limits.ts";
-import { resolveFrom } from "../protocol/paths.ts";
+import { beginsAtHome, resolveFrom } from "../protocol/paths.ts";
 import type { CopyStep, Step } from "../protocol/recipe.ts";
 import { WORKSPACE } from "../protocol/wire.ts";
 import type { SandboxApi } from "../sdk/sandbox.ts";
@@ -34,7 +34,7 @@ export class Steps {
     } else if (copy) await this.#copy(copy);
     else if (env) await this.#setVariables(expand ? await this.#expanded(env) : env);
     else if (workdir !== undefined) {
-      const directory = resolveFrom(this.#cwd, workdir);
+      const directory = await this.#resolve(workdir);
       await this.#exec({ argv: ["sh", "-c", MAKE_DIRECTORY, "sh", directory, this.#user ?? "root"] });
       this.#cwd = directory;
     } else {
@@ -55,8 +55,14 @@ export class Steps {
     throw this.api.cutShort();
   }
 
+  async #resolve(path: string): Promise<string> {
+    if (!beginsAtHome(path)) return resolveFrom(this.#cwd, path);
+    const home = await this.api.call("stat", { path: ".", user: this.#user ?? "root" });
+    return resolveFrom(home.path, `.${path.slice(1)}`);
+  }
+
   async #copy({ to, name, text, base64, archive, mode, owner }: CopyStep): Promise<void> {
-    let path = resolveFrom(this.#cwd, to);
+    let path = await this.#resolve(to);
     if (name !== undefined) {
       const found = await this.api.call("stat", { path, follow: true }).catch(ignoring("FILE_NOT_FOUND"));
       if (found?.type === "directory") path = `${path}/${name}`;

@@ -9,9 +9,8 @@ import { hashOf } from "../../src/protocol/codec.ts";
 import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import { ManifestReader } from "../../src/protocol/manifest-reader.ts";
 import { HEADER } from "../../src/protocol/wire.ts";
-import { diff } from "../../src/store/diff.ts";
 import { api, fresh, growthDuring, ORIGIN, request, scratch, TOKEN, until } from "./agent.ts";
-import { Workspace } from "./workspace.ts";
+import { diffOf, Workspace } from "./workspace.ts";
 
 afterEach(() => void jest.useRealTimers());
 
@@ -115,7 +114,7 @@ test("a listing or a diff under deep paths stops at its bytes", async () => {
   for (let i = 0; i < 8500; i++) writeFileSync(deep + i, "");
   await expect(api.call("listDirectory", { path: deep })).rejects.toThrow("over 30 MiB");
   await workspace.save();
-  const changes = diff(empty, workspace.tree());
+  const changes = diffOf(empty, workspace.tree());
   expect([changes.truncated, Math.round(JSON.stringify(changes).length / MiB)]).toEqual([true, LIMITS.diffBytes / MiB]);
   workspace.close();
 }, 60_000);
@@ -173,7 +172,7 @@ test("ifSha256 holds for a file at its limit, and a larger one is left alone", a
 test("a store takes as many checkpoints as is stated, and automatic ones give way", async () => {
   const { store, db } = new Workspace();
   db.sqlite.run(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${LIMITS.checkpoints - 1})
-    INSERT INTO sandloft_checkpoints SELECT NULL, 'cp_' || i, NULL, 'manual', 1, 0 FROM n`);
+    INSERT INTO sandloft_checkpoints SELECT NULL, 'cp_' || i, NULL, 'manual', 1, 0, NULL FROM n`);
   store.checkpoints.add(1, "manual");
   expect(() => store.checkpoints.add(1, "manual")).toThrow(String(LIMITS.checkpoints));
   const automatic = Array.from({ length: LIMITS.automaticCheckpoints + 5 }, () => store.checkpoints.add(1, "exec"));

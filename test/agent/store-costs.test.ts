@@ -1,9 +1,8 @@
 // What the store does about its quota, and how much work it does. Work is counted here, never timed.
 import { afterEach, expect, test } from "bun:test";
-import { diff } from "../../src/store/diff.ts";
 import { Store } from "../../src/store/store.ts";
 import { verify } from "../../src/store/verify.ts";
-import { cleanUp, settle, Workspace } from "./workspace.ts";
+import { cleanUp, diffOf, settle, Workspace } from "./workspace.ts";
 
 afterEach(cleanUp);
 
@@ -75,7 +74,7 @@ test("a checkpoint, a diff and a restore ask no more of SQLite in a large worksp
     const first = await workspace.checkpoint();
     workspace.sh("echo 1 > z");
     expect(await workspace.save()).toMatchObject({ filesRead: 1 });
-    expect(diff(workspace.tree(first), workspace.tree()).changed).toEqual([`${workspace.root}/z`]);
+    expect(diffOf(workspace.tree(first), workspace.tree()).changed).toEqual([`${workspace.root}/z`]);
     await workspace.restore(first);
     queries.push(workspace.db.queries - before);
   }
@@ -90,7 +89,7 @@ test("a diff and a restore follow a hard link that lies in a manifest chunk of i
   const first = await workspace.checkpoint();
   workspace.sh("echo 2 > a");
   await workspace.save();
-  expect(diff(workspace.tree(first), workspace.tree()).changed).toEqual(
+  expect(diffOf(workspace.tree(first), workspace.tree()).changed).toEqual(
     ["a", "z"].map((name) => `${workspace.root}/${name}`),
   );
   await workspace.restore(first);

@@ -41,7 +41,7 @@ test.each([
   ["a changed selection", `UPDATE sandloft_versions SET selection = '{"roots":["/etc"],"exclude":[]}'`, "digest"],
   [
     "a checkpoint of nothing",
-    "INSERT INTO sandloft_checkpoints VALUES (1, 'cp', NULL, 'manual', 9, 0)",
+    "INSERT INTO sandloft_checkpoints VALUES (1, 'cp', NULL, 'manual', 9, 0, NULL)",
     "version 9 is missing",
   ],
   ["a later format", "UPDATE sandloft_versions SET format = 99", "newer Sandloft"],

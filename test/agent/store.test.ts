@@ -1,11 +1,10 @@
 import { afterEach, expect, test } from "bun:test";
 import * as fs from "node:fs";
 import { piecesOfFile } from "../../src/store/blocks.ts";
-import { diff } from "../../src/store/diff.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { tarOf } from "../../src/store/tar.ts";
 import { verify } from "../../src/store/verify.ts";
-import { bytesIn, cleanUp, fingerprint, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
+import { bytesIn, cleanUp, diffOf, fingerprint, settle, sh, Workspace, withoutTimes } from "./workspace.ts";
 
 afterEach(cleanUp);
 
@@ -225,11 +224,12 @@ test("a restore in place rewrites only what differs, and a diff names it", async
   await workspace.save();
   const tree = (number) => new SavedTree(workspace.store, workspace.store.versions.get(number));
   const at = (...names) => names.map((name) => `${workspace.root}/${name}`);
-  expect(diff(tree(1), tree(2))).toEqual({
+  expect(diffOf(tree(1), tree(2))).toEqual({
     added: at("new", "swap/in"),
     changed: at("edit", "mode", "swap"),
     removed: at("gone"),
     truncated: false,
+    counts: { added: 2, changed: 3, removed: 1, ignored: 0 },
   });
   const sent = [];
   const { find } = workspace.store.chunks;
@@ -241,7 +241,7 @@ test("a restore in place rewrites only what differs, and a diff names it", async
   expect(withoutTimes(fingerprint(workspace.root))).toBe(withoutTimes(before));
   expect(workspace.sh("stat -c '%i %z' big")).toBe(untouched);
   await workspace.save();
-  expect(diff(tree(1), workspace.tree())).toEqual({ added: [], changed: [], removed: [], truncated: false });
+  expect(diffOf(tree(1), workspace.tree())).toMatchObject({ added: [], changed: [], removed: [], truncated: false });
   await workspace.expectToComeBackWhole();
 });
 

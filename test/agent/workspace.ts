@@ -14,8 +14,11 @@ import { SandloftError } from "../../src/protocol/errors.ts";
 import { answerErrors } from "../../src/protocol/serve.ts";
 import { HEADER } from "../../src/protocol/wire.ts";
 import { BlockReader, piecesOfFile } from "../../src/store/blocks.ts";
-import { load, restoreInPlace, save } from "../../src/store/conversations.ts";
+import { changesBetween } from "../../src/store/changes.ts";
+import { editInPlace, load, restoreInPlace, save } from "../../src/store/conversations.ts";
 import { migrate } from "../../src/store/database.ts";
+import { diff } from "../../src/store/diff.ts";
+import { ChunkWriter } from "../../src/store/edits.ts";
 import { SavedTree } from "../../src/store/saved-tree.ts";
 import { Store } from "../../src/store/store.ts";
 import { localVault } from "../../src/store/vault.ts";
@@ -71,6 +74,8 @@ export function bytesIn(store, pieces) {
   const reader = new BlockReader(store);
   return Buffer.concat(Array.from(pieces, (piece) => reader.bytesOf(piece)));
 }
+
+export const diffOf = (before, after, page) => diff(changesBetween(before, after), page);
 
 export const AS_USER = ["setpriv", "--reuid=user", "--regid=user", "--init-groups"];
 
@@ -239,6 +244,19 @@ export class Workspace {
     const { selection, quota } = this;
     const defaults = { ...selection, quota, restartServices: true, onHeadMoved() {} };
     return restoreInPlace(this.wire, this.store, { ...defaults, version, ...options });
+  }
+
+  /** Changes the disk by the edits that `plan` makes of the head. `meanwhile` runs between the undo's save and the rewrite. */
+  async edit(plan, meanwhile = () => {}) {
+    await this.save();
+    const writer = new ChunkWriter(this.store, () => {});
+    const { replaced } = await plan(this.tree(), writer);
+    const target = async () => {
+      meanwhile();
+      return (await plan(this.tree(), writer)).apply(this.store, writer);
+    };
+    const defaults = { ...this.selection, quota: this.quota, restartServices: true, onHeadMoved() {} };
+    return editInPlace(this.wire, this.store, { ...defaults, replaced, target }).finally(() => writer.release());
   }
 
   async expectToComeBackWhole() {

@@ -5,7 +5,7 @@ import assert from "node:assert/strict";
 import { encodeText } from "../../src/protocol/bytes.ts";
 import { hashOf } from "../../src/protocol/codec.ts";
 import { SandloftError } from "../../src/protocol/errors.ts";
-import { inspection, SYNC_PATH } from "../../src/protocol/sync.ts";
+import { inspection, logReply, SYNC_PATH } from "../../src/protocol/sync.ts";
 import { within } from "../../src/protocol/waiting.ts";
 import { HEADER, TOKEN_HASH_VARIABLE } from "../../src/protocol/wire.ts";
 import { Agent, Refused } from "../../src/sandbox/lifecycle/agent.ts";
@@ -167,6 +167,28 @@ export const MACHINE_CONTRACT = {
     const events = (await (await h.agent.fetch("/exec", request)).text()).trim().split("\n\n");
     const { type, exitCode } = JSON.parse(events.at(-1).slice("data: ".length));
     assert.deepEqual([type, exitCode], ["exit", 3]);
+  },
+
+  async "a job reports its end, also after a freeze, and one that was denied never begins"(platform) {
+    const h = harness(platform);
+    await h.start("first");
+    await h.open();
+    const run = (id, command, more) => h.agent.tell("/jobs", { id, command, ...more });
+    const look = (job, more) => h.agent.ask(SYNC_PATH.log, { of: { job }, from: 0, waitMs: 20_000, ...more }, logReply);
+    await run("done", "echo hi >a; cat a; exit 3");
+    const { log, outcome } = await look("done");
+    assert.deepEqual([log, outcome.exitCode], [{ start: 0, end: 3, pieces: [["stdout", btoa("hi\n")]] }, 3]);
+    await run("slow", "sleep 30", { timeoutMs: 50 });
+    assert.equal((await look("slow")).outcome.timedOut, true);
+    await run("stopped", "sleep 30");
+    assert.equal((await look("stopped", { cancel: true })).outcome.cancelled, true);
+    assert.deepEqual(await look("late"), {});
+    await run("late", "echo ran >late");
+    await run("cut", "sleep 30");
+    assert.equal((await look("cut", { waitMs: 200 })).outcome, undefined);
+    await assert.rejects(h.read("late"), { code: "FILE_NOT_FOUND" });
+    await h.agent.tell(SYNC_PATH.freeze, {});
+    assert.deepEqual([(await look("cut")).frozen, (await look("done")).frozen], [true, undefined]);
   },
 
   async "a stopped agent is silent until it is resumed, and SIGTERM is heard at once"(platform) {

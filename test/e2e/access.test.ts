@@ -4,16 +4,17 @@ import { operations } from "../../src/protocol/operations.ts";
 import { auth, Box, call, origin, send, site, test, unique, until, visit } from "./client.ts";
 import { create as createE2b } from "./e2b-client.ts";
 
-const OBSERVE = "listContexts listProcesses getProcess processLogs waitForProcess";
-const SERVICES = "startService listServices deleteService";
+const OBSERVE = "listContexts listProcesses getProcess processLogs waitForProcess listJobs getJob jobLogs serviceLogs";
+const SERVICES = "startService listServices getService stopService resumeService deleteService";
 /** Written out, so that a wrong scope in an operation's definition cannot also be what is expected. */
 const MAY = {
   read: `${OBSERVE} info events listCheckpoints diff egressLog usage metrics listSessions readFile stat listDirectory
-    readArchive watch createWatcher pollWatcher deleteWatcher checkChanges`,
+    readArchive watch createWatcher pollWatcher deleteWatcher checkChanges search`,
   write: `save sleep wake createCheckpoint deleteCheckpoint restoreCheckpoint refreshVolume writeFile deleteFile
     makeDirectory move writeArchive`,
   exec: `${OBSERVE} runCode createContext restartContext deleteContext exec cancelExec createSession updateSession
-    deleteSession startProcess killAllProcesses forgetProcesses killProcess writeStdin resizeProcess gitClone terminal`,
+    deleteSession startProcess killAllProcesses forgetProcesses killProcess writeStdin resizeProcess gitClone terminal
+    startJob cancelJob`,
   ports: "exposePort listPorts unexposePort tunnel",
 };
 const namesIn = (text) => [...new Set(text.split(/\s+/).filter(Boolean))].sort();

@@ -294,3 +294,36 @@ test("template build reads a Dockerfile, and export and import move what is made
   expect((await bash(`sandloft export ${source.id} - | sandloft import - ${copy.id}`)).stdout).toBe(`${copy.id}\n`);
   expect(await copy.read("kept")).toBe("built\ncopied\n");
 });
+
+test("the loop from a shell: a job in a fork, its patch, a merge, one file back, search and services", async ({
+  create,
+  named,
+}) => {
+  const { id } = await create();
+  const fork = named().id;
+  await output("exec", id, "seq 3 >a");
+  await output("fork", id, fork);
+  expect(await output("job", "start", fork, "--name", "fix", "echo 4 | tee -a a b; exit 2")).toBe("fix\n");
+  expect(await cli("job", "wait", fork, "fix")).toMatchObject({ code: 2, stdout: "Job fix exited with code 2.\n" });
+  await output("sleep", fork);
+  expect([
+    await output("logs", fork),
+    await output("logs", "-f", fork, "fix"),
+    await output("job", "ls", fork),
+  ]).toEqual(["4\n", "4\n", expect.stringMatching(/fix +exited +2/)]);
+  expect(await output("diff", fork, "--patch", "--path", "a")).toMatch(/^diff --git a\/a b\/a\n.* 3\n\+4\n$/s);
+  const merged = await output("merge", id, fork);
+  expect(merged).toMatch(/^M \/workspace\/a\nA \/workspace\/b\nMerged/);
+  await output("restore", id, /cp_\w+/.exec(merged)[0], "a");
+  expect([await output("search", id, "^4"), (await cli("search", id, "4", "-g", "*.rs")).stderr]).toEqual([
+    "/workspace/b:1:4\n",
+    expect.stringContaining("glob selects none"),
+  ]);
+  await output("service", "start", id, "web", "echo up; sleep 99", "--ready-command", "true");
+  await until(async () => (await output("logs", id, "web")) === "up\n");
+  expect([await output("service", "stop", id, "web"), await output("service", "ls", id)]).toEqual([
+    "Service web is stopped.\n",
+    expect.stringMatching(/web +stopped/),
+  ]);
+  expect(JSON.parse(await output("info", fork, "--json")).state).toBe("asleep");
+});

@@ -66,7 +66,7 @@ test("a sandbox is created, used through every tab and destroyed, and its text s
 
   await box.post("/services", { name: "web", command: `echo '${MARKUP}'; python3 -m http.server 8000`, port: 8000 });
   await follow("Processes");
-  await follow("service:web");
+  await follow("web");
   await page.locator("pre", { hasText: MARKUP }).waitFor();
   await follow("Previews");
   await see(`8000-${box.id}-`);

@@ -50,6 +50,10 @@ test("variables set the cap, the pool and the prices, and a webhook verifies wit
   const refused = await send("POST", "/sandboxes", {});
   expect([refused.status, refused.headers.get("retry-after")]).toEqual([429, "5"]);
 
+  await send("POST", `/sandboxes/${id}/jobs`, { id: "build", command: "exit 4" });
+  await expect
+    .poll(() => heard.find(({ type }) => type === "sandbox.job-ended")?.data.job)
+    .toEqual({ id: "build", status: "exited", exitCode: 4 });
   await send("POST", `/sandboxes/${id}/sleep`);
   const { runningSeconds, costUsd } = await call("GET", `/sandboxes/${id}/usage`);
   expect(costUsd).toBeGreaterThanOrEqual(runningSeconds * 4);
@@ -57,5 +61,5 @@ test("variables set the cap, the pool and the prices, and a webhook verifies wit
   await send("DELETE", `/sandboxes/${id}`);
   await expect
     .poll(() => heard.flatMap(({ type, data }) => (data.id === id ? [type] : [])).sort())
-    .toEqual(["sandbox.created", "sandbox.destroyed", "sandbox.slept", "sandbox.started"]);
+    .toEqual(["sandbox.created", "sandbox.destroyed", "sandbox.job-ended", "sandbox.slept", "sandbox.started"]);
 });

@@ -16,7 +16,10 @@ describe.concurrent("by alarm", () => {
     await until(async () => (await box.containers()).length === 0);
     await asleep(box);
     expect(await box.read("file")).toBe("kept\n");
-    expect((await box.events()).at(-1)).toMatchObject({ type: "slept", message: "It was idle for 2s." });
+    expect((await box.events()).at(-1)).toMatchObject({
+      type: "slept",
+      message: "It was idle for 2s. It ended: `sleep 999`.",
+    });
     await box.patch({ destroyAfter: 2 });
     await box.reset();
     await until(async () => (await box.status()) === 404);

@@ -1,14 +1,7 @@
-import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { API_KEY } from "../wrangler.ts";
-import { Box, origin, visit } from "./client.ts";
-
-async function connect(key, query = "") {
-  const client = new Client({ name: "test", version: "1" });
-  const requestInit = { headers: { authorization: `Bearer ${key}` } };
-  await client.connect(new StreamableHTTPClientTransport(new URL(`${origin}/mcp${query}`), { requestInit }));
-  return client;
-}
+import { Box, visit } from "./client.ts";
+import { connect, textFrom } from "./mcp-client.ts";
 
 const box = new Box();
 let client = null;
@@ -17,16 +10,12 @@ beforeAll(async () => {
 });
 afterAll(() => box.destroy());
 
-/** A tool's text, with "ERROR " before it if it failed. */
-async function use(name, input = {}, by = client) {
-  const { content, isError } = await by.callTool({ name, arguments: input });
-  return (isError ? "ERROR " : "") + content.map(({ text, mimeType }) => text ?? `<${mimeType}>`).join("\n");
-}
+const use = (name, input, by = client) => textFrom(by, name, input);
 const sh = (command, more) => use("run_command", { command, ...more });
 
 test("listing the tools starts nothing, and the first calls make one sandbox", async () => {
   expect((await client.listTools()).tools.map(({ name }) => name).join(" ")).toBe(
-    "run_command run_code start_service read_file write_file edit_file list_files search checkpoint diff undo",
+    "run_command run_code start_service follow_job stop read_file write_file edit_file list_files search checkpoint list_checkpoints diff undo fork merge",
   );
   expect(await box.status()).toBe(404);
   expect(await Promise.all([sh("echo hi"), use("list_files")])).toEqual([
@@ -71,13 +60,15 @@ test("files are written, edited, searched and listed, and each change can be und
   ]);
   await edit("one\ntwo", "$&\n2");
   expect(await box.sh("cat src/a.txt")).toBe("\uFEFF$&\r\n2\r\ntwo\r\n");
-  expect(await sh("mkdir node_modules; echo two >node_modules/b")).toContain("added /workspace/node_modules/b");
+  expect(await sh("mkdir node_modules; echo two >node_modules/b")).toContain(
+    "2 ignored paths, in /workspace/node_modules",
+  );
   expect(await use("search", { pattern: "t\\w+" })).toBe("./src/a.txt:3:two\n");
   expect(await use("list_files")).toBe("node_modules/\nsrc/\nsrc/a.txt (15 bytes)");
-  expect(await use("diff", { checkpoint: "start" })).toContain("changed /workspace/src/a.txt");
+  expect(await use("diff", { checkpoint: "start" })).toContain("+++ b/src/a.txt");
 
   await sh("true");
-  expect(await use("undo")).toContain("removed /workspace/node_modules/b");
+  expect(await use("undo")).toContain("Took back: mkdir node_modules");
   await use("undo");
   expect(await use("read_file", { path: "src/a.txt" })).toBe("1\tone\n2\ttwo\n3\ttwo\n");
   expect(await use("read_file", { path: "absent" })).toMatch(/^ERROR File not found.*Use list_files/s);
@@ -111,7 +102,7 @@ test("edits of one file that come side by side are all made", async () => {
 
 test("a file, an image and a listing are each held to their limit", async () => {
   await sh(
-    "mkdir -p /tmp/l; cd /tmp/l; touch {1..400}; for n in 3 9; do (echo a; head -c $((n * 2 ** 20 - 2)) /dev/zero) | tee ../$n.txt >../$n.png; done; cd /workspace",
+    "mkdir -p /tmp/l; cd /tmp/l; touch {1..400}; for n in 3 9; do (printf '\\x89PNG\\r\\n\\x1a\\n'; head -c $((n * 2 ** 20 - 8)) /dev/zero) >../$n.png; (echo a; head -c $((n * 2 ** 20 - 2)) /dev/zero) >../$n.txt; done; cd /workspace",
   );
   const edit = (path) => use("edit_file", { path, old_text: "a", new_text: "b" });
   expect([await edit("/tmp/3.txt"), await use("read_file", { path: "/tmp/3.png" })]).toEqual([

@@ -11,7 +11,17 @@ import { decodeVersion, encodeVersion, filesIn, stateOf, writeState } from "./fi
 import { SECOND } from "./time.ts";
 
 /** What an agent of release 0.1.0 does not know. */
-const NEW_ROUTES = ["/sync/undo", "/sync/rewrite", "/sync/leaving", "/sync/catch-up", "/sync/inspect"];
+const NEW_ROUTES = [
+  "/sync/undo",
+  "/sync/rewrite",
+  "/sync/leaving",
+  "/sync/catch-up",
+  "/sync/inspect",
+  "/sync/clear",
+  "/sync/aim",
+  "/sync/log",
+  "/jobs",
+];
 const MARKER = "/.disk";
 
 const refusal = (reason) => new Response(reason, { status: 409, headers: { [HEADER.refused]: reason } });
@@ -32,7 +42,8 @@ async function readAll(body) {
 
 /**
  * One run of the agent's process. `lie` makes it hostile: "endless" claims progress for ever, "garbage" answers saves
- * with nonsense, and "last save" fails only the save before a sleep. None lies about what the disk holds.
+ * with nonsense, and "last save" fails only the save before a sleep. Each says that a job never ends. None lies about
+ * what the disk holds.
  */
 export class SimAgent {
   run = randomName(16);
@@ -47,6 +58,7 @@ export class SimAgent {
   #trees = new Map();
   #chunks = new Map();
   #processes = new Set();
+  #jobs = new Map();
   #calls = 0;
   #target;
   /** The directories that have been written to since an opening that was noted. */
@@ -129,6 +141,17 @@ export class SimAgent {
       return noContent();
     },
     "GET /dir": (path) => json({ path, entries: JSON.parse(stateOf(this.disk, path)).map(([name]) => ({ name })) }),
+    "POST /jobs": (_path, text) => {
+      const { id, command, timeoutMs } = JSON.parse(text);
+      if (this.#jobs.has(id)) return json({});
+      const job = { stop: new AbortController(), stdout: "" };
+      this.#jobs.set(id, job);
+      job.done = this.#run(command, job.stop.signal, timeoutMs).then(({ exitCode, stdout }) => {
+        const how = job.stop.signal.aborted ? { exitCode: 130, cancelled: true } : { exitCode };
+        Object.assign(job, { stdout, outcome: { ...how, durationMs: 0, timedOut: exitCode === 124 } });
+      });
+      return json({});
+    },
     "POST /exec": async (_path, text, hangUp, { accept }) => {
       const { command, timeoutMs } = JSON.parse(text);
       const [, behind] = /^\((.*)\) >\/dev\/null &$/.exec(command) ?? [];
@@ -195,7 +218,19 @@ export class SimAgent {
       if (first) this.observer.opened(this);
       return json({});
     },
+    "/sync/log": async ({ of, waitMs, cancel }) => {
+      if (!this.opened) return refusal("not-restored");
+      if (!this.#jobs.has(of.job) && of.job) this.#jobs.set(of.job, undefined);
+      const job = this.#jobs.get(of.job);
+      if (!job) return json({});
+      if (cancel && !this.lie) job.stop.abort();
+      await Promise.race([job.done, this.clock.sleep(waitMs)]);
+      const pieces = job.stdout ? [["stdout", btoa(job.stdout)]] : [];
+      const outcome = this.lie ? undefined : job.outcome;
+      return json({ log: { start: 0, end: job.stdout.length, pieces }, outcome, frozen: job.frozen });
+    },
     "/sync/freeze": () => {
+      for (const job of this.#jobs.values()) if (job && !job.outcome) job.frozen = true;
       this.frozen = true;
       for (const process of this.#processes) process.resolve(143);
       this.#processes.clear();
@@ -233,6 +268,12 @@ export class SimAgent {
       if (!this.#holds(request)) return refusal("not-restored");
       this.#target = request.target;
       return this.#save(request, { needed: this.#lacking(request.target, chunks), ended: [] });
+    },
+    "/sync/clear": (request) => this.#save(request, { needed: [], ended: [] }),
+    "/sync/aim": ({ request, chunks }) => {
+      if (!this.#holds(request)) return refusal("not-restored");
+      this.#target = request.target;
+      return json({ needed: this.#lacking(request.target, chunks) });
     },
     "/sync/rewrite": ({ request, chunks }) => {
       if (!this.#target || digestOf(this.#target) !== request.target) return refusal("not-restored");

@@ -50,7 +50,7 @@ export class ImageCommand {
         env: this.environment.variables,
         stdio: ["ignore", ...this.#output],
       });
-      holdMark(mark, child.exited);
+      holdMark(mark, child.exited, "the image's CMD");
       void exitCodeOf(child).then((exitCode) => {
         if (exitCode !== 0 && this.#mark === mark) this.onFailure(exitCode);
       });

@@ -24,6 +24,8 @@ export interface JobOptions extends StdioOptions {
   scope: number;
   timeoutMs?: number;
   signal?: AbortSignal;
+  /** What a user calls it, if it has a name. */
+  label?: string;
 }
 
 /** Long enough to remove a lock file, and short enough that a timeout means what it says. */
@@ -33,13 +35,17 @@ const CANCELLED_EXIT_CODE = 130;
 /** The outcome of a command that was cancelled before it began. */
 export const NEVER_RAN: Outcome = { exitCode: CANCELLED_EXIT_CODE, durationMs: 0, timedOut: false, cancelled: true };
 
-/** The marks of what is meant to be running. Any other mark is on something left over. */
-const running = new Set<Mark>();
+/** The marks of what is meant to be running, with their labels. Any other mark is on something left over. */
+const running = new Map<Mark, string | undefined>();
 
 /** Counts `mark` as running until `ended`, for a process that is no job. */
-export function holdMark(mark: Mark, ended: Promise<unknown>): void {
-  running.add(mark);
+export function holdMark(mark: Mark, ended: Promise<unknown>, label?: string): void {
+  running.set(mark, label);
   void ended.finally(() => running.delete(mark));
+}
+
+export function labelOf(mark: Mark | undefined): string | undefined {
+  return running.get(mark ?? 0);
 }
 
 export function isRunning(mark: Mark): boolean {
@@ -74,6 +80,10 @@ export class Job {
 
   readonly owns: Selector = ({ mark, pid }) => mark === this.mark || (pid === this.pid && running.has(this.mark));
 
+  relabel(label: string): void {
+    if (running.has(this.mark)) running.set(this.mark, label);
+  }
+
   #interrupt(kind: "timeout" | "cancel"): void {
     this.#interruption ??= { kind, ended: endAll(this.owns, GRACE_MS) };
   }
@@ -82,7 +92,7 @@ export class Job {
     const { timeoutMs, signal } = options;
     const cancel = (): void => this.#interrupt("cancel");
     const timer = timeoutMs ? setTimeout(() => this.#interrupt("timeout"), timeoutMs) : undefined;
-    running.add(this.mark);
+    running.set(this.mark, options.label);
     if (signal?.aborted) cancel();
     signal?.addEventListener("abort", cancel);
 

@@ -1,8 +1,8 @@
 import { existsSync, fchownSync, writeSync } from "node:fs";
 import type { Subprocess } from "bun";
 import { LIMITS } from "../../../src/protocol/limits.ts";
-import { resolveFrom } from "../../../src/protocol/paths.ts";
-import { BASH, requireDirectory, type Variables, withEnv, workspace } from "../environment.ts";
+
+import { BASH, requireDirectory, resolvePath, type Variables, withEnv, workspace } from "../environment.ts";
 import { DEV_NULL, MemoryFile } from "../linux/descriptors.ts";
 import { codeOf } from "../linux/libc.ts";
 import type { Mark } from "../linux/marks.ts";
@@ -79,7 +79,7 @@ export function spawnProgram(program: Program, origin: Origin, mark: Mark, io: S
   if (program.user !== undefined) return spawnAs(userNamed(program.user), program, origin, mark, io);
   const { command = "", argv, env = {} } = program;
   const home = workspace();
-  const wanted = program.cwd && requireDirectory(resolveFrom(origin.cwd, program.cwd));
+  const wanted = program.cwd && requireDirectory(resolvePath(origin.cwd, program.cwd, withEnv(origin.variables, env)));
   const cwd = wanted || (existsSync(origin.cwd) ? origin.cwd : home);
   const options = { ...io, cwd, env: { ...withEnv(origin.variables, env), PWD: cwd } };
 

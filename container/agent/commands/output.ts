@@ -1,12 +1,6 @@
-// A command's output as JSON and as events.
+// A command's output as JSON.
 import { concat, decodeExact, decodeText, encodeText, partialCharacter } from "../../../src/protocol/bytes.ts";
 import type { Captured, Kept } from "../../../src/protocol/capture.ts";
-import type { CommandEvent, StreamName } from "../../../src/protocol/commands.ts";
-
-function asText(bytes: Uint8Array): { data: string; base64?: string } {
-  const exact = decodeExact(bytes);
-  return exact === undefined ? { data: decodeText(bytes), base64: bytes.toBase64() } : { data: exact };
-}
 
 /** A JSON string's inside. It says whether the bytes were UTF-8. */
 function* asJsonText(kept: Kept): Generator<Uint8Array, boolean> {
@@ -46,23 +40,3 @@ export function* outputAsJson(fields: object, { truncated, ...streams }: Capture
 }
 
 export const JSON_REPLY = { "content-type": "application/json" };
-
-/** Turns output into events, holding back the start of a character until its end arrives. */
-export class OutputEvents {
-  readonly #held: Record<StreamName, Uint8Array> = { stdout: new Uint8Array(), stderr: new Uint8Array() };
-
-  constructor(private readonly send: (event: CommandEvent) => Promise<void> | undefined) {}
-
-  readonly sink = (stream: StreamName, bytes: Uint8Array): Promise<void> | undefined => {
-    const all = this.#held[stream].length > 0 ? concat([this.#held[stream], bytes]) : bytes;
-    const end = all.length - partialCharacter(all);
-    this.#held[stream] = all.slice(end);
-    return end > 0 ? this.send({ type: stream, ...asText(all.subarray(0, end)) }) : undefined;
-  };
-
-  flush(): void {
-    for (const type of ["stdout", "stderr"] as const) {
-      if (this.#held[type].length > 0) void this.send({ type, ...asText(this.#held[type]) });
-    }
-  }
-}

@@ -1,12 +1,13 @@
 import { type Captured, keptOf, type Tail } from "../../../src/protocol/capture.ts";
 import type { CommandInput, Outcome, ProcessInfo, StreamName } from "../../../src/protocol/commands.ts";
+import { lineOf } from "../../../src/protocol/commands.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { endAll, signalAll } from "../linux/signals.ts";
+import { SHOWN_LENGTH } from "./census.ts";
 import { OpenStdin, Pty } from "./input.ts";
 import { Job } from "./job.ts";
 import { ownProcess } from "./launch.ts";
 import { newLog, noteLogged } from "./logs.ts";
-import { quote } from "./script.ts";
 import type { Place } from "./sessions.ts";
 import type { Sink, Stdin } from "./stdio.ts";
 
@@ -20,7 +21,7 @@ export class BackgroundProcess {
   /** What later calls can write to, if anything. */
   readonly input: OpenStdin | Pty | undefined;
   readonly #job: Job;
-  readonly #log: Tail;
+  readonly log: Tail;
   readonly #followers = new Set<Sink>();
   readonly #facts: Pick<ProcessInfo, "command" | "session" | "startedAt" | "pty" | "annotation">;
   #end: { outcome: Outcome; at: number } | undefined;
@@ -28,15 +29,14 @@ export class BackgroundProcess {
 
   constructor(
     readonly id: string,
-    input: CommandInput,
+    input: CommandInput & { label?: string },
     place: Place,
     stdin: Stdin | undefined,
     /** An earlier run, whose log this one continues. */
     previous?: BackgroundProcess,
   ) {
-    this.#log = previous ? previous.#log : newLog();
-    const words = input.argv?.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quote(word)));
-    const command = (input.command ?? words?.join(" ") ?? "").slice(0, COMMAND_SHOWN);
+    this.log = previous ? previous.log : newLog();
+    const command = lineOf(input).slice(0, COMMAND_SHOWN);
     this.#facts = {
       command,
       session: input.session,
@@ -60,6 +60,7 @@ export class BackgroundProcess {
       sink,
       lateSink: sink,
       timeoutMs: input.timeoutMs,
+      label: input.label ?? `process ${id} (\`${command.slice(0, SHOWN_LENGTH)}\`)`,
     };
     const launcher =
       pty?.launcher(input, place.origin, (bytes) => sink("stdout", bytes)) ?? ownProcess(input, place.origin);
@@ -105,15 +106,15 @@ export class BackgroundProcess {
 
   get logs(): Captured {
     return {
-      stdout: keptOf(this.#log.bytes("stdout")),
-      stderr: keptOf(this.#log.bytes("stderr")),
-      truncated: this.#log.truncated,
+      stdout: keptOf(this.log.bytes("stdout")),
+      stderr: keptOf(this.log.bytes("stderr")),
+      truncated: this.log.truncated,
     };
   }
 
   /** Replays the log to `sink`, and then gives it all that follows until `signal` aborts. */
   follow(sink: Sink, signal: AbortSignal, replay = true): void {
-    for (const { stream, bytes } of replay ? this.#log.pieces() : []) void sink(stream, bytes);
+    for (const { stream, bytes } of replay ? this.log.pieces() : []) void sink(stream, bytes);
     if (signal.aborted) return;
     this.#followers.add(sink);
     signal.addEventListener("abort", () => this.#followers.delete(sink));
@@ -137,7 +138,7 @@ export class BackgroundProcess {
   }
 
   #record(stream: StreamName, bytes: Uint8Array): ReturnType<Sink> {
-    this.#log.push(stream, bytes);
+    this.log.push(stream, bytes);
     noteLogged(bytes.length);
     const waits = Array.from(this.#followers, (follower) => follower(stream, bytes)).filter(Boolean);
     return waits.length > 0 ? Promise.all(waits) : undefined;

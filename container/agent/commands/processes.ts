@@ -7,7 +7,9 @@ import {
 } from "../../../src/protocol/commands.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { LIMITS, MiB } from "../../../src/protocol/limits.ts";
+import { OutputEvents } from "../../../src/protocol/output-events.ts";
 import { type Handlers, wantsEvents } from "../../../src/protocol/serve.ts";
+import { processOfService } from "../../../src/protocol/services.ts";
 import { EventStream } from "../events.ts";
 import { type LiveProcess, liveProcesses } from "../linux/marks.ts";
 import { endAll } from "../linux/signals.ts";
@@ -16,7 +18,7 @@ import { replyOf } from "../spool.ts";
 import { stdinOf } from "./exec.ts";
 import { Pty } from "./input.ts";
 import { isRunning } from "./job.ts";
-import { JSON_REPLY, OutputEvents, outputAsJson } from "./output.ts";
+import { JSON_REPLY, outputAsJson } from "./output.ts";
 import { BackgroundProcess, KILL_GRACE_MS } from "./process.ts";
 import type { Sessions } from "./sessions.ts";
 import { isShell } from "./shell.ts";
@@ -62,7 +64,10 @@ export function processHandlers(
   const those = (running: boolean): BackgroundProcess[] => [...all.values()].filter((one) => one.running === running);
 
   function find(id: string): BackgroundProcess {
-    const process = all.get(id) ?? [...all.values()].findLast(({ info }) => id === `pid:${info.pid}`);
+    const process =
+      all.get(id) ??
+      all.get(processOfService(id)) ??
+      [...all.values()].findLast(({ info }) => id === `pid:${info.pid}`);
     if (process) return process;
     const message = `Process ${id} not found. Processes end when a sandbox sleeps.`;
     throw new SandloftError("PROCESS_NOT_FOUND", message, { processId: id });

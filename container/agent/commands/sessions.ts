@@ -3,9 +3,9 @@ import { SandloftError } from "../../../src/protocol/errors.ts";
 import type { Env } from "../../../src/protocol/fields.ts";
 import { LIMITS } from "../../../src/protocol/limits.ts";
 import { Lock } from "../../../src/protocol/lock.ts";
-import { resolveFrom } from "../../../src/protocol/paths.ts";
+
 import { WORKSPACE } from "../../../src/protocol/wire.ts";
-import { type Environment, requireDirectory, withEnv, workspace } from "../environment.ts";
+import { type Environment, requireDirectory, resolvePath, withEnv, workspace } from "../environment.ts";
 import { type Mark, newScope, scopeOf } from "../linux/marks.ts";
 import { endAll } from "../linux/signals.ts";
 import { Job, type JobOptions, type Launched, NEVER_RAN, type Program } from "./job.ts";
@@ -23,6 +23,8 @@ export interface SessionOptions {
 export interface RunOptions extends Omit<JobOptions, "scope"> {
   onShellExit?: "resume" | "reset";
   onStart?: (job: Job) => void;
+  /** Once this resolves, the command keeps its shell to itself, and the session goes on from its state before. */
+  released?: Promise<unknown>;
 }
 
 const END_GRACE_MS = 1000;
@@ -75,13 +77,13 @@ export class Session {
 
   /** Runs a command after those before it. Its timeout counts from its own start. */
   async run(program: Program, options: RunOptions): Promise<Outcome> {
-    const outcome = await this.#queue.runUnlessAborted(options.signal, async () => {
+    const ran = await this.#queue.runUnlessAborted(options.signal, async () => {
       this.#refuseIfDeleted();
-      const ran = await this.#runNow(program, options);
+      const job = await this.#runNow(program, options);
       this.#refuseIfDeleted();
-      return ran;
+      return job;
     });
-    return outcome ?? NEVER_RAN;
+    return ran?.done ?? NEVER_RAN;
   }
 
   async end(): Promise<void> {
@@ -89,12 +91,21 @@ export class Session {
     await endAll(({ mark }) => mark !== undefined && scopeOf(mark) === this.scope, END_GRACE_MS);
   }
 
-  async #runNow(program: Program, options: RunOptions): Promise<Outcome> {
+  async #runNow(program: Program, options: RunOptions): Promise<Job> {
     workspace();
-    const cwd = program.cwd && requireDirectory(resolveFrom(this.cwd, program.cwd));
+    const cwd = program.cwd && requireDirectory(resolvePath(this.cwd, program.cwd, this.environment.variables));
     const job = new Job((mark, fds) => this.#launch({ ...program, cwd }, mark, fds), { ...options, scope: this.scope });
     options.onStart?.(job);
-    const outcome = await job.done;
+    const outcome = await Promise.race([
+      job.done,
+      ...(options.released ? [options.released.then(() => undefined)] : []),
+    ]);
+    if (!outcome) {
+      const shell = this.#shell;
+      void job.done.then(() => shell?.end());
+      [this.#shell, this.#pending, this.#applying] = [undefined, this.#applying + this.#pending, ""];
+      return job;
+    }
 
     const state = this.#shell?.state;
     if (state && state !== this.#state) this.#state = state;
@@ -107,7 +118,7 @@ export class Session {
       this.#state = undefined;
       this.#beginning = this.#begin();
     }
-    return outcome;
+    return job;
   }
 
   #launch(program: Program, mark: Mark, fds: Stdio["fds"]): Launched {
@@ -156,7 +167,7 @@ export class Sessions {
   }
 
   async create(id: string, options: SessionOptions): Promise<Session> {
-    const cwd = options.cwd && requireDirectory(resolveFrom(workspace(), options.cwd));
+    const cwd = options.cwd && requireDirectory(resolvePath(workspace(), options.cwd, this.environment.variables));
     if (this.#all.get(id)?.reset) await this.delete(id);
     if (this.#all.has(id)) {
       throw new SandloftError("SESSION_ALREADY_EXISTS", `Session '${id}' already exists.`, { sessionId: id });
@@ -189,7 +200,7 @@ export class Sessions {
 
   /** Makes a path absolute, without waiting for any command. */
   resolve(path: string, id: string | undefined): string {
-    return resolveFrom(this.#all.get(id ?? "")?.cwd ?? WORKSPACE, path);
+    return resolvePath(this.#all.get(id ?? "")?.cwd ?? WORKSPACE, path, this.environment.variables);
   }
 
   #add(id: string, options: SessionOptions): Session {

@@ -90,6 +90,11 @@ export class Shell {
     return { pid: this.pid, ended: this.#turn.promise };
   }
 
+  /** What it has left in the background goes on. */
+  end(): void {
+    this.#child.kill("SIGKILL");
+  }
+
   #loop(): string {
     const [stdin, stdout, stderr, done, wake] = this.#slots;
     const run = [

@@ -65,7 +65,7 @@ async function watchLog(
   return undefined;
 }
 
-async function answers(check: PortCheck, signal: AbortSignal): Promise<boolean> {
+export async function answers(check: PortCheck, signal: AbortSignal): Promise<boolean> {
   const host = await findListener(check.port);
   if (!host) return false;
   if (check.mode === "tcp") return true;

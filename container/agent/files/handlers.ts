@@ -4,6 +4,7 @@ import { messageOf, SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
 import type { fileOperations, WatchEvent, WatchInput } from "../../../src/protocol/files.ts";
 import { MiB } from "../../../src/protocol/limits.ts";
+import { beginsAtHome, tidied } from "../../../src/protocol/paths.ts";
 import type { Handlers } from "../../../src/protocol/serve.ts";
 import type { Sessions } from "../commands/sessions.ts";
 import { EventStream } from "../events.ts";
@@ -24,7 +25,7 @@ type Place = { path: string; session?: string; user?: string };
 const WATCH_BACKLOG = shareOfMemory(16 * MiB);
 
 /** Runs an operation on `path`, and turns a system call's failure into an error that names both. */
-async function onPath<T>(path: string, operation: (path: string) => T | Promise<T>): Promise<T> {
+export async function onPath<T>(path: string, operation: (path: string) => T | Promise<T>): Promise<T> {
   try {
     return await operation(path);
   } catch (error) {
@@ -70,7 +71,14 @@ export function fileHandlers(sessions: Sessions): Handlers<typeof fileOperations
           }),
         };
       }),
-    deleteFile: (input) => at(input, (path) => remove(path, input.recursive ?? false)),
+    deleteFile(input) {
+      if (beginsAtHome(input.path) && tidied(input.path) === "/~") {
+        const message =
+          'Refusing to delete "~". Give the home directory by its full path, or a directory of that name as "./~".';
+        throw new SandloftError("PERMISSION_DENIED", message, { path: input.path });
+      }
+      return at(input, (path) => remove(path, input.recursive ?? false));
+    },
     stat: (input) => at(input, (path) => describe(path, input.follow ?? false, input.details ?? false)),
     listDirectory: (input) => at(input, (path) => list(path, input)),
     makeDirectory: (input) =>

@@ -5,11 +5,12 @@ import { hashOf } from "../../../src/protocol/codec.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { fileError } from "../../../src/protocol/file-errors.ts";
 import { KiB, LIMITS, MiB } from "../../../src/protocol/limits.ts";
-import { toByteString } from "../../../src/protocol/manifest.ts";
+import { type Metadata, toByteString } from "../../../src/protocol/manifest.ts";
 import { resolveFrom } from "../../../src/protocol/paths.ts";
 import { codeOf } from "../linux/libc.ts";
-import { writeXattrs } from "../linux/paths.ts";
+import { readXattrs, writeXattrs } from "../linux/paths.ts";
 import { giveTo, type User } from "../users.ts";
+import { overwriteUnderLease } from "./in-place.ts";
 
 const UPLOAD_PREFIX = `.sandloft-${randomName(8)}-`;
 let uploads = 0;
@@ -99,7 +100,7 @@ function openPart(path: string, offset: number): number {
   clearTimeout(abandonments.get(path));
   const abandon = (): void => fs.rm(path, { force: true }, () => abandonments.delete(path));
   abandonments.set(path, setTimeout(abandon, ABANDONED_AFTER_MS).unref());
-  const fd = fs.openSync(path, "a");
+  const fd = fs.openSync(path, "a+");
   fs.ftruncateSync(fd, offset);
   return fd;
 }
@@ -125,11 +126,59 @@ interface WriteOptions {
   more?: boolean;
 }
 
+/** Puts a staged file at its path: in the inode that is there if that can be done, and otherwise by a rename. */
+async function install(
+  upload: string,
+  fd: number,
+  target: string,
+  { existing, mode, user, attributes, ifSha256 }: WriteOptions & { existing: fs.Stats | undefined },
+): Promise<void> {
+  const given = Object.entries(attributes ?? {}).map(([name, value]) => [
+    toByteString(name),
+    Buffer.from(value).toString("base64"),
+  ]);
+  // A change of owner clears the set-user-ID bit, so the mode comes last.
+  const dress = (path: string, file: number, kept: Metadata["xattrs"]): void => {
+    const [now, owner, wanted] = [fs.fstatSync(file), user ?? existing, mode ?? existing?.mode];
+    const changesOwner = owner && (owner.uid !== now.uid || owner.gid !== now.gid);
+    if (changesOwner) fs.fchownSync(file, owner.uid, owner.gid);
+    const isReplaced = ([name]: [string, string]): boolean => attributes !== undefined && name.startsWith("user.");
+    const others = Object.entries(kept ?? {}).filter((each) => !isReplaced(each));
+    const present = attributes && readXattrs(toByteString(path));
+    writeXattrs(
+      toByteString(path),
+      Object.fromEntries([...others, ...given]),
+      Object.fromEntries(Object.entries(present ?? {}).filter(isReplaced)),
+    );
+    if (wanted !== undefined && (changesOwner || (wanted ^ now.mode) & 0o7777)) fs.fchmodSync(file, wanted & 0o7777);
+  };
+  // First on the staged file, so that attributes which the file system refuses change nothing.
+  if (!existing || given.length > 0) dress(upload, fd, undefined);
+  const before = (): void => requireContent(target, ifSha256);
+  if (
+    existing &&
+    (await overwriteUnderLease(target, fd, { before, after: (file) => dress(target, file, undefined) }))
+  ) {
+    return fs.unlinkSync(upload);
+  }
+  // Nothing is awaited from here to the rename, so no other write of ours can come between.
+  before();
+  if (existing) dress(upload, fd, fs.existsSync(target) ? readXattrs(toByteString(target)) : undefined);
+  try {
+    fs.renameSync(upload, target);
+  } catch (error) {
+    // A mount point, as /etc/hosts is under Docker, can be written but not replaced.
+    if (codeOf(error) !== "EBUSY") throw error;
+    await writeInPlace(target, Bun.file(upload).stream());
+    fs.unlinkSync(upload);
+  }
+}
+
 /** Gives the size written. Until the last byte has come, the path holds what it held before. */
 export async function writeFile(
   path: string,
   request: Request,
-  { mode, user, attributes = {}, ifSha256, ...part }: WriteOptions,
+  { mode, user, attributes, ifSha256, ...part }: WriteOptions,
 ): Promise<number> {
   const { target, existing } = followLinks(path);
   if (existing?.isDirectory() || path.endsWith("/")) throw fileError("EISDIR", path);
@@ -153,28 +202,12 @@ export async function writeFile(
   if (completedSize && offset > 0 && !more) return completedSize;
   const upload = `${dirname(target)}/${name ? `${UPLOAD_PREFIX}${name}-${existing ? "r" : ""}` : uploadName(existing !== undefined)}`;
   completed.delete(key);
-  const fd = name ? openPart(upload, offset) : fs.openSync(upload, "wx");
+  const fd = name ? openPart(upload, offset) : fs.openSync(upload, "wx+");
   try {
     const size = offset + (await copy(await bodyOf(request), fd));
     request.signal.throwIfAborted();
     if (more) return size;
-    // Nothing is awaited from here to the rename, so no other write of ours can come between.
-    requireContent(target, ifSha256);
-    const owner = user ?? existing;
-    if (owner) fs.fchownSync(fd, owner.uid, owner.gid);
-    for (const [name, value] of Object.entries(attributes)) {
-      writeXattrs(toByteString(upload), { [toByteString(name)]: Buffer.from(value).toString("base64") }, undefined);
-    }
-    const wanted = mode ?? existing?.mode;
-    if (wanted !== undefined) fs.fchmodSync(fd, wanted & 0o7777);
-    try {
-      fs.renameSync(upload, target);
-    } catch (error) {
-      // A mount point, as /etc/hosts is under Docker, can be written but not replaced.
-      if (codeOf(error) !== "EBUSY") throw error;
-      await writeInPlace(target, Bun.file(upload).stream());
-      fs.unlinkSync(upload);
-    }
+    await install(upload, fd, target, { existing, mode, user, attributes, ifSha256 });
     if (name && offset > 0) {
       completed.set(key, size);
       setTimeout(() => completed.delete(key), ABANDONED_AFTER_MS).unref();

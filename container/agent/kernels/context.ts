@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { Cell, CellError, CellOutcome, ContextSpec } from "../../../src/protocol/code.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { Lock } from "../../../src/protocol/lock.ts";
@@ -5,6 +6,7 @@ import {
   changesBetween,
   type Environment,
   requireDirectory,
+  resolvePath,
   type Variables,
   withEnv,
   workspace,
@@ -21,6 +23,9 @@ export class Context {
   #kernel: Kernel | undefined;
   /** The kernel has yet to be told its directory. */
   #entering = false;
+  /** The directory of the session that it follows, if it follows one. */
+  #followed: string | undefined;
+  #moving = false;
   #count = 0;
   #ended = false;
 
@@ -40,7 +45,7 @@ export class Context {
     }
     if (!this.#kernel || this.#entering) {
       workspace();
-      requireDirectory(this.spec.cwd);
+      requireDirectory(this.#directory);
     }
     const { language, env = {} } = this.spec;
     const own = Object.keys(env).length > 0 ? this.#variables : undefined;
@@ -57,9 +62,21 @@ export class Context {
     return outcome ?? { ...unrun, context: this.spec.id, cancelled: true, error: ABORTED };
   }
 
+  /** A cell that changes its own directory keeps that, until the session's changes. */
+  follow(directory: string): void {
+    if (directory === this.#directory || !existsSync(directory)) return;
+    this.#followed = directory;
+    this.#moving = true;
+  }
+
   async end(): Promise<void> {
     this.#ended = true;
     await this.#kernel?.end("its context was deleted or restarted");
+  }
+
+  get #directory(): string {
+    if (this.#followed !== undefined && existsSync(this.#followed)) return this.#followed;
+    return resolvePath(workspace(), this.spec.cwd, this.#variables);
   }
 
   get #variables(): Variables {
@@ -99,11 +116,11 @@ export class Context {
       const request = {
         number: executionCount,
         code,
-        cwd: this.#entering ? this.spec.cwd : undefined,
+        cwd: this.#entering || this.#moving ? this.#directory : undefined,
         env: changesBetween(kernel.variables, variables),
         borrowed: cell.env ?? {},
       };
-      [kernel.variables, this.#entering] = [variables, false];
+      [kernel.variables, this.#entering, this.#moving] = [variables, false, false];
       ending = await kernel.run(request, output.listener, interruption);
     }
     clearTimeout(timer);

@@ -7,6 +7,7 @@ import {
 } from "../../../src/protocol/code.ts";
 import { type Handlers, wantsEvents } from "../../../src/protocol/serve.ts";
 import type { Cancellations } from "../cancellations.ts";
+import type { Sessions } from "../commands/sessions.ts";
 import type { Environment } from "../environment.ts";
 import { EventStream } from "../events.ts";
 import { Context } from "./context.ts";
@@ -16,6 +17,7 @@ import { Pool } from "./pool.ts";
 export function kernelHandlers(
   environment: Environment,
   cancellations: Cancellations,
+  sessions: Pick<Sessions, "resolve">,
 ): Handlers<typeof kernelOperations> {
   const pool = new Pool(environment);
   const contexts = new Map<string, Context>();
@@ -43,8 +45,9 @@ export function kernelHandlers(
       }
     },
     endKernel: ({ id }) => end(id),
-    async runCell({ context: spec, used, ...cell }, request) {
+    async runCell({ context: spec, used, session, ...cell }, request) {
       const context = open(spec, used);
+      if (session !== undefined) context.follow(sessions.resolve(".", session));
       const run = (emit: Emit, hangUp: AbortSignal): ReturnType<Context["run"]> =>
         cancellations.guard(cell.id, hangUp, (signal) => context.run(cell, emit, signal));
 

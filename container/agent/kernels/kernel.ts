@@ -96,7 +96,7 @@ export class Kernel {
     } finally {
       for (const fd of [stdout[1], stderr[1], wake[0], breaker[0]]) closeSync(fd);
     }
-    holdMark(this.#mark, this.#awaitExit());
+    holdMark(this.#mark, this.#awaitExit(), "the interpreter");
     this.ready = started.then(({ death }) => {
       const lastWords = decodeText(said.bytes("stderr")).trim().split("\n").at(-1);
       if (death) throw notAvailable(runtime, `${program} did not start (${lastWords || death})`);

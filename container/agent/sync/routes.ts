@@ -1,6 +1,10 @@
 import { mkdirSync } from "node:fs";
 import type { Hono } from "hono";
+import type { LogReply, LogRequest } from "../../../src/protocol/sync.ts";
 import { type AgentStatus, type OpenRequest, type PortTarget, SYNC_PATH } from "../../../src/protocol/sync.ts";
+import { describeRunning } from "../commands/census.ts";
+import type { Jobs } from "../commands/jobs.ts";
+import { logAfter } from "../commands/logs.ts";
 import type { Supervisor } from "../commands/supervisor.ts";
 import type { Environment } from "../environment.ts";
 import { type Gate, refusal } from "../gate.ts";
@@ -20,12 +24,13 @@ interface Controlled {
   gate: Gate;
   environment: Environment;
   supervisor: Supervisor;
+  jobs: Jobs;
   tokenHash: string;
 }
 
 /** The object is the only caller, so its requests are taken as they come. What it stored is not. */
 export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlled): void {
-  const { gate, environment, supervisor, tokenHash } = controlled;
+  const { gate, environment, supervisor, jobs, tokenHash } = controlled;
   const run = crypto.randomUUID();
   const standstill = new Standstill(supervisor, gate.imageCommand);
   const trees = new Trees(standstill);
@@ -79,11 +84,23 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
   });
   app.post(SYNC_PATH.metrics, () => Response.json(sampler.samples));
   app.post(SYNC_PATH.services, () => Response.json(supervisor.states));
+  app.post(SYNC_PATH.log, async ({ req }) => {
+    const request = await req.json<LogRequest>();
+    if (!gate.opened) return refusal("not-restored");
+    if ("job" in request.of) return Response.json(await jobs.report(request.of.job, request));
+    const log = supervisor.logOf(request.of.service);
+    return Response.json({ log: log && logAfter(log, request.from) } satisfies LogReply);
+  });
+
+  let ended: string[] = [];
   app.post(SYNC_PATH.freeze, async () => {
     // Otherwise what an abandoned restore stopped could start by itself during the last save.
     await standstill.end();
+    // An object that was reset asks again, when they have gone.
+    if (!gate.frozen) ended = describeRunning();
+    jobs.noteFreeze();
     await gate.freeze();
-    return Response.json({});
+    return Response.json({ ended });
   });
   app.post(SYNC_PATH.thaw, async () => {
     gate.thaw();

@@ -1,11 +1,11 @@
 import { Lock } from "../../../src/protocol/lock.ts";
 import { fromByteString } from "../../../src/protocol/manifest.ts";
 import { type EndedProcess, NAME_LENGTH, type RestoreResult, STOPPED_FOR_MS } from "../../../src/protocol/sync.ts";
+import { commandLineOf } from "../commands/census.ts";
 import type { ImageCommand } from "../commands/image-command.ts";
 import { KILL_GRACE_MS } from "../commands/process.ts";
 import type { Supervisor } from "../commands/supervisor.ts";
 import { liveProcesses } from "../linux/marks.ts";
-import { readProc } from "../linux/proc.ts";
 import { endAll } from "../linux/signals.ts";
 
 type Restarted = Pick<RestoreResult, "restarted" | "restartedCommand">;
@@ -51,10 +51,7 @@ export class Standstill {
 export async function endWriters(writers: Map<number, string>): Promise<EndedProcess[]> {
   const ended = Array.from(writers, ([pid, path]) => ({
     pid,
-    command: fromByteString(readProc(`${pid}/cmdline`))
-      .replaceAll("\0", " ")
-      .trim()
-      .slice(0, NAME_LENGTH),
+    command: commandLineOf(pid).slice(0, NAME_LENGTH),
     path: fromByteString(path).slice(0, NAME_LENGTH),
   }));
   // Found before any is signalled, since init adopts the children of one that has gone.

@@ -5,7 +5,7 @@ import { streamOf } from "../../../src/protocol/bytes.ts";
 import type { Chunk } from "../../../src/protocol/codec.ts";
 import { interrupted, messageOf, SandloftError } from "../../../src/protocol/errors.ts";
 import { chunkFrame, messageFrame, readFrames } from "../../../src/protocol/frames.ts";
-import type { CatchUpRequest } from "../../../src/protocol/sync.ts";
+import type { CatchUpRequest, ClearRequest } from "../../../src/protocol/sync.ts";
 import {
   type RestoreRequest,
   type RewriteRequest,
@@ -122,6 +122,19 @@ export function serveTransfers(app: Hono<{ Bindings: object }>, trees: Trees, ar
     if (!around.opened || !trees.continueFrom(message)) return refusal("not-restored");
     return saving(req.raw, around, (outlet) => trees.undo(message, manifest, outlet));
   });
+  app.post(SYNC_PATH.clear, async ({ req }) => {
+    const request = await req.json<ClearRequest>();
+    if (!around.opened || !trees.continueFrom(request)) return refusal("not-restored");
+    return saving(req.raw, around, (outlet) => trees.clear(request, outlet));
+  });
+
+  app.post(SYNC_PATH.aim, async ({ req }) => {
+    const { message, chunks } = await readRequest<UndoRequest>(req.raw);
+    const manifest = await take(chunks);
+    if (!around.opened || !trees.continueFrom(message)) return refusal("not-restored");
+    return restoring(trees.aim(message, manifest));
+  });
+
   app.post(SYNC_PATH.rewrite, async ({ req }) => {
     const { message, chunks } = await readRequest<RewriteRequest>(req.raw);
     return restoring(trees.rewrite(message, chunks));

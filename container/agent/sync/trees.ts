@@ -2,7 +2,7 @@ import type { Chunk } from "../../../src/protocol/codec.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
 import { Lock } from "../../../src/protocol/lock.ts";
 import { digestOf, fromByteString } from "../../../src/protocol/manifest.ts";
-import type { CatchUpRequest, Inspection, InspectRequest } from "../../../src/protocol/sync.ts";
+import type { CatchUpRequest, ClearRequest, Inspection, InspectRequest } from "../../../src/protocol/sync.ts";
 import {
   type EndedProcess,
   type LeftOut,
@@ -57,11 +57,11 @@ function selectionOf({ version, keeping, mount, skip }: RestoreRequest): Selecti
   return { roots, exclude, mount, skip };
 }
 
-/** The processes that would go on with a stale idea of a file that the plan replaces, each with one such file. */
-function writersInTheWay(plan: Plan): Map<number, string> {
-  const { byPath } = new Holders(plan.scope, plan.draft);
+/** The processes that would go on with a stale idea of a file that is to be replaced, each with one such file. */
+function writersInTheWay(draft: Draft, scope: Scope, paths: string[]): Map<number, string> {
+  const { byPath } = new Holders(scope, draft);
   const writers = new Map<number, string>();
-  for (const { path } of plan.removals) {
+  for (const path of paths) {
     for (const { pid, writes } of byPath.get(path) ?? []) if (writes === "anywhere") writers.set(pid, path);
   }
   return writers;
@@ -110,34 +110,47 @@ export class Trees {
   }
 
   /** Stops what is in the way of a restore, saves, and works out what the restore will do. */
-  async undo(request: UndoRequest, manifest: Manifest, outlet: Outlet): Promise<SaveOutcome> {
-    try {
-      return await this.#operate(request, outlet, async (held, journal, pace) => {
-        const ended: EndedProcess[] = [];
-        let endings = request.stop ? MOST_ENDINGS : 0;
-        let plan!: Plan;
-        // Reading the target first means that a damaged one stops nothing.
-        let target = await Tree.read(request.target, manifest, held.latest, pace);
-        if (request.stop) await this.standstill.begin();
-        // What a process writes as it ends belongs in the undo too, so the save is made again.
-        const outcome = await this.#save(held, journal, request, pace, outlet, async (saved) => {
-          target = target.sharingRunsWith(saved);
-          plan = await Plan.make(new Draft(saved, journal.scope, pace), target, journal.scope, pace);
-          const writers = endings-- > 0 ? writersInTheWay(plan) : undefined;
-          if (writers?.size) ended.push(...(await endWriters(writers)));
-          return Boolean(writers?.size);
-        });
-        this.#prepared = { request, plan };
-        return { ...outcome, plan: { needed: plan.needed, ended: ended.slice(0, MOST_NAMED) } };
+  undo(request: UndoRequest, manifest: Manifest, outlet: Outlet): Promise<SaveOutcome> {
+    return this.#whileStopping(request, outlet, async (held, journal, pace) => {
+      let plan!: Plan;
+      // Reading the target first means that a damaged one stops nothing.
+      let target = await Tree.read(request.target, manifest, held.latest, pace);
+      const { ended, ...outcome } = await this.#stopAndSave(held, journal, request, pace, outlet, async (saved) => {
+        target = target.sharingRunsWith(saved.base);
+        plan = await Plan.make(saved, target, journal.scope, pace);
+        return plan.removals.map(({ path }) => path);
       });
-    } catch (error) {
-      // A later restore that took this one's place still needs things stopped.
-      if (!(error instanceof SandloftError && error.code === "OPERATION_INTERRUPTED")) await this.standstill.end();
-      throw error;
-    }
+      this.#prepared = { request, plan };
+      return { ...outcome, plan: { needed: plan.needed, ended } };
+    });
   }
 
-  /** Finishes what `undo` prepared. */
+  /** Stops what is in the way of some paths, and saves. */
+  clear(request: ClearRequest, outlet: Outlet): Promise<SaveOutcome> {
+    return this.#whileStopping(request, outlet, async (held, journal, pace) => {
+      const { ended, ...outcome } = await this.#stopAndSave(
+        held,
+        journal,
+        request,
+        pace,
+        outlet,
+        async () => request.paths,
+      );
+      return { ...outcome, plan: { needed: [], ended } };
+    });
+  }
+
+  /** Works out how to get from the last save to a target. It does not look at the disk, so other paths stay as they are. */
+  aim(request: UndoRequest, manifest: Manifest): Promise<RestorePlan> {
+    return this.#whileStopping(request, undefined, async ({ latest }, { scope }, pace) => {
+      const target = (await Tree.read(request.target, manifest, latest, pace)).sharingRunsWith(latest);
+      const plan = await Plan.make(new Draft(latest, scope, pace), target, scope, pace);
+      this.#prepared = { request, plan };
+      return { needed: plan.needed };
+    });
+  }
+
+  /** Finishes what `undo` or `aim` prepared. */
   async rewrite({ target }: RewriteRequest, chunks: AsyncIterable<Chunk>): Promise<RestoreResult> {
     const prepared = this.#prepared;
     if (!prepared || digestOf({ ...prepared.request.target, data: [] }) !== target) {
@@ -263,6 +276,43 @@ export class Trees {
     return held.operate({ roots, exclude, mount, skip }, (journal, signal) =>
       work(held, journal, new Pace(outlet ? AbortSignal.any([signal, outlet.signal]) : signal, onProgress)),
     );
+  }
+
+  /** A failure starts again whatever has been stopped. */
+  async #whileStopping<T>(
+    selection: Selection,
+    outlet: Outlet | undefined,
+    work: (held: HeldTree, journal: Journal, pace: Pace) => Promise<T>,
+  ): Promise<T> {
+    try {
+      return await this.#operate(selection, outlet, work);
+    } catch (error) {
+      // A later restore that took this one's place still needs things stopped.
+      if (!(error instanceof SandloftError && error.code === "OPERATION_INTERRUPTED")) await this.standstill.end();
+      throw error;
+    }
+  }
+
+  /** What a process writes as it ends belongs in the undo too, so the save is made again after each ending. */
+  async #stopAndSave(
+    held: HeldTree,
+    journal: Journal,
+    request: SaveRequest & Pick<UndoRequest, "stop">,
+    pace: Pace,
+    outlet: Outlet,
+    replacedIn: (saved: Draft) => Promise<string[]>,
+  ): Promise<SaveOutcome & { ended: EndedProcess[] }> {
+    const ended: EndedProcess[] = [];
+    let endings = request.stop ? MOST_ENDINGS : 0;
+    if (request.stop) await this.standstill.begin();
+    const outcome = await this.#save(held, journal, request, pace, outlet, async (saved) => {
+      const draft = new Draft(saved, journal.scope, pace);
+      const replaced = await replacedIn(draft);
+      const writers = endings-- > 0 ? writersInTheWay(draft, journal.scope, replaced) : undefined;
+      if (writers?.size) ended.push(...(await endWriters(writers)));
+      return Boolean(writers?.size);
+    });
+    return { ...outcome, ended: ended.slice(0, MOST_NAMED) };
   }
 
   /** Saves, and again for as long as `again` says so. The outcome covers them all. */

@@ -1,19 +1,51 @@
+import { once } from "node:events";
 import type { Command } from "commander";
+import { piecesIn } from "../../protocol/bytes.ts";
+import { ignoring } from "../../protocol/errors.ts";
 import { formatTime } from "../../protocol/format.ts";
-import type { Diff } from "../../protocol/history.ts";
+import type { DiffPage, PatchOptions } from "../../protocol/history.ts";
+import { HEADER } from "../../protocol/wire.ts";
+import type { SandboxHandle } from "../../sdk/client.ts";
 import { type Noticed, noticesIn } from "../../sdk/notices.ts";
 import { connect } from "../connection.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
-import { addJson } from "../options.ts";
+import { addJson, collect } from "../options.ts";
 import { type Json, plain, show, table } from "../print.ts";
 
-function describeDiff({ added, changed, removed, truncated }: Diff): string {
+function describeDiff({ added, changed, removed, truncated, counts }: DiffPage): string {
   const lines = Object.entries({ A: added, M: changed, D: removed }).flatMap(([mark, paths]) =>
     paths.map((path) => `${mark} ${plain(path)}`),
   );
-  return [...lines.sort((a, b) => (a.slice(2) < b.slice(2) ? -1 : 1)), ...(truncated ? ["(and more)"] : [])].join("\n");
+  const rest = truncated ? [`(and ${counts.added + counts.changed + counts.removed - lines.length} more)`] : [];
+  return [...lines.sort((a, b) => (a.slice(2) < b.slice(2) ? -1 : 1)), ...rest].join("\n");
 }
+
+async function printPatch({ api }: SandboxHandle, input: PatchOptions & { from: string; to?: string }): Promise<void> {
+  const { headers, body } = await api.send("diff", { ...input, format: "patch" });
+  told({ lostChanges: headers.has(HEADER.lostChanges) });
+  const decoder = new TextDecoder();
+  let bytes = 0;
+  for await (const piece of piecesIn(body)) {
+    bytes += piece.length;
+    // A file's text must not be able to drive the terminal.
+    const shown = process.stdout.isTTY ? decoder.decode(piece, { stream: true }).replace(/[^\t\n]+/g, plain) : piece;
+    if (!process.stdout.write(shown)) await once(process.stdout, "drain");
+  }
+  if (bytes !== Number(headers.get(HEADER.length))) throw new CliError("The patch broke off. Do not apply it.");
+}
+
+/** The latest checkpoint or, in a fork that has none, its base. */
+async function latestCheckpoint({ api, id }: SandboxHandle): Promise<string> {
+  const latest = (await api.call("listCheckpoints", {})).checkpoints.at(-1)?.id;
+  if (latest ?? (await api.call("diff", { from: "base", to: "base" }).catch(ignoring("CHECKPOINT_NOT_FOUND"))))
+    return latest ?? "base";
+  throw new CliError(`Sandbox '${id}' has no checkpoint. Take one with \`sandloft checkpoint ${id}\`.`);
+}
+
+type DiffFlags = Json & PatchOptions & { patch?: true };
+type StopFlags = Json & { keepRunning?: true };
+const KEEP_RUNNING = "stop no service and end no process; what they write to a replaced file is lost";
 
 function told<Reply extends Noticed>(reply: Reply): Reply {
   for (const notice of noticesIn(reply)) console.error(plain(notice));
@@ -39,30 +71,46 @@ export function addHistoryCommands(program: Command, host: Host): void {
       );
     });
 
-  command("diff", "list the paths that changed since a checkpoint")
-    .argument("[from]", "a checkpoint's ID or name; the latest unless set")
+  command("diff", "list the paths that changed since a checkpoint, or print a patch")
+    .argument("[from]", 'a checkpoint\'s ID or name, or "base" in a fork; the latest unless set')
     .argument("[to]", "another; now unless set")
-    .action(async (id: string, given: string | undefined, to: string | undefined, options: Json) => {
-      const sandbox = connect(host).sandbox(id);
-      const from = given ?? (await sandbox.api.call("listCheckpoints", {})).checkpoints.at(-1)?.id;
-      if (!from) throw new CliError(`Sandbox '${id}' has no checkpoint. Take one with \`sandloft checkpoint ${id}\`.`);
-      show(options, told(await sandbox.diff(from, to)), describeDiff);
-    });
+    .option("-p, --patch", "print a patch for `git apply`")
+    .option("--path <path>", "only this file or directory (repeatable)", collect)
+    .option("--gitignore", "leave out .git, and what git ignores")
+    .option("--exclude <pattern>", "leave out what this gitignore-style pattern matches (repeatable)", collect)
+    .option("--relative-to <directory>", "with --patch: only this directory, with names that begin there")
+    .action(
+      async (id: string, given: string | undefined, to: string | undefined, { json, patch, ...filters }: DiffFlags) => {
+        if (patch && json) throw new CliError("--patch and --json cannot be used together.");
+        if (filters.relativeTo && !patch) throw new CliError("--relative-to needs --patch.");
+        const sandbox = connect(host).sandbox(id);
+        const from = given ?? (await latestCheckpoint(sandbox));
+        if (patch) return printPatch(sandbox, { ...filters, from, to });
+        show({ json }, told(await sandbox.diff(from, to, filters)), describeDiff);
+      },
+    );
 
   command("restore", "put a sandbox's files back as they were at a checkpoint")
     .argument("<checkpoint>", "its ID or name")
-    .option("--keep-running", "stop no service and end no process; what they write to a replaced file is lost")
-    .action(async (id: string, checkpoint: string, options: Json & { keepRunning?: true }) =>
-      show(
-        options,
-        told(
-          await connect(host)
-            .sandbox(id)
-            .restore(checkpoint, options.keepRunning && { restartServices: false }),
-        ),
-        ({ undo }) => `Restored. To undo: sandloft restore ${id} ${undo.id}`,
-      ),
-    );
+    .argument("[paths...]", "only these files and directories")
+    .option("--keep-running", KEEP_RUNNING)
+    .action(async (id: string, checkpoint: string, paths: string[], options: StopFlags) => {
+      const manner = { paths: paths.length > 0 ? paths : undefined, restartServices: options.keepRunning && false };
+      const outcome = told(await connect(host).sandbox(id).restore(checkpoint, manner));
+      show(options, outcome, ({ undo }) => `Restored. To undo: sandloft restore ${id} ${undo.id}`);
+    });
+
+  command("merge", "bring what a fork has changed into its source")
+    .argument("<fork>", "the fork's ID")
+    .option("--keep-ignored", "where both have changed what git ignores, keep the source's")
+    .option("--keep-running", KEEP_RUNNING)
+    .action(async (id: string, fork: string, options: StopFlags & { keepIgnored?: true }) => {
+      const manner = { keepIgnored: options.keepIgnored, restartServices: options.keepRunning && false };
+      show(options, told(await connect(host).sandbox(id).merge(fork, manner)), ({ changes, undo }) => {
+        const paths = describeDiff(changes);
+        return paths ? `${paths}\nMerged. To undo: sandloft restore ${id} ${undo.id}` : "There was nothing to merge.";
+      });
+    });
 
   command("fork", "copy a sandbox, and print the copy's ID")
     .argument("[new-id]", "one is chosen if you give none")

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
 import type { CommandEvent, CommandInput } from "../../protocol/commands.ts";
-import { processOfService } from "../../protocol/services.ts";
+
 import { WORKSPACE } from "../../protocol/wire.ts";
 import type { SandboxHandle } from "../../sdk/client.ts";
 import { connect } from "../connection.ts";
 import { type CopyOptions, upload } from "../copy.ts";
-import { CliError } from "../errors.ts";
+
 import type { Host } from "../host.ts";
 import {
   addEnvOptions,
@@ -17,8 +17,8 @@ import {
   type SettingOptions,
   settingsOf,
 } from "../options.ts";
-import { type Json, plain, show } from "../print.ts";
-import { programOf, relay, runRemote } from "../remote-command.ts";
+import { show } from "../print.ts";
+import { programOf, relay, runRemote, wordsAfterOptions } from "../remote-command.ts";
 
 interface CommandOptions {
   cwd?: string;
@@ -109,49 +109,7 @@ export function addExec(program: Command, host: Host): void {
       `${AS_SSH}\n\nExamples:\n  sandloft exec demo ls -l\n  cat data.csv | sandloft exec demo 'sort | uniq -c'`,
     )
     .action(async (id: string, given: string[], options: CommandOptions & EnvOptions, command: Command) => {
-      // As ssh does, take options after the name too.
-      const { operands, unknown } = command.parseOptions(given);
-      if (unknown.length > 0)
-        throw new CliError(`unknown option '${unknown[0]}'. Put -- before a command that begins with a dash.`);
-      if (operands.length === 0) throw new CliError("The command is missing.");
+      const operands = wordsAfterOptions(command, given);
       await execute(connect(host).sandbox(id), operands, options, envOf(options));
-    });
-}
-
-export function addLogs(program: Command, host: Host): void {
-  addJson(program.command("logs"))
-    .description("print the output of a service or a background process")
-    .argument("<id>")
-    .argument("[name]", "a service's name or a process's ID; not needed if there is only one")
-    .option("-f, --follow", "go on until it ends")
-    .action(async (id: string, name: string | undefined, options: Json & { follow?: boolean }) => {
-      const sandbox = connect(host).sandbox(id);
-      const all = (await sandbox.api.call("listProcesses", {})).processes.filter(
-        (each) => name || !each.id.startsWith("cli-"),
-      );
-      const running = all.filter(({ status }) => status === "running");
-      const matches = name
-        ? all.filter((each) => [name, processOfService(name)].includes(each.id))
-        : running.length > 0
-          ? running
-          : all;
-      const [chosen] = matches;
-      if (!chosen || matches.length > 1) {
-        const listing = all
-          .map((each) => `\n  ${plain(each.id)}  (${each.status})  ${plain(each.command.slice(0, 60))}`)
-          .join("");
-        throw new CliError(
-          listing ? `Name one of these:${listing}` : `Sandbox '${id}' has no services or background processes.`,
-        );
-      }
-      if (options.follow) {
-        for await (const event of sandbox.logs(chosen.id))
-          await (options.json ? console.log(JSON.stringify(event)) : relay(event));
-        return;
-      }
-      const logs = await sandbox.api.call("processLogs", { id: chosen.id });
-      if (options.json) return show(options, logs, String);
-      for (const type of ["stdout", "stderr"] as const)
-        await relay({ type, data: logs[type], base64: logs[`${type}Base64`] });
     });
 }

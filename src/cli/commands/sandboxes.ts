@@ -98,20 +98,28 @@ export function addSandboxCommands(program: Command, host: Host): void {
     .argument("<id>")
     .argument("<port>", "from 1024 to 65535", positive)
     .option("-c, --command <command>", "keep this server running, as a service whose URL wakes the sandbox")
+    .option("--name <name>", "with --command: the service's name; port-<port> unless set")
     .addOption(
       new Option("--host-header <host>", "localhost, for a server that refuses other hosts").choices([
         "public",
         "localhost",
       ]),
     )
-    .action(async (id: string, port: number, options: Json & Pick<Preview, "hostHeader"> & { command?: string }) => {
-      const sandbox = connect(host).sandbox(id);
-      // First, since it says why if there can be no URL.
-      const preview = await sandbox.exposePort(port, { hostHeader: options.hostHeader });
-      if (options.command !== undefined)
-        await sandbox.startService({ name: `port-${port}`, command: options.command, port });
-      show(options, preview, ({ url }) => url);
-    });
+    .action(
+      async (
+        id: string,
+        port: number,
+        options: Json & Pick<Preview, "hostHeader"> & { command?: string; name?: string },
+      ) => {
+        if (options.name !== undefined && options.command === undefined) throw new CliError("--name needs --command.");
+        const sandbox = connect(host).sandbox(id);
+        // First, since it says why if there can be no URL.
+        const preview = await sandbox.exposePort(port, { hostHeader: options.hostHeader });
+        if (options.command !== undefined)
+          await sandbox.startService({ name: options.name ?? `port-${port}`, command: options.command, port });
+        show(options, preview, ({ url }) => url);
+      },
+    );
 
   command("ports", "list a sandbox's preview URLs, the closed ones too")
     .argument("<id>")

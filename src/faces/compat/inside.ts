@@ -6,6 +6,7 @@ import type { Bindings } from "../../cloudflare/namespace.ts";
 import type { Host, StartOptions, StopParams } from "../../contracts/host.ts";
 import type { Routing } from "../../contracts/machine.ts";
 import type { Creation } from "../../contracts/peers.ts";
+import { isDuration } from "../../protocol/duration.ts";
 import { errorResponse, SandloftError } from "../../protocol/errors.ts";
 import { validate } from "../../protocol/operation.ts";
 import type { Operations } from "../../protocol/operations.ts";
@@ -120,7 +121,9 @@ export class Inside implements Host {
       core.keepForHost({ ...facts, containerTimeouts: { ...facts.containerTimeouts, ...containerTimeouts } });
     // What `setEnvVars` added stays.
     const env = settings.env && { ...core.records.settings.env, ...settings.env };
-    await translating(() => core.update({ ...settings, env }));
+    // Every handle brings its options, so a duration would move the deadline with each request.
+    const isRelative = isDuration(settings.expiresAt ?? 0) && core.records.settings.expiresAt !== null;
+    await translating(() => core.update({ ...settings, env, expiresAt: isRelative ? undefined : settings.expiresAt }));
   }
 
   /** Wakes the sandbox. If that starts a container, it is with `config`. */

@@ -5,18 +5,32 @@ import { afterUpload } from "../../cloudflare/unread.ts";
 import type { StopParams } from "../../contracts/host.ts";
 import type { HandlerChoice } from "../../contracts/machine.ts";
 import type { TemplateInfo } from "../../protocol/catalog.ts";
-import type { WaitInput, WaitResult } from "../../protocol/commands.ts";
+import type { CommandOutput, JobInput, WaitInput, WaitResult } from "../../protocol/commands.ts";
 import type { SandboxEvent, SandboxInfo, SaveResult } from "../../protocol/control.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { env as envSchema } from "../../protocol/fields.ts";
-import type { Checkpoint, Diff, RestoreOutcome, Verification, WithLoss } from "../../protocol/history.ts";
+import type {
+  Checkpoint,
+  DiffOptions,
+  DiffPage,
+  MergeOptions,
+  MergeOutcome,
+  PatchOptions,
+  RestoreOptions,
+  RestoreOutcome,
+  Verification,
+  WithLoss,
+} from "../../protocol/history.ts";
+import type { JobInfo } from "../../protocol/jobs.ts";
 import { Lock } from "../../protocol/lock.ts";
 import type { EgressEntry } from "../../protocol/network.ts";
 import type { Scope as TokenScope } from "../../protocol/operation.ts";
 import { validate } from "../../protocol/operation.ts";
+import type { SearchInput, SearchResult } from "../../protocol/search.ts";
 import type { ServiceInfo, ServiceSpec } from "../../protocol/services.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
 import type { Metrics, SandboxUsage } from "../../protocol/usage.ts";
+import { programOf } from "../../sdk/handle.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
 import * as backups from "./backups.ts";
 import * as cells from "./cells.ts";
@@ -369,6 +383,45 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this[core].views.services.list(hostname);
   }
 
+  /** It keeps its definition, its log and its URL. */
+  stopService(name: string): Promise<ServiceInfo> {
+    return this.#api.call("stopService", { name });
+  }
+
+  resumeService(name: string): Promise<ServiceInfo> {
+    return this.#api.call("resumeService", { name });
+  }
+
+  getServiceLogs(name: string): Promise<CommandOutput> {
+    return this.#api.call("serviceLogs", { name });
+  }
+
+  /** A command that goes on after this request, and keeps the sandbox awake until it ends. */
+  startJob(command: string | string[], options: Omit<JobInput, "command" | "argv"> = {}): Promise<JobInfo> {
+    return this.#api.call("startJob", { ...options, ...programOf(command) });
+  }
+
+  getJob(id: string): Promise<JobInfo> {
+    return this.#api.call("getJob", { id });
+  }
+
+  async listJobs(): Promise<JobInfo[]> {
+    return this[core].views.jobs.list();
+  }
+
+  /** Resolves once it has ended, in any way, and its files are saved. */
+  waitForJob(id: string, { signal }: { signal?: AbortSignal } = {}): Promise<JobInfo> {
+    return this.#api.waitForJob(id, signal);
+  }
+
+  getJobLogs(id: string): Promise<CommandOutput> {
+    return this.#api.call("jobLogs", { id });
+  }
+
+  cancelJob(id: string): Promise<JobInfo> {
+    return this.#api.call("cancelJob", { id });
+  }
+
   deleteService(name: string): Promise<void> {
     return this.#api.call("deleteService", { name });
   }
@@ -492,13 +545,28 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   }
 
   /** `undo` is a checkpoint of the state just before. */
-  restoreCheckpoint(checkpoint: string, options: { restartServices?: boolean } = {}): Promise<RestoreOutcome> {
+  restoreCheckpoint(checkpoint: string, options: RestoreOptions = {}): Promise<RestoreOutcome> {
     return this.#api.call("restoreCheckpoint", { ...options, checkpoint });
   }
 
   /** Without `to`, the difference up to now. */
-  diff(from: string, to?: string): Promise<WithLoss<Diff>> {
-    return this.#api.call("diff", { from, to });
+  diff(from: string, to?: string, options: DiffOptions = {}): Promise<WithLoss<DiffPage>> {
+    return this.#api.call("diff", { ...options, from, to });
+  }
+
+  /** The same as text for `git apply`. */
+  patch(from: string, to?: string, options: PatchOptions = {}): Promise<string> {
+    return this.#api.patch({ ...options, from, to });
+  }
+
+  /** Brings in what a fork of this sandbox has changed. A conflict throws, and changes nothing. */
+  merge(fork: string, options: MergeOptions = {}): Promise<MergeOutcome> {
+    return this.#api.call("merge", { ...options, from: fork });
+  }
+
+  /** The lines of text files that match a regular expression. */
+  search(pattern: string, options: Omit<SearchInput, "pattern"> = {}): Promise<SearchResult> {
+    return this.#api.call("search", { ...options, pattern });
   }
 
   /** Makes an independent copy. Reach it with `getSandbox` and the ID in the result. */

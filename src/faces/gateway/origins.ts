@@ -14,7 +14,15 @@ function isListed(env: Env, origin: string): boolean {
 
 const withCors = cors({
   origin: (origin, { env }) => (isListed(env, origin) ? origin : null),
-  exposeHeaders: ["content-range", "retry-after", "mcp-session-id", "mcp-protocol-version", HEADER.length],
+  exposeHeaders: [
+    "content-range",
+    "content-disposition",
+    HEADER.lostChanges,
+    "retry-after",
+    "mcp-session-id",
+    "mcp-protocol-version",
+    HEADER.length,
+  ],
   maxAge: 7200,
 });
 

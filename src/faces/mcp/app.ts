@@ -1,6 +1,9 @@
 import { type CallToolResult, createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import * as z from "zod";
 import { claiming } from "../../cloudflare/memory.ts";
+import { registryOf } from "../../cloudflare/peers.ts";
+import { encodeText } from "../../protocol/bytes.ts";
+import { hashOf } from "../../protocol/codec.ts";
 import {
   type ErrorCode,
   errorBody,
@@ -17,22 +20,30 @@ import { VERSION } from "../../protocol/wire.ts";
 import { isVisitor } from "../../sandbox/state/tokens.ts";
 import { callerOf } from "../gateway/auth.ts";
 import { create, type Env, sandboxApi } from "../gateway/gateway.ts";
+import { backgroundTools } from "./background-tools.ts";
+import { callIdOf, shortMessageIn, withProgress, withSession } from "./calls.ts";
 import { fileTools } from "./file-tools.ts";
-import { historyTools } from "./history-tools.ts";
+import { forkName, historyTools, SOURCE_LABEL } from "./history-tools.ts";
 import { runTools } from "./run-tools.ts";
-import { failure, type Tool } from "./tool.ts";
+import { EFFECTS, failure, type Tool, type Turn } from "./tool.ts";
 
-const TOOLS = { ...runTools, ...fileTools, ...historyTools };
+const TOOLS = { ...runTools, ...backgroundTools, ...fileTools, ...historyTools };
+
+const MOST_FORKS = 50;
 
 const INSTRUCTIONS =
   "A Linux sandbox with Python, Node, Bun, git and compilers. Work in /workspace: it is kept when the sandbox sleeps, and the rest of the disk is not.";
 
 /** Our messages name a cause and a remedy for a programmer. These add the next step for a model. */
 const NEXT: Partial<Record<ErrorCode, string>> = {
-  FILE_NOT_FOUND: "Use list_files to see what is there. A relative path begins at /workspace.",
+  FILE_NOT_FOUND: "Use list_files to see what is there. A relative path begins at the shell's directory.",
   IS_DIRECTORY: "Use list_files on a directory.",
   NOT_DIRECTORY: "Use read_file on a file.",
-  CHECKPOINT_NOT_FOUND: "Leave the checkpoint out to use the latest change.",
+  CHECKPOINT_NOT_FOUND: "Use list_checkpoints, or leave the checkpoint out to use the latest change.",
+  SANDBOX_EXISTS: "Give the fork another name.",
+  SANDBOX_NOT_FOUND: "If this is a fork, make it with the fork tool.",
+  MERGE_CONFLICT:
+    'Compare each path on both sides, with diff and checkpoint "base" in the fork. Edit either side until they agree there.',
   CHECKPOINT_EXISTS: "Choose another name.",
   CONTAINER_LOST: "Check the files, and call again.",
   TOO_MANY_RUNNING: "Try again in a moment, or tell the user.",
@@ -40,19 +51,34 @@ const NEXT: Partial<Record<ErrorCode, string>> = {
   FORBIDDEN: "Ask the user for a token with more scopes.",
 };
 
+/** One connection's sandbox, and who asks. */
+interface Connection {
+  env: Env;
+  id: string;
+  caller: Caller;
+  request: Request;
+}
+
+/** A model names a fork, and never a sandbox, so it reaches no other than those of its connection. */
+function forkIdOf(id: string, name: string): string {
+  const source = id.length > 36 ? `${id.slice(0, 27)}-${hashOf(encodeText(id)).slice(0, 8)}` : id;
+  return `${source}-fork-${name}`;
+}
+
 async function call(
   tool: Tool,
-  input: Record<string, unknown>,
-  env: Env,
-  id: string,
-  caller: Caller,
-  signal: AbortSignal,
+  { fork, ...input }: Record<string, unknown>,
+  { env, id, caller, request }: Connection,
+  manner: Pick<Turn, "callId" | "hearsProgress">,
 ): Promise<CallToolResult> {
   const notes = new Set<string>();
-  const run = (): ReturnType<Tool["run"]> => tool.run(input, sandboxApi(env, id, caller, signal), notes);
+  const forkId = (name: string): string => forkIdOf(id, name);
+  const api = sandboxApi(env, typeof fork === "string" ? forkId(fork) : id, caller, request.signal);
+  const run = (): ReturnType<Tool["run"]> => tool.run(input, { ...manner, api, notes, forkId });
   try {
     const result = await run().catch(async (error) => {
-      if (!failedWith(error, "SANDBOX_NOT_FOUND") || caller.token) throw error;
+      const isOwn = failedWith(error, "SANDBOX_NOT_FOUND") && error.message.includes(`'${id}'`);
+      if (!isOwn || caller.token) throw error;
       // With one key for them all, calls that come together make one sandbox.
       await create(env, id, { settings: { labels: { via: "mcp" } } }, { key: `mcp ${id}`, body: id });
       return run();
@@ -64,6 +90,42 @@ async function call(
     const { code, message } = errorBody(error);
     return failure([message, NEXT[code], ...notes].filter(Boolean).join("\n"));
   }
+}
+
+function serverFor(connection: Connection): McpServer {
+  const server = new McpServer({ name: "sandloft", version: VERSION }, { instructions: INSTRUCTIONS });
+  const mayFork = connection.caller.token === undefined;
+  for (const [name, tool] of Object.entries(TOOLS)) {
+    if (tool.forForks && !mayFork) continue;
+    const { title, description, effect, input, output } = tool;
+    const where = mayFork && !tool.forForks && { fork: forkName.optional().describe("Work in this fork.") };
+    const config = {
+      title,
+      description,
+      inputSchema: z.strictObject({ ...input, ...where }),
+      outputSchema: output && z.object(output),
+      annotations: { title, ...EFFECTS[effect] },
+    };
+    server.registerTool(name, config, (given, context) => {
+      const callId = callIdOf(connection.request, context.mcpReq.id);
+      return withProgress(context, (hearsProgress) =>
+        claiming(() => call(tool, given, connection, { callId, hearsProgress })),
+      );
+    });
+  }
+  return server;
+}
+
+/** Kills what a request is running. It does not say in which fork, so each that is running hears of it. */
+async function cancel({ env, id, caller, request }: Connection, requestId: string | number): Promise<void> {
+  const query = { states: ["running" as const], labels: [[SOURCE_LABEL, id] as [string, string]], limit: MOST_FORKS };
+  const forks = caller.token ? undefined : await registryOf(env)?.list(query);
+  const each = async (sandbox: string): Promise<void> => {
+    const api = sandboxApi(env, sandbox, caller);
+    const { state } = (await api.call("info", {}).catch(ignoring("FORBIDDEN"))) ?? {};
+    if (state !== "asleep") await api.call("cancelExec", { id: callIdOf(request, requestId) });
+  };
+  await Promise.allSettled([id, ...(forks?.sandboxes.map((fork) => fork.id) ?? [])].map(each));
 }
 
 /** `/mcp`: one sandbox for each connection. It is the token's, or else the one that `?sandbox=` names, made on first use. */
@@ -83,20 +145,12 @@ export async function serveMcp(request: Request, env: Env): Promise<Response> {
     }
     // The library would read the body by itself, without waiting for memory.
     const body = request.body && (await readJsonBody(request));
-    return await createMcpHandler(() => {
-      const server = new McpServer({ name: "sandloft", version: VERSION }, { instructions: INSTRUCTIONS });
-      for (const [name, tool] of Object.entries(TOOLS)) {
-        const config = {
-          description: tool.description,
-          inputSchema: z.strictObject(tool.input),
-          annotations: { readOnlyHint: tool.readOnly ?? false },
-        };
-        server.registerTool(name, config, (input) =>
-          claiming(() => call(tool, input, env, id, caller, request.signal)),
-        );
-      }
-      return server;
-    }).fetch(new Request(request, { body }));
+    const connection = { env, id, caller, request };
+    const { method, params } = shortMessageIn(body) ?? {};
+    if (method === "notifications/cancelled" && params?.requestId !== undefined)
+      await cancel(connection, params.requestId);
+    const response = await createMcpHandler(() => serverFor(connection)).fetch(new Request(request, { body }));
+    return method === "initialize" ? withSession(response) : response;
   } catch (error) {
     return errorResponse(error);
   }

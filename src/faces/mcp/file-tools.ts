@@ -1,37 +1,60 @@
 import * as z from "zod";
-import { decodeExact, encodeText, piecesIn } from "../../protocol/bytes.ts";
+import { concat, decodeExact, encodeText, piecesIn } from "../../protocol/bytes.ts";
 import { hashOf } from "../../protocol/codec.ts";
 import { failedWith, SandloftError } from "../../protocol/errors.ts";
 import { MiB } from "../../protocol/limits.ts";
-import type { Download, SandboxApi } from "../../sdk/sandbox.ts";
-import { fit, MOST_CHARACTERS } from "./output.ts";
-import { failure, safetyCheckpoint, type Tool, tool } from "./tool.ts";
+import { fit, joined, MOST_CHARACTERS, NOT_ENTERED } from "./output.ts";
+import { replaceIn } from "./replace.ts";
+import { asStep } from "./steps.ts";
+import { failure, SHELL, structured, type Tool, type Turn, tool } from "./tool.ts";
 
 const LINE_CHARACTERS = 2000;
 const IMAGE_BYTES = 3 * MiB;
 const EDIT_BYTES = 8 * MiB;
 const EDIT_TRIES = 20;
 const MOST_ENTRIES = 300;
-const NOT_ENTERED = [".git", "node_modules", "__pycache__", ".venv"];
-const IMAGE_TYPES: Record<string, string> = {
-  png: "image/png",
-  jpg: "image/jpeg",
-  jpeg: "image/jpeg",
-  gif: "image/gif",
-  webp: "image/webp",
-};
+const MOST_MATCHES = 200;
+const MATCH_CHARACTERS = 400;
+/** How each kind of image that a model can look at begins. */
+const IMAGE_TYPES: [type: string, start: RegExp][] = [
+  ["image/png", /^89504e470d0a1a0a/],
+  ["image/jpeg", /^ffd8ff/],
+  ["image/gif", /^474946383[79]61/],
+  ["image/webp", /^52494646.{8}57454250/],
+];
+const SIGNATURE_BYTES = 12;
 
-const path = z.string().describe("Absolute, or relative to /workspace.");
+const path = z.string().describe("Absolute, or relative to the shell's directory.");
+
+/** A file's first bytes, and all of its pieces. */
+async function peek(body: ReadableStream<Uint8Array>): Promise<{ start: Uint8Array; all: AsyncGenerator<Uint8Array> }> {
+  const pieces = piecesIn(body);
+  let start: Uint8Array = new Uint8Array();
+  while (start.length < SIGNATURE_BYTES) {
+    const { value } = await pieces.next();
+    if (!value) break;
+    start = concat([start, value]);
+  }
+  async function* all(): AsyncGenerator<Uint8Array> {
+    try {
+      yield start;
+      yield* pieces;
+    } finally {
+      await pieces.return(undefined);
+    }
+  }
+  return { start: start.subarray(0, SIGNATURE_BYTES), all: all() };
+}
 
 /** Each line, cut to a length. Nothing more is held, however large the file. */
-async function* linesOf({ body }: Download): AsyncGenerator<string> {
+async function* linesOf(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
   const decoder = new TextDecoder();
   let line = "";
   const shown = (): string =>
     line.length > LINE_CHARACTERS
       ? `${line.slice(0, LINE_CHARACTERS).toWellFormed()} [line cut]`
       : line.replace(/\r$/, "");
-  for await (const piece of piecesIn(body)) {
+  for await (const piece of pieces) {
     for (const [i, part] of decoder.decode(piece, { stream: true }).split("\n").entries()) {
       if (i > 0) yield shown();
       line = (i > 0 ? part : line + part).slice(0, LINE_CHARACTERS + 1);
@@ -40,45 +63,62 @@ async function* linesOf({ body }: Download): AsyncGenerator<string> {
   if (line) yield shown();
 }
 
-function tooLarge(advice: string): () => SandloftError {
-  return () => new SandloftError("FILE_TOO_LARGE", `The file is too large for this tool. ${advice}`);
+function tooLarge(advice: string): SandloftError {
+  return new SandloftError("FILE_TOO_LARGE", `The file is too large for this tool. ${advice}`);
+}
+
+function write(
+  turn: Turn,
+  tool: string,
+  input: { path: string; ifSha256?: string },
+  body: string,
+): Promise<{ path: string; size: number }> {
+  const work = (): ReturnType<typeof write> => turn.api.call("writeFile", { ...input, session: SHELL }, { body });
+  return asStep(turn, { before: `${tool} ${input.path}` }, work, ({ path }) => path);
 }
 
 type Edit = { path: string; old_text: string; new_text: string; replace_all: boolean };
 
-async function applyEdit({ path, old_text, new_text, replace_all }: Edit, api: SandboxApi): ReturnType<Tool["run"]> {
-  const text = decodeExact(await (await api.download({ path })).bytes(EDIT_BYTES, tooLarge("Use sed in run_command.")));
-  if (text === undefined) return failure(`${path} is not UTF-8 text. Change it with run_command.`);
-  // read_file shows CRLF as LF, so that is what a model sends.
-  const crlf = text.includes("\r\n") && !/(?<!\r)\n/.test(text);
-  const asInFile = (given: string): string => (crlf ? given.replace(/\r?\n/g, "\r\n") : given);
-  const parts = text.split(asInFile(old_text));
-  const count = parts.length - 1;
+async function applyEdit({ path, old_text, new_text, replace_all }: Edit, turn: Turn): ReturnType<Tool["run"]> {
+  const file = await turn.api.download({ path, session: SHELL });
+  const before = decodeExact(await file.bytes(EDIT_BYTES, () => tooLarge("Use sed in run_command.")));
+  if (before === undefined) return failure(`${path} is not UTF-8 text. Change it with run_command.`);
+  const { text, count, line } = replaceIn(before, old_text, new_text, EDIT_BYTES);
   if (count === 0)
     return failure(
       "old_text is not in the file. Read the file, and copy the text exactly, spaces included and line numbers left out.",
     );
   if (count > 1 && !replace_all)
     return failure(`old_text occurs ${count} times. Add the lines around it, or set replace_all.`);
-  await api.call("writeFile", { path, ifSha256: hashOf(encodeText(text)) }, { body: parts.join(asInFile(new_text)) });
-  return `Replaced ${count === 1 ? "it" : `${count} occurrences`}, from line ${parts[0]?.split("\n").length}.`;
+  if (text.length > EDIT_BYTES)
+    return failure(`The result would pass ${EDIT_BYTES / MiB} MiB. Use sed in run_command.`);
+  await write(turn, "edit_file", { path, ifSha256: hashOf(encodeText(before)) }, text);
+  return `Replaced ${count === 1 ? "it" : `${count} occurrences`}, from line ${line}.`;
 }
 
 export const fileTools: Record<string, Tool> = {
   read_file: tool({
+    title: "Read a file",
     description: "Read a text file, with line numbers, or look at an image. A long file comes in ranges.",
+    effect: "reads",
     input: { path, start_line: z.int().min(1).default(1), end_line: z.int().min(1).optional() },
-    readOnly: true,
-    async run({ path, start_line, end_line = Number.POSITIVE_INFINITY }, api) {
+    async run({ path, start_line, end_line = Number.POSITIVE_INFINITY }, { api }) {
       if (end_line < start_line) return failure("end_line is before start_line. Swap them.");
-      const file = await api.download({ path });
-      const mimeType = IMAGE_TYPES[/\.(png|jpe?g|gif|webp)$/.exec(path.toLowerCase())?.[1] ?? ""];
+      const file = await api.download({ path, session: SHELL });
+      const { start, all } = await peek(file.body);
+      const [mimeType] = IMAGE_TYPES.find(([, signature]) => signature.test(start.toHex())) ?? [];
       if (mimeType) {
-        const data = (await file.bytes(IMAGE_BYTES, tooLarge("Make a smaller copy with run_code."))).toBase64();
-        return { content: [{ type: "image", data, mimeType }] };
+        const pieces: Uint8Array[] = [];
+        let size = 0;
+        for await (const piece of all) {
+          size += piece.length;
+          if (Math.max(size, file.size) > IMAGE_BYTES) throw tooLarge("Make a smaller copy with run_code.");
+          pieces.push(piece);
+        }
+        return { content: [{ type: "image", data: concat(pieces).toBase64(), mimeType }] };
       }
       let [text, number] = ["", 0];
-      for await (const line of linesOf(file)) {
+      for await (const line of linesOf(all)) {
         if (++number < start_line) continue;
         if (line.includes("\0")) return failure(`${path} is not text. Look at it with run_command.`);
         if (number > end_line || text.length > MOST_CHARACTERS)
@@ -93,24 +133,26 @@ export const fileTools: Record<string, Tool> = {
   }),
 
   write_file: tool({
+    title: "Write a file",
     description: "Create or replace a file, making its directories. To change part of one, use edit_file.",
+    effect: "sets",
     input: { path, content: z.string() },
-    async run({ path, content }, api, notes) {
-      await safetyCheckpoint(api, notes);
-      const written = await api.call("writeFile", { path }, { body: content });
+    async run({ path, content }, turn) {
+      const written = await write(turn, "write_file", { path }, content);
       return `Wrote ${written.size} bytes to ${written.path}.`;
     },
   }),
 
   edit_file: tool({
-    description: "Replace exact text in a file. It must occur once, unless replace_all is set.",
+    title: "Edit a file",
+    description: "Replace exact text in a file. It must occur once, unless replace_all is set. Line endings are kept.",
+    effect: "changes",
     input: { path, old_text: z.string().min(1), new_text: z.string(), replace_all: z.boolean().default(false) },
-    async run(edit, api, notes) {
-      await safetyCheckpoint(api, notes);
+    async run(edit, turn) {
       // Models send edits side by side. One that finds the file changed is made again, on the new text.
       for (let tries = 1; ; tries++) {
         try {
-          return await applyEdit(edit, api);
+          return await applyEdit(edit, turn);
         } catch (error) {
           if (!failedWith(error, "FILE_CHANGED") || tries === EDIT_TRIES) throw error;
         }
@@ -119,11 +161,12 @@ export const fileTools: Record<string, Tool> = {
   }),
 
   list_files: tool({
+    title: "List a directory",
     description: `List a directory. It does not go into ${NOT_ENTERED.join(", ")}.`,
+    effect: "reads",
     input: { path: path.default("."), depth: z.int().min(1).max(10).default(2) },
-    readOnly: true,
-    async run({ path, depth }, api) {
-      const listing = await api.call("listDirectory", { path, depth, prune: NOT_ENTERED });
+    async run({ path, depth }, { api }) {
+      const listing = await api.call("listDirectory", { path, depth, prune: NOT_ENTERED, session: SHELL });
       const lines = listing.entries.map(({ path, type, size, target }) => {
         const relative = path.slice(listing.path.replace(/\/+$/, "").length + 1);
         return type === "directory"
@@ -141,25 +184,47 @@ export const fileTools: Record<string, Tool> = {
   }),
 
   search: tool({
-    description: `Search text files for a Perl-style regular expression. It skips ${NOT_ENTERED.join(", ")}.`,
+    title: "Search the files",
+    description: `Search text files for a Perl-style regular expression. It skips what git ignores, and ${NOT_ENTERED.join(", ")}, unless the path leads there.`,
+    effect: "reads",
     input: {
       pattern: z.string().min(1),
       path: path.default("."),
-      glob: z.string().optional().describe('Only files with such a name, as "*.ts".'),
+      glob: z.string().min(1).optional().describe('Only such files: "*.ts" by name, or "lib/**/*.tsx" from the path.'),
+      ignore_case: z.boolean().optional(),
     },
-    readOnly: true,
-    async run({ pattern, path, glob }, api) {
-      const filters = [...NOT_ENTERED.map((name) => `--exclude-dir=${name}`), ...(glob ? [`--include=${glob}`] : [])];
-      const argv = ["grep", "-rnHIP", ...filters, "-e", pattern, "--", path];
-      const { stdout, stderr, exitCode, timedOut } = await api.exec({
-        argv,
-        timeoutMs: 30_000,
-        maxOutputBytes: 4 * MiB,
-      });
-      if (timedOut) return failure("The search took over 30 s. Give a narrower path.");
-      if (!stdout)
-        return exitCode === 1 ? "[No match.]" : failure(`${await fit(api, stderr)}Correct the pattern or the path.`);
-      return fit(api, stdout.replace(/^(.{400}).+$/gm, "$1 [line cut]"));
+    output: {
+      matches: z.array(z.object({ path: z.string(), line: z.int(), text: z.string() })),
+      truncated: z.boolean(),
+    },
+    async run({ pattern, path, glob, ignore_case }, { api }) {
+      const manner = {
+        glob: glob ? [glob] : undefined,
+        ignoreCase: ignore_case,
+        prune: NOT_ENTERED,
+        limit: MOST_MATCHES,
+      };
+      const found = await api.call("search", { pattern, path, ...manner, session: SHELL });
+      const matches = found.matches.map((match) => ({
+        path: path.replace(/\/+$/, "") + match.path.slice(found.path.replace(/\/+$/, "").length),
+        line: match.line,
+        text:
+          match.text.length > MATCH_CHARACTERS
+            ? `${match.text.slice(0, MATCH_CHARACTERS).toWellFormed()} [line cut]`
+            : match.text,
+      }));
+      const none =
+        found.files > 0
+          ? "[No match.]"
+          : glob
+            ? `[The glob ${glob} selects no file in ${found.path}.]`
+            : `[There is no file to search in ${found.path}.]`;
+      const lines = await fit(api, matches.map(({ path, line, text }) => `${path}:${line}:${text}\n`).join(""));
+      const { truncated } = found;
+      const text = truncated
+        ? joined(lines, "[There may be more. Give a narrower pattern, path or glob.]")
+        : lines || none;
+      return structured(text, { matches, truncated });
     },
   }),
 };

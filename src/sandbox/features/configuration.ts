@@ -10,7 +10,7 @@ import { LIMITS } from "../../protocol/limits.ts";
 import type { Network } from "../../protocol/network.ts";
 import { isWithin } from "../../protocol/paths.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
-import { requireImage } from "../../protocol/settings.ts";
+import { expiryFrom, requireImage } from "../../protocol/settings.ts";
 import type { Store } from "../../store/store.ts";
 import type { Meter } from "../accounting/meter.ts";
 import type { Reporter } from "../accounting/reporter.ts";
@@ -174,6 +174,7 @@ export class Configuration {
         await fill(records.store, { quota: storageQuota, signal: held.signal });
         for (const { path } of volumes) attachments.requireEmptyInStore(path);
         const addServices = await services.prepare(creation.services ?? copy?.services ?? []);
+        if (creation.forkOf) records.store.ancestors.begin(creation.forkOf);
         runtime.finishCreation(held);
         addServices();
         records.store.mover.moveBy(this.platform.clock.now() + (imported ? 0 : MOVE_AFTER_MS));
@@ -210,8 +211,10 @@ export class Configuration {
     this.needs.events.add("address-rule", message);
   }
 
-  /** Refuses a policy that this Worker could not enforce, and seals its secrets. */
-  #asStored(changes: SettingsPatch, before: Network): SettingsPatch {
+  /** Turns a duration into a time, refuses a policy that this Worker could not enforce, and seals its secrets. */
+  #asStored(given: SettingsPatch, before: Network): SettingsPatch {
+    const now = this.platform.clock.now();
+    const changes = given.expiresAt ? { ...given, expiresAt: expiryFrom(now, given.expiresAt) } : given;
     if (typeof changes.network !== "object") return changes;
     this.platform.machine.requireProxy();
     return { ...changes, network: sealSecrets(changes.network, before, this.platform.config.secretsKeys) };
@@ -228,7 +231,7 @@ export class Configuration {
         `storageQuota: over ${LIMITS.storedBytes} bytes needs an R2 bucket, bound as SANDLOFT_BUCKET in wrangler.toml.`,
       );
     }
-    if (changes.expiresAt && Date.parse(changes.expiresAt) <= clock.now()) {
+    if (changes.expiresAt && Date.parse(expiryFrom(clock.now(), changes.expiresAt) ?? "") <= clock.now()) {
       throw invalid(`expiresAt: ${changes.expiresAt} has already passed.`);
     }
     const { volumes, persist } = this.owned.resolve({ ...present, ...changes });

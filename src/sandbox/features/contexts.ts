@@ -11,7 +11,7 @@ import {
 import { SandloftError } from "../../protocol/errors.ts";
 import { LIMITS } from "../../protocol/limits.ts";
 import type { Input } from "../../protocol/operation.ts";
-import { resolveFrom } from "../../protocol/paths.ts";
+import { beginsAtHome, resolveFrom } from "../../protocol/paths.ts";
 import { iso } from "../../protocol/time.ts";
 import { WORKSPACE } from "../../protocol/wire.ts";
 import { Collection } from "../state/collection.ts";
@@ -57,7 +57,9 @@ export class Contexts {
   async create(input: Input<typeof codeOperations.createContext>, call: Call): Promise<ContextInfo> {
     const { id = `context-${randomName(12)}`, language = "python", cwd = ".", ...rest } = input;
     if (this.#all.get(id)) throw new SandloftError("CONTEXT_EXISTS", `Context '${id}' already exists.`);
-    const spec = { ...rest, id, language: languageOf(language) as Language, cwd: resolveFrom(WORKSPACE, cwd) };
+    // Only the agent knows where "~" leads.
+    const directory = beginsAtHome(cwd) ? cwd : resolveFrom(WORKSPACE, cwd);
+    const spec = { ...rest, id, language: languageOf(language) as Language, cwd: directory };
     if (call.visitor && (input.env || input.timeoutMs)) {
       throw new SandloftError("FORBIDDEN", 'This token cannot do that: "env" and "timeoutMs" need the scope "exec".');
     }

@@ -7,21 +7,22 @@ import { encodeEvent } from "../../protocol/sse.ts";
 import { EVENT_STREAM, HEADER } from "../../protocol/wire.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Call } from "./call.ts";
+import type { Diffs } from "./diffs.ts";
 import type { History } from "./history.ts";
 
 export async function withEffects(
-  { history, runtime }: { history: History; runtime: Runtime },
+  { history, diffs, runtime }: { history: History; diffs: Diffs; runtime: Runtime },
   call: Call,
   run: () => Promise<Response>,
 ): Promise<Response> {
   await runtime.ready(call);
-  const { id } = await history.checkpointQuietly("exec", undefined, call);
+  const { id } = await history.checkpointQuietly({ kind: "exec" }, call);
   const response = await run();
   if (!response.ok || !response.body) return response;
   // The command has run, so its result must arrive even if the save fails.
   const effects = (): Promise<Effects> =>
-    history.diff(id, undefined, call).then(
-      ({ lostChanges, ...changes }) => ({ checkpoint: id, changes, lostChanges }),
+    diffs.paths({ from: id }, call).then(
+      ({ lostChanges, counts: _, cursor: __, ...changes }) => ({ checkpoint: id, changes, lostChanges }),
       (error) => ({ checkpoint: id, changesError: messageOf(error), lostChanges: history.lostChanges }),
     );
   const reader = response.body.getReader();
@@ -39,6 +40,6 @@ export async function withEffects(
   for (const name of ["content-length", HEADER.length]) headers.delete(name);
   return new Response(
     streamOf(body(), () => void reader.cancel().catch(() => {})),
-    { headers },
+    { status: response.status, headers },
   );
 }

@@ -13,6 +13,7 @@ import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Snapshots } from "../lifecycle/snapshots.ts";
 import type { Held } from "../lifecycle/turns.ts";
 import type { Collection } from "../state/collection.ts";
+import { lifeOf } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
 import { notFound } from "../state/records.ts";
 import type { Call } from "./call.ts";
@@ -63,6 +64,7 @@ export class Forks {
   ): Promise<WithLoss<SandboxInfo>> {
     const { records, history } = this.needs;
     const { host } = records.current;
+    const forkOf = lifeOf(records.current);
     const copy = await this.copy(checkpoint, call, LIMITS.forkCopyBytes);
     const { lostChanges } = history;
     const settings = settingsWith("inForks", copy.settings);
@@ -71,7 +73,14 @@ export class Forks {
     const fork = this.peers.sandbox(id, overrides.locationHint ?? settings.locationHint);
     try {
       return {
-        ...(await fork.createAsleep({ settings: overrides, face, host, services: [], copy: { ...copy, settings } })),
+        ...(await fork.createAsleep({
+          settings: overrides,
+          face,
+          host,
+          forkOf,
+          services: [],
+          copy: { ...copy, settings },
+        })),
         lostChanges,
       };
     } catch (error) {

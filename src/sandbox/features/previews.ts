@@ -183,7 +183,7 @@ export class Previews {
   }
 
   #isService(port: number): boolean {
-    return this.needs.services.values().some((service) => service.port === port);
+    return this.needs.services.values().some((service) => service.port === port && !service.stopped);
   }
 
   #describe(port: number, { token, name, hostHeader }: ExposedPort, hostname: string | undefined): Preview {

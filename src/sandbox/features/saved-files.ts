@@ -9,7 +9,7 @@ import { Listing } from "../../protocol/listing.ts";
 import { fileSize, fromByteString, toByteString } from "../../protocol/manifest.ts";
 import { type Hold, memory } from "../../protocol/memory.ts";
 import type { Input } from "../../protocol/operation.ts";
-import { isWithin, resolveFrom } from "../../protocol/paths.ts";
+import { isWithin } from "../../protocol/paths.ts";
 import { rangeReply } from "../../protocol/range.ts";
 import { parseReply } from "../../protocol/reply.ts";
 import { iso } from "../../protocol/time.ts";
@@ -22,6 +22,7 @@ import type { Runtime } from "../lifecycle/runtime.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Call } from "./call.ts";
 import type { Forwarder } from "./forwarding.ts";
+import { resolveSaved } from "./saved-paths.ts";
 
 type Reads = Pick<typeof fileOperations, "readFile" | "stat" | "listDirectory" | "readArchive">;
 type AnyRead = { [Name in keyof Reads]: { name: Name; input: Input<Reads[Name]> } }[keyof Reads];
@@ -139,7 +140,8 @@ async function readSaved(
     );
   }
   const tree = new SavedTree(store, store.versions.get(number));
-  const path = resolveFrom(directory, read.input.path);
+  const path = resolveSaved(directory, read.input.path, [tree], records.settings);
+
   const node = tree.resolve(toByteString(path), read.name !== "stat" || read.input.follow === true);
   const filtered =
     read.name === "readArchive" && (read.input.compress || read.input.gitignore || read.input.exclude?.length);

@@ -89,8 +89,9 @@ export class Agent {
     return succeeded(response);
   }
 
-  async tell(path: string, body: object, signal?: AbortSignal): Promise<void> {
-    await readReply(await this.post(path, body, signal));
+  /** Gives the reply unchecked. */
+  async tell(path: string, body: object, signal?: AbortSignal): Promise<unknown> {
+    return readReply(await this.post(path, body, signal));
   }
 
   async ask<T>(path: string, body: object, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T> {

@@ -13,7 +13,7 @@ import { inspection, restoreResult, SYNC_PATH } from "../../protocol/sync.ts";
 import { within } from "../../protocol/waiting.ts";
 import type { Lag } from "../../store/catch-up.ts";
 import { framesOf } from "../../store/catch-up.ts";
-import type { LoadOptions, Restored, RestoreOptions } from "../../store/conversations.ts";
+import type { EditOptions, LoadOptions, Restored, RestoreOptions } from "../../store/conversations.ts";
 import * as conversations from "../../store/conversations.ts";
 import { EMPTY_VOLUME, localVault } from "../../store/vault.ts";
 import type { Wire } from "../../store/wire.ts";
@@ -78,7 +78,7 @@ export class Disk {
     private readonly platform: Pick<Platform, "objectId" | "clock" | "peers" | "bodies">,
   ) {}
 
-  tell(held: Held, path: string, body: object, ms = TELL_MS): Promise<void> {
+  tell(held: Held, path: string, body: object, ms = TELL_MS): Promise<unknown> {
     const error = (): Error => misbehaved(`did not answer in ${ms / 1000} s`);
     return within(this.platform.clock, { ms, error, outer: held.signal }, (outer) => {
       const { signal, waitFor } = this.needs.pulse.watch(outer);
@@ -142,12 +142,20 @@ export class Disk {
   /** Takes the running container back to a version, after saving the undo. */
   async restore(
     held: Held,
-    options: Pick<RestoreOptions, "version" | "restartServices" | "onHeadMoved">,
+    options: Pick<RestoreOptions, "version" | "restartServices" | "note" | "onHeadMoved">,
   ): Promise<Restored> {
     await this.#introduce(held);
     const { store, settings } = this.needs.records;
     const all = { ...this.selection, ...options, quota: settings.storageQuota };
     return this.#transfer(held, OWN_STORE, (wire) => conversations.restoreInPlace(wire, store, all), 1);
+  }
+
+  /** The same for some paths. */
+  async edit(held: Held, options: Omit<EditOptions, keyof Selection | "quota">): Promise<Restored> {
+    await this.#introduce(held);
+    const { store, settings } = this.needs.records;
+    const all = { ...this.selection, ...options, quota: settings.storageQuota };
+    return this.#transfer(held, OWN_STORE, (wire) => conversations.editInPlace(wire, store, all), 1);
   }
 
   get selection(): Selection {

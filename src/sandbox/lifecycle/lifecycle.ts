@@ -3,6 +3,7 @@ import type { Ending } from "../../contracts/machine.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { hungUp, interrupted, messageOf, SandloftError, unavailable } from "../../protocol/errors.ts";
 import { unlessAborted } from "../../protocol/waiting.ts";
+import { EditRefused } from "../../store/conversations.ts";
 import type { Meter } from "../accounting/meter.ts";
 import type { Reporter } from "../accounting/reporter.ts";
 import type { Activity } from "../state/activity.ts";
@@ -230,6 +231,11 @@ export class Lifecycle implements Runtime {
       return result;
     } catch (error) {
       over = true;
+      if (run.state !== "rewriting" && error instanceof EditRefused) {
+        // Services were stopped and have started again, and may write.
+        saves.noteUse();
+        throw error.cause;
+      }
       if (run.state !== "rewriting") return shutdown.saveFailed(held, error);
       const cause = `Its files could not be changed in place (${messageOf(error)}), so the container was replaced.`;
       await shutdown.lose(held, cause);

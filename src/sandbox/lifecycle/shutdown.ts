@@ -2,7 +2,8 @@ import type { StopParams } from "../../contracts/host.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { failedWith, SandloftError } from "../../protocol/errors.ts";
 import { misbehaved } from "../../protocol/reply.ts";
-import { SYNC_PATH } from "../../protocol/sync.ts";
+import { frozen, SYNC_PATH } from "../../protocol/sync.ts";
+import { within } from "../../protocol/waiting.ts";
 import { pauseOf } from "../../store/transfer.ts";
 import type { Events } from "../state/events.ts";
 import type { Stopper } from "../state/record.ts";
@@ -31,6 +32,14 @@ const MANNERS: Record<Stopper, { urgency: Hurry["urgency"]; unattended: boolean;
   silence: { urgency: "urgent", unattended: true, rescueAtOnce: true },
 };
 
+const MOST_ENDED_NAMED = 12;
+
+function describeEnded(ended: string[]): string {
+  const more = ended.length > MOST_ENDED_NAMED ? `, and ${ended.length - MOST_ENDED_NAMED} more` : "";
+  const names = ended.slice(0, MOST_ENDED_NAMED).map((name) => name.slice(0, 120));
+  return ended.length > 0 ? ` It ended: ${names.join(", ")}${more}.` : "";
+}
+
 export interface StopRequest {
   by: Stopper;
   /** For the event. */
@@ -48,6 +57,8 @@ interface Needs {
   snapshots: Snapshots;
   pulse: Pulse;
   patience: Patience;
+  /** Takes from a container that is frozen and saved what is to outlast it, such as logs. */
+  beforeStop(signal: AbortSignal): Promise<void>;
   /** Tells the class. */
   onStopped(params: StopParams): void;
 }
@@ -103,16 +114,19 @@ export class Shutdown {
     const { records, events, run, saves, pulse } = this.needs;
     const phase = records.current.run;
     if (phase.state !== "saving" && phase.state !== "stopping") return;
+    let { reason } = phase;
     if (phase.state === "saving") {
-      if (!(await this.hurried(phase, () => this.#secureFiles(held, phase.by)))) return;
+      const ended = await this.hurried(phase, () => this.#secureFiles(held, phase.by));
+      if (!ended) return;
       await pulse.readMeter();
-      run.enter(held, { state: "stopping", start: run.start, reason: phase.reason });
+      reason += describeEnded(ended);
+      run.enter(held, { state: "stopping", start: run.start, reason });
     }
     this.lastSlept = run.container;
     await this.platform.machine.stop();
     const rescued = saves.state.failing ? " It could not be saved, so a platform snapshot holds the files." : "";
     this.#ended(held, true, undefined);
-    events.add("slept", phase.reason + rescued);
+    events.add("slept", reason + rescued);
   }
 
   /** Gives up the container without saving it. */
@@ -151,28 +165,32 @@ export class Shutdown {
     await this.needs.disk.tell(held, SYNC_PATH.thaw, {}, FREEZE_MS).catch(() => held.signal.throwIfAborted());
   }
 
-  /** Says false if the container had to be given up, and throws if it is to go on running. */
-  async #secureFiles(held: Held, by: Stopper): Promise<boolean> {
-    const { records, run, saves, snapshots, pulse, patience } = this.needs;
+  /** Names the processes that it ended. It gives nothing if the container had to be given up, and throws if that is to go on running. */
+  async #secureFiles(held: Held, by: Stopper): Promise<string[] | undefined> {
+    const { records, run, saves, snapshots, pulse, patience, beforeStop } = this.needs;
+    let ended: string[] = [];
     try {
       if (by === "silence" && pulse.silentSince !== undefined) throw saves.failed(misbehaved("does not answer"));
       // A save that cannot work is no reason to end the processes.
       if (patience.outOfTime(OWN_STORE)) throw saves.failed(patience.outOfTime(OWN_STORE));
-      await this.#freeze(held).catch(async (error) => {
+      ended = await this.#freeze(held).catch(async (error) => {
         // A container that is gone is for the save to find. One that is there may still be running its writers.
         held.signal.throwIfAborted();
         if (!(await pulse.isLost(error))) throw saves.failed(error);
+        return [];
       });
       const { leftOut } = await this.save(held, { fullScan: true });
+      const limit = { ms: FREEZE_MS, error: () => misbehaved("was slow with its logs"), outer: held.signal };
+      await within(this.platform.clock, limit, beforeStop).catch(() => held.signal.throwIfAborted());
       if (records.settings.keepSystem) await snapshots.keepSystem(held, !leftOut?.count);
-      return true;
+      return ended;
     } catch (error) {
       if (run.state !== "saving") throw error;
       const mustStop = this.#mustStop(by, error);
-      if (mustStop && (await snapshots.takeRescue(held))) return true;
+      if (mustStop && (await snapshots.takeRescue(held))) return ended;
       if (mustStop && this.#waitedInVain(by)) {
         await this.lose(held, "It could not be saved, and the platform took no snapshot.");
-        return false;
+        return undefined;
       }
       await this.thaw(held);
       run.enter(held, { state: "running", start: run.start });
@@ -180,8 +198,8 @@ export class Shutdown {
     }
   }
 
-  #freeze(held: Held): Promise<void> {
-    return this.needs.disk.tell(held, SYNC_PATH.freeze, {}, FREEZE_MS);
+  async #freeze(held: Held): Promise<string[]> {
+    return frozen.safeParse(await this.needs.disk.tell(held, SYNC_PATH.freeze, {}, FREEZE_MS)).data?.ended ?? [];
   }
 
   /** Call it when a save has stood in the way of a stop. */

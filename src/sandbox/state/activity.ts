@@ -22,10 +22,11 @@ export class Activity {
     private readonly records: RecordView,
     private readonly write: Writer<"activity">,
     private readonly clock: Clock,
+    private readonly jobs: { readonly keepAwake: boolean },
   ) {}
 
   get busy(): boolean {
-    return this.#holds > 0;
+    return this.#holds > 0 || this.jobs.keepAwake;
   }
 
   get lastActiveAt(): number {

@@ -2,7 +2,7 @@
 
 import type { FaceSlot } from "../../contracts/host.ts";
 import type { Origin } from "../../contracts/machine.ts";
-import type { Creation, Snapshot } from "../../contracts/peers.ts";
+import type { Creation, Life, Snapshot } from "../../contracts/peers.ts";
 import type { SandboxInfo, State } from "../../protocol/control.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
 import type { Reading } from "./reading.ts";
@@ -141,6 +141,10 @@ const SHOWN_AS: Record<Phase["state"], State> = {
 /** The state as callers and the Registry know it. All but "asleep" have a container, and are billed. */
 export function shownState({ state }: Phase): State {
   return SHOWN_AS[state];
+}
+
+export function lifeOf({ id, identity }: SandboxRecord): Life {
+  return { id, incarnation: identity.incarnation };
 }
 
 export function startOf(record: SandboxRecord | undefined): Start | undefined {

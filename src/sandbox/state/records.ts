@@ -4,7 +4,7 @@ import type { Platform } from "../../contracts/platform.ts";
 import { randomName } from "../../protocol/bytes.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import type { Settings, SettingsPatch } from "../../protocol/settings.ts";
-import { DEFAULT_SETTINGS } from "../../protocol/settings.ts";
+import { DEFAULT_SETTINGS, expiryFrom } from "../../protocol/settings.ts";
 import { hasSchema, migrate, readMeta, writeMeta } from "../../store/database.ts";
 import type { Store } from "../../store/store.ts";
 import { advance, firstReading } from "./reading.ts";
@@ -90,7 +90,10 @@ export class Records implements RecordView {
   }
 
   resolve(settings: SettingsPatch): Settings {
-    return { ...DEFAULT_SETTINGS, ...this.classDefaults(), ...settings };
+    const all = { ...DEFAULT_SETTINGS, ...this.classDefaults(), ...settings };
+    // Only a class's default can still be a duration here.
+    const createdAt = this.#record?.identity.createdAt ?? this.platform.clock.now();
+    return { ...all, expiresAt: expiryFrom(createdAt, all.expiresAt) };
   }
 
   /** The one way to write a section. It is handed out once, to the section's owner. */
@@ -138,7 +141,9 @@ export class Records implements RecordView {
   /** The meter moves on with every write, so that it is right across a change of state at no cost of its own. */
   #write(changed: SandboxRecord): void {
     const { database, clock } = this.platform;
-    const size = shownState(changed.run) === "asleep" ? undefined : this.resolve(changed.settings).size;
+    // A sleeper's destruction has no container to pay for.
+    const isIdle = shownState(changed.run) === "asleep" || (changed.run.state === "destroying" && !changed.meter.size);
+    const size = isIdle ? undefined : this.resolve(changed.settings).size;
     const record = { ...changed, meter: advance(changed.meter, clock.now(), this.store.billed, size) };
     writeMeta(database, KEY, record);
     this.#record = record;

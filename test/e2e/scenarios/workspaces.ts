@@ -28,3 +28,27 @@ scenario("checkpoints, forks, templates and volumes from a Worker", async ({ own
   await box.destroy();
   await Promise.all([volumes.delete("from-worker"), templates.delete("from-worker")]);
 });
+
+scenario("patches, merges, search, jobs and services from a Worker", async ({ own, env }) => {
+  const box = own({ expiresAt: "1h" });
+  await box.writeFile("file", "one\n");
+  const { expiresAt } = await box.getInfo();
+  const { id } = await box.fork();
+  const fork = own({}, env.Sandbox, id);
+  const job = await fork.startJob("echo two | tee file new");
+  like(
+    [await fork.waitForJob(job.id), await fork.getJobLogs(job.id)],
+    [{ status: "exited", exitCode: 0 }, { stdout: "two\n" }],
+  );
+  like((await fork.patch("base", undefined, { path: ["file"] })).endsWith("-one\n+two\n"), true);
+  const { undo } = await box.merge(id);
+  await box.restoreCheckpoint(undo.id, { paths: ["file"] });
+  like((await box.search("tw.")).matches, [{ path: "/workspace/new", line: 1, text: "two" }]);
+  await fails(fork.merge(id), SandboxError, { code: "NOT_A_FORK" });
+  await box.startService({ name: "idle", command: "sleep 99" });
+  like(
+    [await box.stopService("idle"), await box.resumeService("idle")],
+    [{ status: "stopped" }, { status: "running" }],
+  );
+  like(await own({ expiresAt: "1h" }, env.Sandbox, (await box.getInfo()).id).getInfo(), { expiresAt });
+});

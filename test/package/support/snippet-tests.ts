@@ -43,6 +43,9 @@ const PRINTS: Record<string, RegExp> = {
   "templates.md js 1": /^Hello, world\n/,
   "interpreter.md js 1": /'14', 'a chart, as base64'/,
   "tools.md js 1": /^1\n2\n3\n.*name: 'count.sh'/s,
+  "review.md js 1": /^diff --git a\/list b\/list\n.*-5\n\+five\n\nlist\none\n2\n3\n4\nfive\n/s,
+  "jobs.md js 1": /^exited 0 built\n/,
+  "jobs.md sh 1": /Service db is starting.*Service web is \w+\. http:\/\/8000-shop-/s,
   "network.md sh 1": /http:\/\/8000-web-/,
 };
 

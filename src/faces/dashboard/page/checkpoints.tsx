@@ -9,7 +9,7 @@ const MOST_ROWS = 500;
 const KINDS: Record<Checkpoint["kind"], string> = {
   manual: "on request",
   exec: "before a command",
-  undo: "before a restore",
+  undo: "before a restore or a merge",
 };
 
 function Changes({ sandbox, from }: Pick<TabProps, "sandbox"> & { from: string }): JSX.Element {
@@ -19,8 +19,8 @@ function Changes({ sandbox, from }: Pick<TabProps, "sandbox"> & { from: string }
         Changed since <span class="mono">{from}</span>
       </h2>
       <Show of={useLoad(from, () => sandbox.diff(from), 0)}>
-        {({ truncated, lostChanges: _, ...paths }) => {
-          const rows = Object.entries(paths).flatMap(([kind, all]) =>
+        {({ truncated, added, changed, removed }) => {
+          const rows = Object.entries({ added, changed, removed }).flatMap(([kind, all]) =>
             all.map((path) => [
               <Badge key="kind" text={kind} />,
               <span key="path" class="mono">

@@ -1,7 +1,9 @@
 // The tabs that are little more than one table.
+
 import type { JSX } from "preact";
 import type { ProcessInfo } from "../../../protocol/commands.ts";
 import { formatBytes } from "../../../protocol/format.ts";
+import { nameOfProcess } from "../../../protocol/services.ts";
 import { linkTo, useAction, useLoad } from "./hooks.ts";
 import { Badge, Empty, Problem, Prompt, Show, Table, type TabProps, When } from "./parts.tsx";
 
@@ -19,7 +21,7 @@ function Log({ sandbox, id }: Pick<TabProps, "sandbox"> & { id: string }): JSX.E
               log[stream] && (
                 <section key={stream}>
                   <h2>
-                    {stream} of <span class="mono">{id}</span>
+                    {stream} of <span class="mono">{nameOfProcess(id)}</span>
                   </h2>
                   <div class="card log">
                     <pre>{log[stream].slice(-LOG_CHARACTERS).replace(COLOUR_CODE, "")}</pre>
@@ -40,7 +42,7 @@ export function Processes({ sandbox, info, detail }: TabProps): JSX.Element {
   const action = useAction(loaded.reload);
   const rowOf = ({ id, command, status, exitCode, startedAt }: ProcessInfo): (JSX.Element | string | false)[] => [
     <a key="id" class="mono" href={linkTo(sandbox.id, "processes", id)}>
-      {id}
+      {nameOfProcess(id)}
     </a>,
     <code key="command">{command.slice(0, 200)}</code>,
     <span key="status">

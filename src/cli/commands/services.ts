@@ -1,0 +1,70 @@
+import type { Command } from "commander";
+import type { ServiceInfo } from "../../protocol/services.ts";
+import { connect } from "../connection.ts";
+import type { Host } from "../host.ts";
+import { addEnvOptions, addJson, collect, type EnvOptions, envOf, positive } from "../options.ts";
+import { type Json, show, table } from "../print.ts";
+
+interface StartFlags extends Json, EnvOptions {
+  port?: number;
+  cwd?: string;
+  after?: string[];
+  readyPort?: number;
+  readyPath?: string;
+  readyCommand?: string;
+}
+
+function rowOf({ name, status, restarts, exitCode, url }: ServiceInfo): (string | number)[] {
+  return [name, status, restarts, exitCode ?? "", url ?? ""];
+}
+
+function describe({ name, status, url }: ServiceInfo): string {
+  return `Service ${name} is ${status}.${url && status !== "stopped" ? ` ${url}` : ""}`;
+}
+
+export function addServiceCommands(program: Command, host: Host): void {
+  const services = program.command("service").description("keep commands running, across exits and sleeps");
+  const command = (name: string, description: string): Command =>
+    addJson(services.command(name)).description(description).argument("<id>", "the sandbox");
+
+  addEnvOptions(command("start", "start or replace a service. `sandloft logs` shows its output"))
+    .argument("<name>")
+    .argument("<command>", "run by bash")
+    .option("-p, --port <port>", "give this port a URL that wakes the sandbox", positive)
+    .option("-C, --cwd <path>", "the directory to run in")
+    .option("--after <service>", "start only once that one is ready (repeatable)", collect)
+    .option("--ready-port <port>", "it is ready once this port accepts a connection", positive)
+    .option("--ready-path <path>", "it is ready once a GET of this path succeeds")
+    .option("--ready-command <command>", "it is ready once this exits with 0")
+    .action(async (id: string, name: string, line: string, options: StartFlags) => {
+      const { port, cwd, after, readyPort, readyPath, readyCommand } = options;
+      const hasCheck = (readyPort ?? readyPath ?? readyCommand) !== undefined;
+      const ready = hasCheck ? { port: readyPort, path: readyPath, command: readyCommand } : undefined;
+      const spec = { name, command: line, port, cwd, after, ready, env: envOf(options) };
+      show(options, await connect(host).sandbox(id).startService(spec), describe);
+    });
+
+  command("ls", "list the services, without waking the sandbox").action(async (id: string, options: Json) => {
+    const all = (await connect(host).sandbox(id).api.call("listServices", {})).services;
+    show(options, all, () => table([["NAME", "STATUS", "RESTARTS", "LAST CODE", "URL"], ...all.map(rowOf)]));
+  });
+
+  command("stop", "stop a service until it is resumed")
+    .argument("<name>")
+    .action(async (id: string, name: string, options: Json) =>
+      show(options, await connect(host).sandbox(id).stopService(name), describe),
+    );
+
+  command("resume", "start a service that was stopped")
+    .argument("<name>")
+    .action(async (id: string, name: string, options: Json) =>
+      show(options, await connect(host).sandbox(id).resumeService(name), describe),
+    );
+
+  command("rm", "stop a service for good, and revoke its URL")
+    .argument("<name>")
+    .action(async (id: string, name: string, options: Json) => {
+      await connect(host).sandbox(id).api.call("deleteService", { name });
+      show(options, { name }, () => "");
+    });
+}
