@@ -3,10 +3,12 @@ import { proxyToSandbox } from "./cloudflare/previews.ts";
 import { afterUpload } from "./cloudflare/unread.ts";
 import { api } from "./faces/api/app.ts";
 import { dashboard } from "./faces/dashboard/app.ts";
-import { serveE2b } from "./faces/e2b/app.ts";
+import { serveE2b, serveE2bPort } from "./faces/e2b/app.ts";
 import type { Env } from "./faces/gateway/gateway.ts";
 import { allowListedOrigins, refuseOtherOrigins } from "./faces/gateway/origins.ts";
+import { identified } from "./faces/gateway/request-id.ts";
 import { isSandboxHost, parseOpenHost } from "./protocol/preview-host.ts";
+import { HEADER } from "./protocol/wire.ts";
 import { previewFailure, unknownPreview } from "./sandbox/features/preview-page.ts";
 
 export { ContainerProxy } from "./cloudflare/proxy.ts";
@@ -17,14 +19,21 @@ api.route("/", dashboard);
 api.use("/mcp", refuseOtherOrigins, allowListedOrigins);
 // Loaded on first use, so that no other request waits for the MCP package to start.
 api.all("/mcp", async ({ req, env }) => (await import("./faces/mcp/app.ts")).serveMcp(req.raw, env));
+api.on("ALL", ["/oauth/*", "/.well-known/*"], async ({ req, env, executionCtx }) =>
+  (await import("./faces/mcp/oauth.ts")).serveOAuth(req.raw, env, executionCtx as ExecutionContext),
+);
 
 /** A sandbox's hosts are looked at first, so that no page of a sandbox's shares an origin with the API. */
 async function route(request: Request, env: Env, ctx: ExecutionContext): Promise<Response> {
-  const preview = await proxyToSandbox(request, env);
-  if (preview) return preview;
+  const preview = (await proxyToSandbox(request, env)) ?? (await serveE2bPort(request, env));
+  // What an app answers is its own.
+  if (preview && !preview.headers.has(HEADER.refused)) return preview;
   const { hostname } = new URL(request.url);
-  if (isSandboxHost(hostname) && !parseOpenHost(hostname)) return previewFailure(unknownPreview(), request);
-  return serveE2b(request, env) ?? api.fetch(request, env, ctx);
+  const isAstray = isSandboxHost(hostname) && !parseOpenHost(hostname);
+  const reply =
+    preview ??
+    (isAstray ? previewFailure(unknownPreview(), request) : (serveE2b(request, env) ?? api.fetch(request, env, ctx)));
+  return identified(request, await reply);
 }
 
 export default {

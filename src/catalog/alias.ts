@@ -8,6 +8,11 @@ export function aliasOf(id: string): string {
   return `-${hashOf(encodeText(id)).slice(0, 32)}`;
 }
 
+/** For a host that has a tenant's sandbox's ID and no token. Sandloft chose that ID, so no other tenant has it. */
+export function openAliasOf(id: string): string {
+  return aliasOf(`-open:${id}`);
+}
+
 /** Whether any port or token could leave this ID no room in a host name. */
 export function mayNeedAlias(id: string): boolean {
   return !fitsHost({ port: 65535, id, token: "x".repeat(16) });

@@ -9,10 +9,11 @@ import { askPeer } from "./peer-calls.ts";
 
 /** An object's own store, with what it shares with the others. */
 export function storeOf(
-  { database, clock, blobs, peers }: Pick<Platform, "database" | "clock" | "blobs" | "peers">,
+  platform: Pick<Platform, "tenant" | "database" | "clock" | "blobs" | "peers">,
   onChange: () => void,
 ): Store {
-  return new Store(database, clock, { blobs, holders: () => peers.holders(), onChange });
+  const { database, clock, blobs, peers } = platform;
+  return new Store(database, clock, { blobs, holders: () => peers.holders(), tenant: () => platform.tenant, onChange });
 }
 
 /**

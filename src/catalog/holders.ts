@@ -62,14 +62,19 @@ export class Holders implements HoldersPeer {
     return this.#scheduler.ring();
   }
 
-  /** The first part is chosen once, so that deployments can share a bucket. "_" stands for the operator. */
-  async prefix(): Promise<string> {
-    const { kv } = this.platform.database;
-    if (!kv.get("deployment")) kv.put("deployment", randomName(12));
-    return `sandloft/${kv.get("deployment")}/_/`;
+  /** "_" stands for the operator, and begins no tenant's ID. */
+  async prefix(tenant = "_"): Promise<string> {
+    return `${this.#ownPrefix}${tenant}/`;
   }
 
-  async declare({ holder, serial, packs, writing }: Holding): Promise<HeldPacks> {
+  /** It is chosen once, so that deployments can share a bucket. */
+  get #ownPrefix(): string {
+    const { kv } = this.platform.database;
+    if (!kv.get("deployment")) kv.put("deployment", randomName(12));
+    return `sandloft/${kv.get("deployment")}/`;
+  }
+
+  async declare({ holder, tenant, serial, packs, writing }: Holding): Promise<HeldPacks> {
     const keys = [...packs, ...(writing ? [writing] : [])].map(({ key }) => key);
     const latest = `INSERT INTO holders VALUES (?, ?, NULL) ON CONFLICT DO UPDATE SET serial = excluded.serial
       WHERE serial < excluded.serial AND released_at IS NULL RETURNING id`;
@@ -83,11 +88,12 @@ export class Holders implements HoldersPeer {
     const rows = this.#sql
       .exec<Pack & { oldest: number; newest: number } & Record<string, SqlValue>>(query, holder)
       .toArray();
+    const own = tenant === undefined ? "" : `${this.#ownPrefix}${tenant}/`;
     const held = new Set(rows.map(({ key }) => key));
     return {
       refused: keys.filter((key) => !held.has(key)),
       shared: rows.flatMap(({ key, oldest, newest }) => (oldest && newest ? [] : key)),
-      billedBytes: rows.reduce((sum, { size, oldest }) => sum + size * oldest, 0),
+      billedBytes: rows.reduce((sum, { key, size, oldest }) => sum + (key.startsWith(own) ? size * oldest : 0), 0),
     };
   }
 
@@ -142,7 +148,7 @@ export class Holders implements HoldersPeer {
   async #sweep(blobs: Blobs): Promise<void> {
     const { clock, database } = this.platform;
     const planned = (): Sweep => database.kv.get<Sweep>("sweep") as Sweep;
-    const prefix = await this.prefix();
+    const prefix = this.#ownPrefix;
     const keys = await this.#ask(() => blobs.list(prefix, planned().after));
     const orphans = keys.filter(
       (key) => this.#sql.exec("SELECT 1 FROM packs WHERE key = ?", key).toArray().length === 0,

@@ -56,8 +56,12 @@ export class NamedStore<Label extends { createdAt: number }> {
     // One that release 0.1.0 made has no meter and no alarm yet.
     if (label && !this.#visited) this.changed();
     if (label) return label;
+    throw this.notFound();
+  }
+
+  notFound(): SandloftError {
     const code = this.kind === "volume" ? "VOLUME_NOT_FOUND" : "TEMPLATE_NOT_FOUND";
-    throw new SandloftError(code, `There is no ${this.kind} '${this.name}'.`);
+    return new SandloftError(code, `There is no ${this.kind} '${this.name}'.`);
   }
 
   relabel(label: Label): void {

@@ -25,7 +25,7 @@ interface Reading {
 export class StorageMeter {
   constructor(
     private readonly subject: Pick<StorageReport, "kind" | "name">,
-    private readonly platform: Pick<Platform, "database" | "clock" | "config" | "fleet">,
+    private readonly platform: Pick<Platform, "tenant" | "database" | "clock" | "config" | "fleet">,
   ) {}
 
   get costUsd(): number {
@@ -63,7 +63,13 @@ export class StorageMeter {
   async #send(gone?: true): Promise<void> {
     const [{ fleet, clock }, reading] = [this.platform, this.#reading];
     if (!fleet || !reading) return;
-    const report = { ...this.subject, incarnation: reading.incarnation, usage: this.#total, gone };
+    const report = {
+      ...this.subject,
+      tenant: this.platform.tenant,
+      incarnation: reading.incarnation,
+      usage: this.#total,
+      gone,
+    };
     const limit = { ms: 20_000, error: () => interrupted("The Registry gave no answer") };
     await within(clock, limit, () => fleet.reportStorage(report)).catch((error) => {
       throw interrupted(`The Registry missed a report (${messageOf(error)})`);

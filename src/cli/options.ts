@@ -1,6 +1,6 @@
 // Options that several commands share.
 import { readFileSync } from "node:fs";
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { parse } from "dotenv";
 import { messageOf } from "../protocol/errors.ts";
 import type { CreateOptions } from "../sdk/client.ts";
@@ -100,4 +100,16 @@ export function settingsOf(options: SettingOptions): CreateOptions {
 
 export function addJson(command: Command): Command {
   return command.option("--json", "print JSON");
+}
+
+/** A bare number is seconds. */
+export function durationOf(text: string | undefined): string | number | undefined {
+  return text !== undefined && /^\d+$/.test(text) ? Number(text) : text;
+}
+
+export function accessOption(): Option {
+  return new Option("--access <access>", "private, to let in only those with a URL from `sandloft link`").choices([
+    "link",
+    "private",
+  ]);
 }

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command } from "commander";
 import { SandloftError } from "../protocol/errors.ts";
+import { addAudit } from "./commands/audit.ts";
 import { addCp } from "./commands/cp.ts";
 import { addDeploy } from "./commands/deploy.ts";
 import { addDev } from "./commands/dev.ts";
@@ -12,12 +13,14 @@ import { addHistoryCommands } from "./commands/history.ts";
 import { addInit } from "./commands/init.ts";
 import { addJobCommands } from "./commands/jobs.ts";
 import { addLogs } from "./commands/logs.ts";
+import { addPreviewCommands } from "./commands/previews.ts";
 import { addExec, addRun } from "./commands/run.ts";
 import { addSandboxCommands } from "./commands/sandboxes.ts";
 import { addSearch } from "./commands/search.ts";
 import { addServiceCommands } from "./commands/services.ts";
 import { addShell } from "./commands/shell.ts";
 import { addTemplateCommands } from "./commands/template.ts";
+import { addTenantCommands } from "./commands/tenants.ts";
 import { CliError } from "./errors.ts";
 import type { Host } from "./host.ts";
 
@@ -34,10 +37,13 @@ const COMMANDS: ((program: Command, host: Host) => void)[] = [
   addJobCommands,
   addServiceCommands,
   addLogs,
+  addPreviewCommands,
   addForward,
   addHistoryCommands,
   addTemplateCommands,
   addExportCommands,
+  addTenantCommands,
+  addAudit,
   addDoctor,
 ];
 /** These exit with a remote command's code, so our own failure needs one that stands apart, as ssh's does. */
@@ -59,7 +65,7 @@ export async function runCli(host: Host, args: string[]): Promise<void> {
   for (const add of COMMANDS) add(program, host);
   program.addHelpText(
     "after",
-    "\nThe commands reach SANDLOFT_URL with SANDLOFT_API_KEY or, without those, a dev server on this machine.",
+    "\nThe commands reach SANDLOFT_URL with SANDLOFT_API_KEY or, without those, a dev server on this machine.\nWith the operator's key, SANDLOFT_TENANT has them act for that tenant.",
   );
   // As when piped to `head`.
   process.stdout.on("error", () => process.exit(141));
@@ -69,11 +75,11 @@ export async function runCli(host: Host, args: string[]): Promise<void> {
   } catch (error) {
     // A system error, such as a file that cannot be read, names its cause well enough.
     if (!(error instanceof CliError || error instanceof SandloftError || Object(error).syscall)) throw error;
-    const { code = "FAILED", message } = error as Error & { code?: string };
+    const { code = "FAILED", message, requestId } = error as Error & { code?: string; requestId?: string };
     const json = program.commands
       .flatMap((command) => [command, ...command.commands])
       .some((command) => command.opts().json);
-    console.error(json ? JSON.stringify({ error: { code, message } }) : `error: ${message}`);
+    console.error(json ? JSON.stringify({ error: { code, message, requestId } }) : `error: ${message}`);
     process.exitCode = AS_SSH.includes(args[0] ?? "") ? 255 : 1;
   }
 }

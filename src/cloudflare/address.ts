@@ -8,6 +8,8 @@ import { catalogOperations } from "../protocol/catalog.ts";
 import { SandloftError } from "../protocol/errors.ts";
 import { isAlias } from "../protocol/preview-host.ts";
 import type { Settings } from "../protocol/settings.ts";
+import { scoped } from "../protocol/tenancy.ts";
+import type { Caller } from "../protocol/tokens.ts";
 import { Routes } from "../sdk/routes.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 
@@ -17,6 +19,7 @@ const CLIENT_ADDRESS = "cf-connecting-ip";
 export const ORIGIN = {
   sandbox: `http://sandbox${DOMAIN}`,
   catalog: `http://shelves${DOMAIN}`,
+  audit: `http://audit${DOMAIN}`,
   preview: `http://preview${DOMAIN}`,
   egress: `http://egress${DOMAIN}`,
   /** For the class that hosts the core. */
@@ -64,22 +67,31 @@ export function originalOf(inner: Request, url = inner.headers.get(ORIGINAL_URL)
 }
 
 export type ObjectRole =
-  { kind: "sandbox" | "catalog" | "alias" | "holders" } | { kind: "template" | "volume"; name: string };
+  | { kind: "sandbox" | "catalog" | "alias" | "holders" | "audit" | "oauth" | "key" }
+  | { kind: "template" | "volume"; name: string };
 
 /** No sandbox ID begins with a hyphen, so these names are free. */
 export const CATALOG = "-catalog";
 export const HOLDERS = "-holders";
-export function objectName(kind: "template" | "volume", name: string): string {
+export const AUDIT = "-audit";
+export const OAUTH = "-oauth";
+
+export function objectName(kind: "template" | "volume" | "key", name: string): string {
   return `-${kind}:${name}`;
 }
 
-/** An object that was reached by its raw ID has no name, and only sandboxes are reached so. */
-export function roleOf(objectName: string | undefined): ObjectRole {
-  const [, kind, name = ""] = /^-(template|volume):(.*)$/.exec(objectName ?? "") ?? [];
+/** Of a name within its tenant. An object that was reached by its raw ID has none, and only sandboxes are reached so. */
+export function roleOf(objectName = ""): ObjectRole {
+  const [, kind, name = ""] = /^-(template|volume|key):(.*)$/.exec(objectName) ?? [];
   if (kind === "template" || kind === "volume") return { kind, name };
-  if (isAlias(objectName ?? "")) return { kind: "alias" };
-  if (objectName === HOLDERS) return { kind: "holders" };
-  return { kind: objectName === CATALOG ? "catalog" : "sandbox" };
+  if (kind === "key" || isAlias(objectName)) return { kind: kind === "key" ? kind : "alias" };
+  const singles = new Map<string, ObjectRole>([
+    [CATALOG, { kind: "catalog" }],
+    [HOLDERS, { kind: "holders" }],
+    [AUDIT, { kind: "audit" }],
+    [OAUTH, { kind: "oauth" }],
+  ]);
+  return singles.get(objectName) ?? { kind: "sandbox" };
 }
 
 export function stubOf(
@@ -90,13 +102,29 @@ export function stubOf(
   return namespace.get(namespace.idFromName(name), locationHint ? { locationHint } : undefined) as DurableObjectStub;
 }
 
-export function toCatalog(namespace: SandboxNamespace, path: string, init: RequestInit | Request): Promise<Response> {
-  return stubOf(namespace, CATALOG).fetch(internalRequest("catalog", path, init));
+/** Says who is calling. The client's own credentials go no further than the Worker. */
+export function signed(request: Request, caller: Caller & { objectName?: string }): Request {
+  request.headers.set(CALLER, JSON.stringify(caller));
+  request.headers.delete("authorization");
+  return request;
+}
+
+/** To the catalog of the caller's tenant. */
+export function toCatalog(
+  namespace: SandboxNamespace,
+  path: string,
+  init: RequestInit | Request,
+  caller: Caller,
+): Promise<Response> {
+  return stubOf(namespace, scoped(caller.tenant, CATALOG)).fetch(
+    signed(internalRequest("catalog", path, init), caller),
+  );
 }
 
 export function catalogOf(
   namespace: SandboxNamespace,
+  caller: Caller,
   translate?: (error: SandloftError) => Error,
 ): Routes<typeof catalogOperations> {
-  return new Routes(catalogOperations, (path, init) => toCatalog(namespace, path, init), translate);
+  return new Routes(catalogOperations, (path, init) => toCatalog(namespace, path, init, caller), translate);
 }

@@ -30,6 +30,7 @@ const variables = z
       .transform((overrides) => ({ ...LIST_PRICES, ...overrides })),
     SANDLOFT_WEBHOOK_URL: z.url({ protocol: /^https?$/ }).optional(),
     SANDLOFT_WEBHOOK_SECRET: z.string().optional(),
+    SANDLOFT_AUDIT_DAYS: parsed(z.int().min(0).max(3650)).default(90),
     WARM_POOL_SIZE: parsed(z.int().min(0).max(100)).default(0),
     WARM_POOL_IDLE: parsed(duration()).default("10m"),
     WARM_POOL_SETTINGS: parsed(settingsPatch.pick({ image: true, size: true, network: true })).default({}),
@@ -43,7 +44,9 @@ function fleetConfigOf(env: Bindings): FleetConfig {
   try {
     const set = Object.keys(variables.shape).filter((name) => env[name] !== "");
     const all = validate(variables, Object.fromEntries(set.map((name) => [name, env[name]])));
-    const fleetOnly = set.find((name) => env[name] !== undefined && name !== "SANDLOFT_PRICES");
+    const fleetOnly = set.find(
+      (name) => env[name] !== undefined && !["SANDLOFT_PRICES", "SANDLOFT_AUDIT_DAYS"].includes(name),
+    );
     if (fleetOnly && !env.Registry) throw new Error(`${fleetOnly} needs the Registry binding.`);
     const { SANDLOFT_WEBHOOK_URL: url, SANDLOFT_WEBHOOK_SECRET: secret = "" } = all;
     return {
@@ -51,6 +54,7 @@ function fleetConfigOf(env: Bindings): FleetConfig {
       maxRunning: all.SANDLOFT_MAX_RUNNING,
       monthlyBudgetUsd: all.SANDLOFT_MONTHLY_BUDGET_USD,
       webhook: url === undefined ? undefined : { url, secret },
+      auditDays: all.SANDLOFT_AUDIT_DAYS || undefined,
       pool: { size: all.WARM_POOL_SIZE, idleMs: toMs(all.WARM_POOL_IDLE), settings: all.WARM_POOL_SETTINGS },
     };
   } catch (error) {

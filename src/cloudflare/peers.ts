@@ -4,13 +4,17 @@ import type { Assignment, Fleet, Idempotency } from "../contracts/fleet.ts";
 import type { Peers } from "../contracts/peers.ts";
 import type { ErrorBody } from "../protocol/errors.ts";
 import { errorBody, messageOf, SandloftError } from "../protocol/errors.ts";
-import { CATALOG, HOLDERS, objectName, stubOf } from "./address.ts";
+import { scoped } from "../protocol/tenancy.ts";
+import type { ObjectRole } from "./address.ts";
+import { AUDIT, CATALOG, HOLDERS, objectName, stubOf } from "./address.ts";
 import { forEither, fromEither, listEither, valueFromEither } from "./first-release.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { bindingsOf } from "./namespace.ts";
 
 export interface PeerCall {
-  role: "sandbox" | "template" | "volume" | "alias" | "catalog" | "holders";
+  role: ObjectRole["kind"];
+  /** For an instance that was first reached by its raw ID, and so was not told. */
+  objectName?: string;
   method: string;
   args: unknown[];
 }
@@ -45,36 +49,47 @@ export async function reaching<T>(work: () => Promise<T>): Promise<T> {
 }
 
 /** An object's methods, with its errors rebuilt. */
-function reach<Peer extends object>(stub: unknown, role: PeerCall["role"]): Peer {
+export function reach<Peer extends object>(stub: unknown, role: PeerCall["role"], objectName?: string): Peer {
   const method =
     (name: string) =>
     async (...args: unknown[]): Promise<unknown> => {
       const object = stub as { sandloftPeer(call: PeerCall): Promise<PeerReply> };
-      const reply = await reaching(() => object.sandloftPeer({ role, ...forEither({ method: name, args }) }));
+      const reply = await reaching(() =>
+        object.sandloftPeer({ role, objectName, ...forEither({ method: name, args }) }),
+      );
       if ("error" in reply) throw SandloftError.from(reply.error);
       return valueFromEither(name, reply.value);
     };
   return new Proxy({} as Peer, { get: (_target, name) => method(String(name)) });
 }
 
-/** `own` holds the sandboxes, templates and volumes that names lead to. `of` finds the namespace of any object. */
-export function peersIn(own: () => SandboxNamespace, of: (objectId: string) => SandboxNamespace = own): Peers {
+/** `own` holds the objects that names lead to. `of` finds the namespace of any object. */
+export function peersIn(
+  own: () => SandboxNamespace,
+  tenant: () => string | undefined = () => undefined,
+  of: (objectId: string) => SandboxNamespace = own,
+): Peers {
+  const ownStub = (name: string): DurableObjectStub => stubOf(own(), scoped(tenant(), name));
   return {
-    sandbox: (id, locationHint) => reach(stubOf(own(), id, locationHint), "sandbox"),
+    of: (other) => peersIn(own, () => other, of),
+    sandbox: (id, locationHint) =>
+      reach(stubOf(own(), scoped(tenant(), id), locationHint), "sandbox", scoped(tenant(), id)),
     sandboxByObjectId(objectId) {
       const namespace = of(objectId);
       return reach(namespace.get(namespace.idFromString(objectId)), "sandbox");
     },
-    objectIdOf: (id) => own().idFromName(id).toString(),
-    template: (name) => reach(stubOf(own(), objectName("template", name)), "template"),
-    catalog: () => reach(stubOf(own(), CATALOG), "catalog"),
+    objectIdOf: (id) => own().idFromName(scoped(tenant(), id)).toString(),
+    template: (name) => reach(ownStub(objectName("template", name)), "template"),
+    volume: (name) => reach(ownStub(objectName("volume", name)), "volume"),
+    catalog: () => reach(ownStub(CATALOG), "catalog"),
     holders: () => reach(stubOf(own(), HOLDERS), "holders"),
     alias: (alias) => reach(stubOf(own(), alias), "alias"),
-    volume: (name) => reach(stubOf(own(), objectName("volume", name)), "volume"),
+    key: (hash) => reach(stubOf(own(), objectName("key", hash)), "key"),
+    audit: () => reach(stubOf(own(), AUDIT), "audit"),
   };
 }
 
-type RegistryStub = Fleet & { fetch(url: string, init: RequestInit): Promise<Response> };
+type RegistryStub = Fleet & { fetch(request: Request): Promise<Response> };
 
 /** Release 0.1.0 reads the key alone, in the third place. */
 export type AssignCall = [fit: string | undefined, fallback: string, key?: string, idempotency?: Idempotency];

@@ -1,5 +1,6 @@
 import type { Peers } from "../contracts/peers.ts";
 import type { Platform } from "../contracts/platform.ts";
+import type { Address } from "../protocol/tenancy.ts";
 import { blobsOf } from "./blobs.ts";
 import { workerdBodies } from "./bodies.ts";
 import { systemClock } from "./clock.ts";
@@ -7,11 +8,21 @@ import { configOf } from "./config.ts";
 import { registryOf } from "./peers.ts";
 
 /** The contracts, over one Durable Object's state. */
-export function platformOf(ctx: DurableObjectState, env: unknown, peers: Peers): Platform {
+export function platformOf(
+  ctx: DurableObjectState,
+  env: unknown,
+  peers: Peers,
+  address?: () => Partial<Address>,
+): Platform {
   const { storage } = ctx;
   const objectId = ctx.id.toString();
   return {
-    name: ctx.id.name ?? objectId,
+    get name() {
+      return address?.().name ?? objectId;
+    },
+    get tenant() {
+      return address?.().tenant;
+    },
     objectId,
     database: storage,
     clock: systemClock,

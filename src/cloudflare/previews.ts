@@ -6,11 +6,11 @@ import { internalRequest, stubOf } from "./address.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { peersIn } from "./peers.ts";
 
-/** An alias is a hash of its ID, so what it led to once stays true. */
+/** An alias is a hash of its object's name, so what it led to once stays true. */
 const resolved = new Map<string, string>();
 const MOST_RESOLVED = 1000;
 
-async function idBehind(alias: string, namespace: SandboxNamespace): Promise<string | undefined> {
+export async function nameBehind(alias: string, namespace: SandboxNamespace): Promise<string | undefined> {
   const id =
     resolved.get(alias) ??
     (await peersIn(() => namespace)
@@ -30,12 +30,17 @@ async function idBehind(alias: string, namespace: SandboxNamespace): Promise<str
  */
 export async function proxyToSandbox(request: Request, env: { Sandbox: SandboxNamespace }): Promise<Response | null> {
   const label = parsePreviewHost(new URL(request.url).hostname);
-  return label ? toPreview(request, env.Sandbox, label.id) : null;
+  if (!label) return null;
+  return toPreview(request, env.Sandbox, isAlias(label.id) ? nameBehind(label.id, env.Sandbox) : label.id);
 }
 
-export async function toPreview(request: Request, namespace: SandboxNamespace, named: string): Promise<Response> {
+export async function toPreview(
+  request: Request,
+  namespace: SandboxNamespace,
+  objectName: string | Promise<string | undefined>,
+): Promise<Response> {
   try {
-    const id = isAlias(named) ? await idBehind(named, namespace) : named;
+    const id = await objectName;
     if (id === undefined) return previewFailure(unknownPreview(), request);
     const inner = internalRequest("preview", "/", request, request.url);
     // Cloudflare asks every Worker for Brotli, and a body that the app has encoded reaches the visitor as it is.

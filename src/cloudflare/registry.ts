@@ -1,7 +1,8 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Fleet, ListQuery, StorageReport } from "../contracts/fleet.ts";
 import { RegistryCore } from "../fleet/registry.ts";
-import { fleetRoutes } from "../fleet/routes.ts";
+import { serveFleet } from "../fleet/routes.ts";
+import { CALLER } from "./address.ts";
 import type { SandboxNamespace } from "./namespace.ts";
 import { bindingsOf, namespaceOf } from "./namespace.ts";
 import type { AssignCall } from "./peers.ts";
@@ -17,13 +18,14 @@ export class Registry extends DurableObject<{ Sandbox: SandboxNamespace }> {
     super(ctx, env);
     const peers = peersIn(
       () => env.Sandbox,
+      undefined,
       (objectId) => namespaceOf(objectId, bindingsOf(env), bindingsOf(ctx.exports)),
     );
     this.#core = new RegistryCore(platformOf(ctx, env, peers), (url, init) => fetch(url, init));
   }
 
   override async fetch(request: Request): Promise<Response> {
-    return afterUpload(request, fleetRoutes.fetch(request, this.#core));
+    return afterUpload(request, serveFleet(request, this.#core, JSON.parse(request.headers.get(CALLER) ?? "{}")));
   }
 
   override alarm(): Promise<void> {

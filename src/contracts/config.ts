@@ -7,6 +7,8 @@ export interface FleetConfig {
   maxRunning: number;
   monthlyBudgetUsd: number | undefined;
   webhook: { url: string; secret: string } | undefined;
+  /** For how long the audit trail is kept. Without it, none is. */
+  auditDays?: number;
   pool: { size: number; idleMs: number; settings: SettingsPatch };
 }
 

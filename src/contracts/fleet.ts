@@ -34,17 +34,24 @@ export interface StorageReport {
   name: string;
   incarnation: string;
   usage: Quantities;
+  tenant?: string;
   gone?: true;
 }
 
 export interface ReportReply {
   /** Why a start that was asked for is refused. */
-  refusal?: { code: "TOO_MANY_RUNNING" | "BUDGET_EXCEEDED"; message: string };
+  refusal?: { code: "TOO_MANY_RUNNING" | "BUDGET_EXCEEDED" | "TENANT_NOT_FOUND"; message: string };
   /** This sandbox's share of what is left of the monthly budget, if there is one. */
   shareUsd?: number;
+  /** What to tell callers, once that share is nothing. */
+  overBudget?: string;
+  /** Its tenant does not exist, so it is to destroy itself. */
+  orphaned?: true;
 }
 
 export interface ListQuery {
+  /** Only this tenant's or, for null, the operator's own. Unless set, everyone's. */
+  tenant?: string | null;
   states?: Summary["state"][];
   /** No value means any. */
   labels?: [key: string, value?: string][];

@@ -7,6 +7,7 @@ export interface Pack {
 /** All that one holder refers to. A holder is one life of one sandbox, template or volume. */
 export interface Holding {
   holder: string;
+  tenant?: string;
   /** Higher in each later one, so that one which arrives late changes nothing. */
   serial: number;
   packs: Pack[];
@@ -19,14 +20,14 @@ export interface HeldPacks {
   refused: string[];
   /** The keys that others hold too. */
   shared: string[];
-  /** The size of the packs that it has held for longer than anyone. So each pack is on one bill. */
+  /** The size of the packs that it has held for longer than anyone. So each pack is on one bill, and never on another tenant's. */
   billedBytes: number;
 }
 
 /** Who holds which pack. Each call may be repeated. */
 export interface HoldersPeer {
-  /** How this deployment's keys begin. */
-  prefix(): Promise<string>;
+  /** How the keys of a tenant's packs begin in this deployment, or of the operator's. */
+  prefix(tenant?: string): Promise<string>;
   declare(holding: Holding): Promise<HeldPacks>;
   /** Final: the holder can never hold anything again. */
   release(holder: string): Promise<void>;

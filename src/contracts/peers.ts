@@ -1,12 +1,14 @@
+import type { AuditEntry, Destroyed } from "../protocol/audit.ts";
 import type { catalogOperations, TemplateInfo, VolumeInfo } from "../protocol/catalog.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import type { ImportPart } from "../protocol/export.ts";
 import type { Version } from "../protocol/manifest.ts";
-import type { Output } from "../protocol/operation.ts";
+import type { KeyScope, Output } from "../protocol/operation.ts";
 import type { Operations } from "../protocol/operations.ts";
 import type { Recipe } from "../protocol/recipe.ts";
 import type { ServiceSpec } from "../protocol/services.ts";
 import type { Settings, SettingsPatch } from "../protocol/settings.ts";
+import type { Caller } from "../protocol/tokens.ts";
 import type { FaceSlot, LastingTokens } from "./host.ts";
 import type { Origin } from "./machine.ts";
 import type { HoldersPeer, Packed } from "./packs.ts";
@@ -78,6 +80,8 @@ export interface Creation {
   /** For a fork. */
   copy?: Copy;
   forkOf?: Life;
+  /** Who asked, for the audit trail. */
+  by?: Caller;
   idempotencyKey?: string;
   /** A hash of the request that came with that key. */
   requestDigest?: string;
@@ -101,13 +105,15 @@ export interface SandboxPeer {
   createAsleep(creation: Creation): Promise<SandboxInfo>;
   createWarm(settings: SettingsPatch): Promise<void>;
   discardWarm(): Promise<void>;
+  /** Its tenant is being deleted. Nothing stands in the way, not even a volume that cannot be saved. */
+  evict(): Promise<void>;
   /** Says false if there is no sandbox to report. */
   reportNow(): Promise<boolean>;
   /** Nothing unless the sandbox was made through that face. */
   describeFor(face: string): Promise<FaceView | undefined>;
   keepFacts(slot: FaceSlot): Promise<void>;
   /** A fork that belongs to a face. */
-  forkFor(slot: FaceSlot, settings: SettingsPatch): Promise<SandboxInfo>;
+  forkFor(slot: FaceSlot, settings: SettingsPatch, by?: Caller): Promise<SandboxInfo>;
   /** The names in wrangler.toml. The sandbox need not exist. */
   images(): Promise<string[]>;
   /** Of a checkpoint, or of the present. */
@@ -146,6 +152,10 @@ export interface TemplatePeer extends Exportable<TemplateInfo> {
   copy(filesOnly?: boolean): Promise<Copy>;
   /** The same, for a sandbox that has proof that the snapshot of an earlier copy is gone. */
   copyAnew(gone: Snapshot): Promise<Copy>;
+  share(shared: boolean): Promise<TemplateInfo>;
+  /** What a tenant gets of the operator's template. Unless it is shared, there is no such template. */
+  sharedInfo(): Promise<TemplateInfo>;
+  sharedCopy(filesOnly?: boolean, gone?: Snapshot): Promise<Copy>;
   delete(): Promise<void>;
 }
 
@@ -164,7 +174,39 @@ export interface VolumePeer extends Omit<Vault, "receive">, Exportable<VolumeInf
   delete(): Promise<void>;
 }
 
-/** What stands for a sandbox's ID in a preview's host name, where the ID itself cannot. */
+/** What a tenant's key allows. */
+export interface Grant {
+  tenant: string;
+  keyId: string;
+  scopes: KeyScope[];
+  expires?: number;
+}
+
+/** One key's object, so that checking a key asks no object that others wait for. */
+export interface KeyPeer {
+  put(grant: Grant): Promise<void>;
+  get(): Promise<Grant | undefined>;
+  clear(): Promise<void>;
+}
+
+/** Each call may be repeated. */
+export interface AuditPeer {
+  /** An entry replaces an earlier one of the same `id`. */
+  append(entries: (AuditEntry & { id: string })[], destroyed?: Destroyed): Promise<void>;
+  /** Deletes some of a tenant's entries, and says whether that was all. */
+  forget(tenant: string): Promise<boolean>;
+}
+
+export interface CatalogPeer {
+  /** Asks each template and volume for its info. */
+  visitAll(): Promise<void>;
+  /** The names of the shared templates after `cursor`, a page at a time. */
+  sharedNames(cursor: string): Promise<string[]>;
+  /** Deletes every template and volume, and then the list. */
+  removeAll(): Promise<void>;
+}
+
+/** What stands for a sandbox's object name in a preview's host name, where that cannot itself. */
 export interface AliasPeer {
   point(id: string): Promise<void>;
   resolve(): Promise<string | undefined>;
@@ -176,6 +218,8 @@ export interface AliasPeer {
  * OPERATION_INTERRUPTED is also that of the way there or back, after which the call may have taken effect.
  */
 export interface Peers {
+  /** The same, with the names of another tenant, or of the operator. */
+  of(tenant: string | undefined): Peers;
   sandbox(id: string, locationHint?: Settings["locationHint"]): SandboxPeer;
   /** It may be of another class than `sandbox` reaches. */
   sandboxByObjectId(objectId: string): SandboxPeer;
@@ -185,6 +229,8 @@ export interface Peers {
   volume(name: string): VolumePeer;
   alias(alias: string): AliasPeer;
   holders(): HoldersPeer;
-  /** `visitAll` asks each template and volume for its info. */
-  catalog(): { visitAll(): Promise<void> };
+  catalog(): CatalogPeer;
+  /** By the key's hash. Aliases, the holders, keys and the audit trail are the same for every tenant. */
+  key(hash: string): KeyPeer;
+  audit(): AuditPeer;
 }

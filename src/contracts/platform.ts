@@ -12,6 +12,8 @@ import type { Peers } from "./peers.ts";
 export interface Platform {
   /** The name by which the object was reached, or else its ID. */
   name: string;
+  /** Whose object it is. Absent for the operator. `peers` are of the same tenant. */
+  tenant?: string;
   objectId: string;
   database: Database;
   clock: Clock;

@@ -1,11 +1,11 @@
 import type { Config } from "../contracts/config.ts";
 import type { Fleet } from "../contracts/fleet.ts";
 import type { Creation, Peers } from "../contracts/peers.ts";
-import { encodeText, randomName } from "../protocol/bytes.ts";
+import { encodeText } from "../protocol/bytes.ts";
 import { hashOf } from "../protocol/codec.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
-import { LIMITS } from "../protocol/limits.ts";
 import { fitOf } from "../protocol/setting-effects.ts";
+import { generatedId } from "../protocol/tenancy.ts";
 import { keyReused } from "../sandbox/peer.ts";
 
 /** The same for two bodies that differ only in the order of their fields. */
@@ -27,10 +27,16 @@ export async function createSandbox(
   creation: Creation,
   repeat: { key: string | undefined; body: unknown },
 ): Promise<SandboxInfo> {
-  const idempotency = repeat.key ? { key: hashOf(encodeText(repeat.key)), body: digestOfBody(repeat.body) } : undefined;
+  const tenant = creation.by?.tenant;
+  // A tenant's has two parts, and so equals none of the operator's, whatever its text.
+  const hashed = (key: string): string =>
+    (tenant === undefined ? "" : `${hashOf(encodeText(`${tenant}/${key}`))}/`) + hashOf(encodeText(key));
+  const idempotency = repeat.key ? { key: hashed(repeat.key), body: digestOfBody(repeat.body) } : undefined;
   const { settings, from } = creation;
-  const fallback = named ?? idempotency?.key.slice(0, LIMITS.generatedId) ?? randomName(LIMITS.generatedId);
+  const fallback = named ?? generatedId(tenant, idempotency?.key);
+  // The pool's sandboxes have the operator's names, which an object cannot change.
   const plain =
+    tenant === undefined &&
     named === undefined &&
     from === undefined &&
     !creation.filesOnly &&
@@ -40,5 +46,8 @@ export async function createSandbox(
   const assigned = fit || idempotency ? await fleet?.assign(fit, fallback, idempotency) : undefined;
   if (assigned?.reused) throw keyReused();
   const keyed = { ...creation, idempotencyKey: idempotency?.key, requestDigest: idempotency?.body };
-  return peers.sandbox(assigned?.id ?? fallback, settings.locationHint).create(keyed, assigned?.warm);
+  return peers
+    .of(tenant)
+    .sandbox(assigned?.id ?? fallback, settings.locationHint)
+    .create(keyed, assigned?.warm);
 }

@@ -23,6 +23,16 @@ export class Directory {
     return this.sql.exec<{ n: number }>("SELECT count(*) AS n FROM sandboxes WHERE running = 1").one().n;
   }
 
+  runningOf(tenant: string): number {
+    const query = "SELECT count(*) AS n FROM sandboxes INDEXED BY sandboxes_by_due WHERE running = 1 AND tenant = ?";
+    return this.sql.exec<{ n: number }>(query, tenant).one().n;
+  }
+
+  objectIdsOf(tenant: string, limit: number): string[] {
+    const query = "SELECT object_id AS id FROM sandboxes WHERE tenant = ? ORDER BY running DESC LIMIT ?";
+    return Array.from(this.sql.exec<{ id: string }>(query, tenant, limit), ({ id }) => id);
+  }
+
   get nextDueAt(): number | undefined {
     const firsts = [0, 1].flatMap((running) => {
       const query = "SELECT due_at AS at FROM sandboxes WHERE running = ? ORDER BY due_at LIMIT 1";
@@ -43,9 +53,12 @@ export class Directory {
     const kept = old?.entry.summary.createdAt === createdAt ? old : undefined;
     if (!kept) this.remove(entry.objectId);
     const values = [entry.pooled ? POOLED : state, Number(state !== "asleep"), dueAt, JSON.stringify(entry)];
-    const upsert = `INSERT INTO sandboxes VALUES (?5, ?6, ?1, ?2, ?3, ?4)
+    const upsert = `INSERT INTO sandboxes
+      VALUES (?5, ?6, ?1, ?2, ?3, ?4, ?7, (SELECT coalesce(max(ordinal), 0) + 1 FROM sandboxes WHERE tenant = ?7))
       ON CONFLICT (seq) DO UPDATE SET shown = ?1, running = ?2, due_at = ?3, entry = ?4 RETURNING seq`;
-    const { seq } = this.sql.exec<{ seq: number }>(upsert, ...values, kept?.seq ?? null, entry.objectId).one();
+    const { seq } = this.sql
+      .exec<{ seq: number }>(upsert, ...values, kept?.seq ?? null, entry.objectId, entry.summary.tenant ?? null)
+      .one();
     if (JSON.stringify(kept?.entry.summary.labels) === JSON.stringify(labels)) return;
     if (kept) this.#unlabel(kept);
     for (const pair of Object.entries(labels)) this.sql.exec("INSERT INTO labels VALUES (?, ?, ?)", ...pair, seq);
@@ -88,7 +101,7 @@ export class Directory {
       .map(({ id }) => id);
   }
 
-  list({ states, labels = [], cursor, limit, oldestFirst, createdFrom, face }: ListQuery): {
+  list({ tenant, states, labels = [], cursor, limit, oldestFirst, createdFrom, face }: ListQuery): {
     entries: Listing[];
     cursor: string | null;
   } {
@@ -101,7 +114,12 @@ export class Directory {
       const has = "EXISTS (SELECT 1 FROM json_each(s.entry, '$.summary.labels') WHERE key = ?";
       conditions.push(value === undefined ? [`${has})`, key] : [`${has} AND value = ?)`, key, value]);
     }
-    if (cursor) conditions.push([`${order} ${oldestFirst ? ">" : "<"} ?`, Number(cursor)]);
+    if (tenant !== undefined) conditions.push(tenant === null ? ["s.tenant IS NULL"] : ["s.tenant = ?", tenant]);
+    if (cursor)
+      conditions.push([
+        `${order} ${oldestFirst ? ">" : "<"} ?`,
+        tenant ? this.#seqAt(tenant, Number(cursor), oldestFirst) : Number(cursor),
+      ]);
     if (face) conditions.push([`s.${HAS_FACE} AND s.entry ->> '$.face.name' = ?`, face.name]);
     if (face?.group) conditions.push(["s.entry ->> '$.face.group' = ?", face.group]);
     if (createdFrom) conditions.push(["s.entry ->> '$.summary.createdAt' >= ?", createdFrom]);
@@ -113,16 +131,24 @@ export class Directory {
     // One search for each state, since only then does the index give them in order.
     const rows = (states ? [...new Set(states)] : [undefined]).flatMap((state) => {
       const all = state ? [...conditions, ["s.shown = ?", state]] : conditions;
-      const query = `SELECT s.seq, s.entry FROM ${from} WHERE ${all.map(([sql]) => sql).join(" AND ")}
+      const query = `SELECT s.seq, s.ordinal, s.entry FROM ${from} WHERE ${all.map(([sql]) => sql).join(" AND ")}
         ORDER BY ${order} ${oldestFirst ? "ASC" : "DESC"} LIMIT ?`;
       const values = all.flatMap(([, ...rest]) => rest);
-      return this.sql.exec<{ seq: number; entry: string }>(query, ...values, limit + 1).toArray();
+      return this.sql.exec<{ seq: number; ordinal: number; entry: string }>(query, ...values, limit + 1).toArray();
     });
     const page = rows.sort((a, b) => (a.seq - b.seq) * direction).slice(0, limit);
     return {
       entries: page.map(({ entry }) => JSON.parse(entry)),
-      cursor: rows.length > limit ? String(page.at(-1)?.seq) : null,
+      cursor: rows.length > limit ? String(page.at(-1)?.[tenant ? "ordinal" : "seq"]) : null,
     };
+  }
+
+  /** The place in the whole order from which a tenant's page goes on. The sandbox that ended the last may be gone. */
+  #seqAt(tenant: string, ordinal: number, oldestFirst = false): number {
+    const nearest = oldestFirst ? "<= ? ORDER BY ordinal DESC" : ">= ? ORDER BY ordinal";
+    const query = `SELECT seq FROM sandboxes WHERE tenant = ? AND ordinal ${nearest} LIMIT 1`;
+    const [row] = this.sql.exec<{ seq: number }>(query, tenant, ordinal).toArray();
+    return row?.seq ?? (oldestFirst ? 0 : Number.MAX_SAFE_INTEGER);
   }
 
   #row(objectId: string): { seq: number; entry: Listing } | undefined {

@@ -20,15 +20,32 @@ function dayOf(time: number): string {
 
 /** What was used, by day and by label. It outlives the sandboxes. The row with an empty key is the day's total. */
 export class Ledger {
-  constructor(private readonly sql: Sql) {}
+  /** What follows FROM in a query of its rows. A condition comes next. */
+  readonly #rows: string;
+  readonly #own: string[];
+
+  /** Without a tenant, it is the whole deployment's. */
+  constructor(
+    private readonly sql: Sql,
+    tenant?: string,
+  ) {
+    [this.#rows, this.#own] =
+      tenant === undefined ? ["ledger WHERE", []] : ["tenant_ledger WHERE tenant = ? AND", [tenant]];
+  }
+
+  erase(): void {
+    this.sql.exec(`DELETE FROM ${this.#rows} 1`, ...this.#own);
+  }
 
   add(used: Quantities, labels: Record<string, string>, now: number): void {
     const amounts = QUANTITY_NAMES.map((name) => Math.max(0, used[name]));
     if (amounts.every((amount) => amount === 0)) return;
     const increase = QUANTITY_NAMES.map((name) => `${name} = ${name} + excluded.${name}`).join(", ");
-    const query = `INSERT INTO ledger (key, value, day, ${COLUMNS}) VALUES (?, ?, ?${", ?".repeat(amounts.length)})
+    const into = this.#own.length > 0 ? "tenant_ledger (tenant, " : "ledger (";
+    const query = `INSERT INTO ${into}key, value, day, ${COLUMNS}) VALUES (?, ?, ?${", ?".repeat(this.#own.length + amounts.length)})
       ON CONFLICT DO UPDATE SET ${increase}`;
-    for (const label of [["", ""], ...Object.entries(labels)]) this.sql.exec(query, ...label, dayOf(now), ...amounts);
+    for (const label of [["", ""], ...Object.entries(labels)])
+      this.sql.exec(query, ...this.#own, ...label, dayOf(now), ...amounts);
   }
 
   monthUsd(prices: Prices, now: number): number {
@@ -42,15 +59,16 @@ export class Ledger {
   ): Omit<FleetUsage, "month"> {
     const { to = dayOf(now), from = dayOf(Date.parse(to) - 29 * DAY_MS), label } = asked;
     const days = this.sql.exec<Quantities & { day: string }>(
-      `SELECT day, ${COLUMNS} FROM ledger WHERE key = '' AND day BETWEEN ? AND ? ORDER BY day`,
+      `SELECT day, ${COLUMNS} FROM ${this.#rows} key = '' AND day BETWEEN ? AND ? ORDER BY day`,
+      ...this.#own,
       from,
       to,
     );
     const cost = Object.keys(prices).map((name) => `total(${name}) * ?`);
     const labels = this.sql.exec<Quantities & { key: string; value: string }>(
-      `SELECT key, value, ${SUMS} FROM ledger WHERE key ${label ? "=" : ">"} ? AND day BETWEEN ? AND ?
+      `SELECT key, value, ${SUMS} FROM ${this.#rows} key ${label ? "=" : ">"} ? AND day BETWEEN ? AND ?
        GROUP BY key, value ORDER BY ${cost.join(" + ")} DESC LIMIT ${MOST_LABELS}`,
-      ...[label ?? "", from, to, ...Object.values(prices)],
+      ...[...this.#own, label ?? "", from, to, ...Object.values(prices)],
     );
     return {
       from,
@@ -63,7 +81,7 @@ export class Ledger {
 
   #total(from: string, to: string): Quantities {
     return this.sql
-      .exec<Quantities>(`SELECT ${SUMS} FROM ledger WHERE key = '' AND day BETWEEN ? AND ?`, from, to)
+      .exec<Quantities>(`SELECT ${SUMS} FROM ${this.#rows} key = '' AND day BETWEEN ? AND ?`, ...this.#own, from, to)
       .one();
   }
 }

@@ -1,3 +1,4 @@
+import { Trail } from "../catalog/audit-trail.ts";
 import type {
   Assignment,
   Fleet,
@@ -13,17 +14,21 @@ import { seal, unseal } from "../egress/secrets.ts";
 import type { fleetOperations } from "../protocol/fleet.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import type { Input } from "../protocol/operation.ts";
+import { noTenant } from "../protocol/tenants.ts";
 import { earliest } from "../protocol/time.ts";
 import type { FleetUsage, Quantities } from "../protocol/usage.ts";
 import { costOf, NOTHING, plus } from "../protocol/usage.ts";
 import { within } from "../protocol/waiting.ts";
 import { applySchema } from "../store/migrations.ts";
+import type { Room } from "./admission.ts";
+import { deploymentBudget, deploymentPlaces, tenantBudget, tenantPlaces } from "./admission.ts";
 import { Assignments } from "./assignments.ts";
 import type { Listing } from "./directory.ts";
 import { Directory } from "./directory.ts";
 import { Ledger } from "./ledger.ts";
 import { Pool } from "./pool.ts";
 import { FLEET_SCHEMA, upgradeReport } from "./schema.ts";
+import { Tenants } from "./tenants.ts";
 import type { Post } from "./webhooks.ts";
 import { Webhooks } from "./webhooks.ts";
 
@@ -39,6 +44,8 @@ const CATALOG_UNVISITED = "catalog unvisited";
 
 /** The one object that knows of all sandboxes: the list, the running cap, the costs, the pool and the webhook. */
 export class RegistryCore implements Fleet {
+  readonly tenants: Tenants;
+  readonly trail: Trail;
   readonly #directory: Directory;
   readonly #ledger: Ledger;
   readonly #webhooks: Webhooks;
@@ -54,6 +61,8 @@ export class RegistryCore implements Fleet {
     if (FLEET_SCHEMA.versionOf(database) === 1) database.kv.put(CATALOG_UNVISITED, true);
     applySchema(database, FLEET_SCHEMA);
     this.#directory = new Directory(database.sql);
+    this.tenants = new Tenants(this.#directory, platform);
+    this.trail = new Trail(platform);
     this.#ledger = new Ledger(database.sql);
     this.#webhooks = new Webhooks(database.sql, clock, post);
     this.#pool = new Pool(platform);
@@ -68,7 +77,9 @@ export class RegistryCore implements Fleet {
     const { peers, config } = this.platform;
     const { entries, cursor } = this.#directory.list(query);
     // Another class's sandboxes count towards the cap and the costs, but the API could not reach them.
-    const reachable = entries.filter(({ summary, objectId }) => peers.objectIdOf(summary.id) === objectId);
+    const reachable = entries.filter(
+      ({ summary, objectId }) => peers.of(summary.tenant).objectIdOf(summary.id) === objectId,
+    );
     const sandboxes = reachable.map(({ summary, objectId, face, usage, unclaimed = NOTHING }) => ({
       ...summary,
       objectId,
@@ -78,11 +89,18 @@ export class RegistryCore implements Fleet {
     return { sandboxes, cursor };
   }
 
-  usage(asked: Input<typeof fleetOperations.fleetUsage>): FleetUsage {
+  /** Of a tenant, or of the whole deployment. */
+  usage(asked: Input<typeof fleetOperations.fleetUsage>, tenant?: string): FleetUsage {
     const { prices, monthlyBudgetUsd = null } = this.platform.config.fleet;
     const now = this.platform.clock.now();
-    const month = { costUsd: this.#ledger.monthUsd(prices, now), budgetUsd: monthlyBudgetUsd };
-    return { ...this.#ledger.summarize(asked, prices, now), month };
+    const budgetUsd = tenant === undefined ? monthlyBudgetUsd : this.tenants.get(tenant).monthlyBudgetUsd;
+    const ledger = new Ledger(this.platform.database.sql, tenant);
+    return { ...ledger.summarize(asked, prices, now), month: { costUsd: ledger.monthUsd(prices, now), budgetUsd } };
+  }
+
+  deleteTenant(id: string): void {
+    this.tenants.delete(id);
+    this.#arm();
   }
 
   describePool(): { size: number; ready: number } {
@@ -114,28 +132,38 @@ export class RegistryCore implements Fleet {
     const before = found?.incarnation === report.incarnation ? found : undefined;
     if (this.#directory.hasDeparted(report.incarnation)) return {};
     const late = !report.gone && before !== undefined && before.serial > report.serial;
-    if (late) return starting ? { refusal: this.#full } : {};
+    const { tenant } = report.summary;
+    const full = (): ReportReply => ({ refusal: this.#places(tenant).refusal });
+    if (late) return starting ? full() : {};
 
-    this.#ledger.add(plus(report.usage, before?.usage ?? NOTHING, -1), (before ?? report).summary.labels, now);
+    this.#charge(tenant, plus(report.usage, before?.usage ?? NOTHING, -1), (before ?? report).summary.labels);
     if (config.fleet.webhook) this.#webhooks.enqueue(report);
-    const leftUsd = (config.fleet.monthlyBudgetUsd ?? Number.POSITIVE_INFINITY) - this.#monthUsd(now);
-    const { refusal, evicting } = starting ? this.#admit(report, found, leftUsd) : {};
+    const orphaned = (tenant !== undefined && !this.tenants.limitsOf(tenant)) || undefined;
+    const budgets = this.#budgets(tenant);
+    const spent = budgets.find(({ left }) => left <= 0)?.refusal;
+    const { refusal, evicting } = starting ? this.#admit(report, found, spent) : {};
     const refused = { ...report, summary: { ...report.summary, state: "asleep" } } as const;
     this.#keep(refusal || evicting ? refused : report, now);
     this.#arm();
     // The place is free only once the warm sandbox has stopped. Until then even a repeat of this report must not get it.
-    if (evicting) return (await evicting) ? this.report({ ...given, events: [] }, true) : { refusal: this.#full };
-    return { refusal, shareUsd: Number.isFinite(leftUsd) ? leftUsd / Math.max(1, this.#directory.running) : undefined };
+    if (evicting) return (await evicting) ? this.report({ ...given, events: [] }, true) : full();
+    const shares = budgets.map(({ left, sharers }) => left / Math.max(1, sharers()));
+    return {
+      refusal,
+      orphaned,
+      overBudget: spent?.message,
+      shareUsd: shares.length > 0 ? Math.min(...shares) : undefined,
+    };
   }
 
-  async reportStorage({ kind, name, incarnation, usage, gone }: StorageReport): Promise<void> {
+  async reportStorage({ kind, name, tenant, incarnation, usage, gone }: StorageReport): Promise<void> {
     const { database, clock } = this.platform;
     if (this.#directory.hasDeparted(incarnation)) return;
     const key = `storage:${incarnation}`;
     const more = plus(usage, database.kv.get<Quantities>(key) ?? NOTHING, -1);
     // A report that arrives late has less.
     const late = more.storage < 0 || more.bucket < 0;
-    if (!late) this.#ledger.add(more, { [`sandloft:${kind}`]: name }, clock.now());
+    if (!late) this.#charge(tenant, more, { [`sandloft:${kind}`]: name });
     if (gone) {
       database.kv.delete(key);
       this.#directory.depart(incarnation, clock.now());
@@ -153,6 +181,7 @@ export class RegistryCore implements Fleet {
         .maintain(this.#room)
         .finally(() => this.#arm())
         .catch(console.error);
+      void this.tenants.sweep().finally(() => this.#arm());
       await Promise.all([
         this.#webhooks.deliver(config.fleet.webhook),
         this.#visitCatalog().catch(console.error),
@@ -170,31 +199,52 @@ export class RegistryCore implements Fleet {
     return this.platform.config.fleet.maxRunning - this.#directory.running;
   }
 
-  #monthUsd(now: number): number {
-    const { monthlyBudgetUsd, prices } = this.platform.config.fleet;
-    return monthlyBudgetUsd === undefined ? 0 : this.#ledger.monthUsd(prices, now);
+  /** The deployment's bill has a tenant's costs under one label, and the tenant's own has them under the sandbox's labels. */
+  #charge(tenant: string | undefined, used: Quantities, labels: Record<string, string>): void {
+    const now = this.platform.clock.now();
+    this.#ledger.add(used, tenant === undefined ? labels : { "sandloft:tenant": tenant }, now);
+    if (tenant !== undefined) this.tenants.ledgerOf(tenant)?.add(used, labels, now);
+  }
+
+  /** The monthly budgets that apply, each with how many running sandboxes share what is left of it. */
+  #budgets(tenant: string | undefined): (Room & { sharers(): number })[] {
+    const { monthlyBudgetUsd: all, prices } = this.platform.config.fleet;
+    const now = this.platform.clock.now();
+    const budgets: (Room & { sharers(): number })[] = [];
+    const own = tenant === undefined ? null : (this.tenants.limitsOf(tenant)?.monthlyBudgetUsd ?? null);
+    if (tenant !== undefined && own !== null) {
+      const spentUsd = this.tenants.ledgerOf(tenant)?.monthUsd(prices, now) ?? 0;
+      budgets.push({ ...tenantBudget(own, spentUsd), sharers: () => this.#directory.runningOf(tenant) });
+    }
+    if (all !== undefined) {
+      const room = deploymentBudget(all, this.#ledger.monthUsd(prices, now), tenant !== undefined);
+      budgets.push({ ...room, sharers: () => this.#directory.running });
+    }
+    return budgets;
+  }
+
+  #places(tenant: string | undefined): Room {
+    return deploymentPlaces(this.platform.config.fleet, this.#directory.running, tenant !== undefined);
   }
 
   /** Whether a sandbox may start. A warm sandbox gives up its place to any other. */
   #admit(
     report: SandboxReport,
     found: Listing | undefined,
-    leftUsd: number,
+    spent: ReportReply["refusal"],
   ): Pick<ReportReply, "refusal"> & { evicting?: Promise<boolean> } {
-    const { monthlyBudgetUsd } = this.platform.config.fleet;
-    if (leftUsd <= 0) {
-      const message = `The deployment has used its monthly budget of $${monthlyBudgetUsd}. Saved files can still be read. Raise SANDLOFT_MONTHLY_BUDGET_USD to go on.`;
-      return { refusal: { code: "BUDGET_EXCEEDED", message } };
-    }
-    if ((found?.summary.state ?? "asleep") !== "asleep" || this.#room > 0) return {};
+    const { tenant } = report.summary;
+    const limits = tenant === undefined ? undefined : this.tenants.limitsOf(tenant);
+    if (tenant !== undefined && !limits)
+      return { refusal: { code: "TENANT_NOT_FOUND", message: noTenant(tenant).message } };
+    if (spent) return { refusal: spent };
+    if ((found?.summary.state ?? "asleep") !== "asleep") return {};
+    const own = tenant && limits && tenantPlaces(this.platform.config.fleet, limits, this.#directory.runningOf(tenant));
+    if (own && own.left <= 0) return { refusal: own.refusal };
+    const { left, refusal } = this.#places(tenant);
+    if (left > 0) return {};
     const evicting = report.pooled ? undefined : this.#pool.evict();
-    return evicting ? { evicting } : { refusal: this.#full };
-  }
-
-  get #full(): ReportReply["refusal"] {
-    const { maxRunning } = this.platform.config.fleet;
-    const message = `${maxRunning} sandboxes are running, which is the cap. Put one to sleep, or raise SANDLOFT_MAX_RUNNING.`;
-    return { code: "TOO_MANY_RUNNING", message };
+    return evicting ? { evicting } : { refusal };
   }
 
   #keep({ events: _, gone, face, ...entry }: SandboxReport, now: number): void {
@@ -229,7 +279,13 @@ export class RegistryCore implements Fleet {
   #arm(): void {
     const { database, clock } = this.platform;
     const visitAt = database.kv.get(CATALOG_UNVISITED) ? clock.now() + RETRY_MS : undefined;
-    const at = earliest(visitAt, this.#directory.nextDueAt, this.#webhooks.nextAt, this.#pool.nextAt(this.#room));
+    const at = earliest(
+      visitAt,
+      this.tenants.sweepAt,
+      this.#directory.nextDueAt,
+      this.#webhooks.nextAt,
+      this.#pool.nextAt(this.#room),
+    );
     if (at === undefined || at >= (this.#armedAt ?? Number.POSITIVE_INFINITY)) return;
     this.#armedAt = at;
     this.platform.alarm.set(at);

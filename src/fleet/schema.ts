@@ -31,8 +31,22 @@ const FACES = [
 
 const BUCKET = ["ALTER TABLE ledger ADD COLUMN bucket REAL NOT NULL DEFAULT 0"];
 
+/** `ordinal` counts within a tenant, whose cursors would otherwise tell how many sandboxes the others have made. */
+const TENANTS = [
+  "ALTER TABLE sandboxes ADD COLUMN tenant TEXT",
+  "ALTER TABLE sandboxes ADD COLUMN ordinal INTEGER",
+  "CREATE INDEX sandboxes_of_tenant ON sandboxes (tenant, seq) WHERE tenant IS NOT NULL",
+  "CREATE INDEX sandboxes_by_ordinal ON sandboxes (tenant, ordinal) WHERE tenant IS NOT NULL",
+  `CREATE TABLE tenants (id TEXT PRIMARY KEY, created_at INTEGER NOT NULL, max_running INTEGER, budget_usd REAL,
+    deleted_at INTEGER, sweep_at INTEGER) WITHOUT ROWID`,
+  "CREATE INDEX tenants_to_sweep ON tenants (sweep_at) WHERE sweep_at IS NOT NULL",
+  "CREATE TABLE keys (tenant TEXT NOT NULL, id TEXT NOT NULL, hash TEXT NOT NULL, info TEXT NOT NULL, PRIMARY KEY (tenant, id)) WITHOUT ROWID",
+  `CREATE TABLE tenant_ledger (tenant TEXT NOT NULL, key TEXT NOT NULL, day TEXT NOT NULL, value TEXT NOT NULL, cpu REAL, memory REAL,
+    disk REAL, object REAL, storage REAL, bucket REAL, running REAL, PRIMARY KEY (tenant, key, day, value)) WITHOUT ROWID`,
+];
+
 export const FLEET_SCHEMA: Schema = {
-  steps: [FIRST, FACES, BUCKET],
+  steps: [FIRST, FACES, BUCKET, TENANTS],
   versionOf: ({ kv }) => kv.get<number>("schema") ?? 0,
   setVersion: ({ kv }, version) => kv.put("schema", version),
 };

@@ -41,9 +41,13 @@ export class Webhooks {
     return this.sql.exec<{ at: number | null }>("SELECT min(due_at) AS at FROM outbox").one().at ?? undefined;
   }
 
-  enqueue({ incarnation, summary: { id, labels }, events }: SandboxReport): void {
+  enqueue({ incarnation, summary: { id, tenant, labels }, events }: SandboxReport): void {
     for (const { seq, type, at, message, job } of events) {
-      const body = JSON.stringify({ type: `sandbox.${type}`, timestamp: at, data: { id, labels, message, job } });
+      const body = JSON.stringify({
+        type: `sandbox.${type}`,
+        timestamp: at,
+        data: { id, tenant, labels, message, job },
+      });
       this.sql.exec(
         "INSERT OR IGNORE INTO outbox VALUES (NULL, ?, ?, 0, ?)",
         `msg_${incarnation}_${seq}`,

@@ -26,6 +26,7 @@ const template = z.object({
   readyVersion: z.int().nullable().describe("The latest good version, which sandboxes are created from."),
   sandbox: z.string().optional().describe("The one that it was made from."),
   from: z.string().optional().describe("The template that its recipe builds on."),
+  shared: z.boolean().optional().describe("It is the operator's, and every tenant can create from it."),
   settings: settingsPatch,
   services: serviceSpecs,
   system: systemInfo,
@@ -118,6 +119,13 @@ export const catalogOperations = {
     path: "/templates/:name",
     summary: "Describe a template.",
     input: byName,
+    output: template,
+  },
+  shareTemplate: {
+    method: "PATCH",
+    path: "/templates/:name",
+    summary: "Let every tenant create from one of the operator's templates, or stop that. It must have a recipe.",
+    input: byName.extend({ shared: z.boolean() }),
     output: template,
   },
   templateLogs: {

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { duration } from "./duration.ts";
 import { flag, leftOutPaths, lostChanges, nothing, numeric, storageName, timestamp } from "./fields.ts";
 import { newSandboxId } from "./ids.ts";
 import { jobInfo } from "./jobs.ts";
@@ -24,6 +25,7 @@ export const location = z.object({
 
 export const info = z.object({
   id: z.string(),
+  tenant: z.string().optional(),
   state,
   createdAt: timestamp,
   lastActiveAt: timestamp,
@@ -58,7 +60,7 @@ export const saveResult = z.object({
 });
 export type SaveResult = z.infer<typeof saveResult>;
 
-const sandboxEvent = z.object({
+export const sandboxEvent = z.object({
   at: timestamp,
   type: z.enum([
     "created",
@@ -108,11 +110,19 @@ export const hostHeader = z
   .optional()
   .describe('"localhost" has each request look local, for a server that checks its Host. "public" unless set.');
 
+export const access = z
+  .enum(["link", "private"])
+  .optional()
+  .describe(
+    '"link": anyone who has the URL. "private": only with a link from /links, or a token. Unless set, as it was.',
+  );
+
 const preview = z.object({
   url: z.string(),
   port: z.int(),
   name: z.string().optional(),
   hostHeader,
+  access,
   closed: z.boolean().optional().describe("The sandbox has slept since. It stays closed until it is exposed again."),
 });
 export type Preview = z.infer<typeof preview>;
@@ -217,6 +227,7 @@ export const controlOperations = {
       token: previewToken.optional(),
       hostname,
       hostHeader,
+      access,
     }),
     output: preview,
   },
@@ -227,6 +238,30 @@ export const controlOperations = {
     summary: "List the live preview URLs or, with `all`, the closed ones too.",
     input: z.strictObject({ hostname, all: flag.optional() }),
     output: z.object({ ports: z.array(preview) }),
+  },
+  createLink: {
+    method: "POST",
+    path: "/ports/:port/links",
+    scope: "ports",
+    summary: "Make a link that lets a browser into a private preview. Wakes nothing.",
+    input: z.strictObject({
+      port: numeric(exposablePort),
+      expiresIn: duration().optional().describe('"1h" unless set.'),
+      sessionFor: duration()
+        .optional()
+        .describe("How long a browser stays in after using it. Unless set, until it expires."),
+      path: z.string().max(2048).regex(/^\//, 'must begin with "/"').optional().describe("The page to open."),
+      hostname,
+    }),
+    output: z.object({ url: z.string(), expiresAt: timestamp }),
+    status: 201,
+  },
+  revokeLinks: {
+    method: "DELETE",
+    path: "/ports/:port/links",
+    scope: "ports",
+    summary: "Revoke a private preview's links, and sign out every browser that has used one.",
+    input: z.strictObject({ port: numeric(exposablePort) }),
   },
   unexposePort: {
     method: "DELETE",

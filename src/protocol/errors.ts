@@ -9,6 +9,7 @@ export const STATUS_OF = {
   UPGRADE_REQUIRED: 426,
   LIMIT_EXCEEDED: 429,
   MEMORY_BUSY: 429,
+  RATE_LIMITED: 429,
   /** The platform turned the call away, and asks that it not be repeated at once. */
   OVERLOADED: 503,
   INTERNAL_ERROR: 500,
@@ -17,6 +18,10 @@ export const STATUS_OF = {
   API_KEY_NOT_CONFIGURED: 503,
   /** Only from a client: no reply came. */
   UNREACHABLE: 503,
+
+  TENANT_NOT_FOUND: 404,
+  TENANT_EXISTS: 409,
+  KEY_NOT_FOUND: 404,
 
   SANDBOX_NOT_FOUND: 404,
   SANDBOX_EXISTS: 409,
@@ -99,6 +104,8 @@ export const STATUS_OF = {
   /** Only from an object of release 0.1.0. */
   INVALID_PREVIEW_ID: 400,
   TOKEN_IN_USE: 409,
+  PORT_NOT_PRIVATE: 409,
+  PRIVATE_PREVIEW: 401,
   INVALID_TOKEN: 404,
   STALE_PREVIEW_URL: 410,
   APP_PAUSED: 503,
@@ -113,6 +120,8 @@ export interface ErrorBody {
   code: ErrorCode;
   message: string;
   context?: ErrorContext;
+  /** The Worker adds it, as the reply leaves. */
+  requestId?: string;
 }
 
 /** The one error type of the agent, the object and the HTTP API. Its message names the cause and the remedy. */
@@ -120,6 +129,8 @@ export class SandloftError extends Error {
   override name = "SandloftError";
   readonly code: ErrorCode;
   readonly context: ErrorContext | undefined;
+  /** In a client: that of the request which failed, as the Worker's log has it. */
+  requestId: string | undefined;
 
   constructor(code: ErrorCode, message: string, context?: ErrorContext) {
     super(message);
@@ -129,9 +140,15 @@ export class SandloftError extends Error {
 
   /** Rebuilds an error that a peer sent. The peer may be newer than this code, or hostile. */
   static from(body: unknown): SandloftError {
-    const { code, message, context } = (body ?? {}) as Partial<ErrorBody>;
+    const { code, message, context, requestId } = (body ?? {}) as Partial<ErrorBody>;
     const known = typeof code === "string" && Object.hasOwn(STATUS_OF, code);
-    return new SandloftError(known ? code : "INTERNAL_ERROR", String(message ?? "No reason was given."), context);
+    const error = new SandloftError(
+      known ? code : "INTERNAL_ERROR",
+      String(message ?? "No reason was given."),
+      context,
+    );
+    if (typeof requestId === "string") error.requestId = requestId;
+    return error;
   }
 }
 

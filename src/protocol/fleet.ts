@@ -1,13 +1,14 @@
 // What the Registry answers over HTTP.
 import * as z from "zod";
 import { info } from "./control.ts";
-import { nothing, numeric, texts } from "./fields.ts";
+import { flag, nothing, numeric, texts } from "./fields.ts";
 import type { Operation } from "./operation.ts";
 import { fleetUsage } from "./usage.ts";
 
 const summary = info
   .pick({
     id: true,
+    tenant: true,
     state: true,
     createdAt: true,
     lastActiveAt: true,
@@ -31,8 +32,9 @@ export const fleetOperations = {
     method: "GET",
     path: "/sandboxes",
     summary:
-      "List sandboxes, newest first, without waking any. A running one's times, size and cost may be 5 minutes old.",
+      "List sandboxes, newest first, without waking any. The operator sees every tenant's too. A running one's times, size and cost may be 5 minutes old.",
     input: z.strictObject({
+      own: flag.optional().describe("For the operator: leave out the tenants' sandboxes."),
       state: z
         .preprocess((value) => (typeof value === "string" ? value.split(",") : value), z.array(info.shape.state))
         .optional(),

@@ -32,3 +32,8 @@ export function formatTime(time: string, now = Date.now()): string {
   const seconds = (Date.parse(time) - now) / 1000;
   return seconds > 0 ? `in ${formatSeconds(seconds)}` : `${formatSeconds(-seconds)} ago`;
 }
+
+/** For text in a page, or in a quoted attribute. */
+export function escapeHtml(text: string): string {
+  return text.replace(/[&<>"']/g, (char) => `&#${char.charCodeAt(0)};`);
+}

@@ -52,6 +52,8 @@ export const LIMITS = {
   listEntries: 100_000,
   watchers: 64,
   exposedPorts: 100,
+  /** The audit trail of the whole deployment. Past this, whoever has the most loses their oldest. */
+  auditEntries: 3_000_000,
   services: 16,
   /** In each of `allow` and `deny`. */
   networkRules: 128,

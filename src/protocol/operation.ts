@@ -30,6 +30,10 @@ export interface Operation {
 export const SCOPES = ["read", "write", "exec", "ports"] as const;
 export type Scope = (typeof SCOPES)[number];
 
+/** A tenant's key can also have "manage", for what no token can do. */
+export const KEY_SCOPES = [...SCOPES, "manage"] as const;
+export type KeyScope = (typeof KEY_SCOPES)[number];
+
 /** The scope that a token needs for an operation. No token can do what needs "key": that takes the API key. */
 export type Access = Scope | { any: Scope[] } | { all: Scope[] } | "key";
 

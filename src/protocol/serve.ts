@@ -1,4 +1,4 @@
-import type { Context, Hono } from "hono";
+import type { Context, Env, Hono } from "hono";
 import { errorResponse, SandloftError } from "./errors.ts";
 import { unshorten } from "./long-input.ts";
 import {
@@ -63,7 +63,7 @@ export function serve<T extends Record<string, Operation>, B extends object>(
 }
 
 /** Gives every failure of an app the one error shape. */
-export function answerErrors<B extends object>(app: Hono<{ Bindings: B }>): void {
+export function answerErrors<E extends Env>(app: Hono<E>): void {
   app.onError((error) => errorResponse(error));
   app.notFound(({ req }: Context) => {
     const message = `There is no route for ${req.method} ${req.path.slice(0, 200)}. /openapi.json lists the routes.`;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { output } from "./commands.ts";
-import { exposablePort, hostHeader, hostname } from "./control.ts";
+import { access, exposablePort, hostHeader, hostname } from "./control.ts";
 import { anyPort, env, numeric, path, storageName, systemText } from "./fields.ts";
 import { waitMs } from "./jobs.ts";
 import { LIMITS } from "./limits.ts";
@@ -19,6 +19,7 @@ const serviceFields = z.strictObject({
   name: storageName,
   command: systemText.min(1).max(16_384).describe("Run by bash, and again whenever it ends."),
   port: exposablePort.optional().describe("Gets a preview URL that wakes the sandbox. The command sees it as PORT."),
+  access,
   cwd: path.optional(),
   env: env.optional(),
   after: z.array(storageName).max(LIMITS.services).optional().describe("It starts only once these services are ready."),

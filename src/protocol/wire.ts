@@ -21,6 +21,12 @@ export const SIZE_VARIABLE = "SANDLOFT_SIZE";
 /** Holds the loader's JavaScript, in a container whose own agent is older than the Worker's. */
 export const LOADER_VARIABLE = "SANDLOFT_LOADER";
 
+/** With the operator's key: the tenant to act for. */
+export const TENANT_HEADER = "x-sandloft-tenant";
+export const REQUEST_ID_HEADER = "x-request-id";
+/** Carries a token to a private preview, for an app that needs `Authorization` itself. */
+export const PREVIEW_TOKEN_HEADER = "x-sandloft-preview-token";
+
 export const HEADER = {
   token: "x-sandloft-token",
   protocol: "x-sandloft-protocol",

@@ -6,7 +6,7 @@ import { SandloftError } from "../protocol/errors.ts";
 import type { historyOperations } from "../protocol/history.ts";
 import type { jobOperations } from "../protocol/jobs.ts";
 import type { Input, Operation } from "../protocol/operation.ts";
-import { SCOPES } from "../protocol/operation.ts";
+
 import type { Operations } from "../protocol/operations.ts";
 import { agentOperations } from "../protocol/operations.ts";
 import { blamingOldAgent, succeeded } from "../protocol/reply.ts";
@@ -57,6 +57,8 @@ const control: Table<typeof controlOperations> = {
   events: (_input, _call, { events }) => ({ events: events.list() }),
   exposePort: (input, _call, { previews }) => previews.expose(input),
   listPorts: ({ hostname, all }, _call, { previews }) => ({ ports: previews.list(hostname, all) }),
+  createLink: (input, { caller }, { previews }) => previews.link(input, caller?.expires),
+  revokeLinks: ({ port }, _call, { privatePorts }) => privatePorts.revoke(port),
   unexposePort: ({ port }, _call, { previews }) => previews.unexpose(port),
 };
 
@@ -136,6 +138,6 @@ export const handlers: Table<Operations> = {
   usage: (_input, _call, { usage }) => usage.bill(),
   metrics: ({ last }, _call, { usage }) => usage.metrics(last),
   egressLog: (_input, _call, { egressLog }) => ({ entries: egressLog.list() }),
-  createToken: ({ scopes = [...SCOPES], expiresIn = "1h" }, _call, { tokens }) => tokens.create(scopes, expiresIn),
+  createToken: ({ scopes, expiresIn = "1h" }, { caller }, { tokens }) => tokens.create(scopes, expiresIn, caller),
   revokeTokens: (_input, _call, { tokens }) => tokens.revokeAll(),
 };

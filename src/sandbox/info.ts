@@ -16,6 +16,7 @@ export function describeSandbox(records: RecordView, activity: Activity, machine
   const state = shownState(current.run);
   return {
     id: current.id,
+    tenant: current.tenant,
     // The platform does not wake the object when a container goes.
     state: state === "running" && !machine.running ? "asleep" : state,
     ...describeTimes(current, settings, activity.lastActiveAt),

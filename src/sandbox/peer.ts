@@ -11,6 +11,7 @@ import { operations } from "../protocol/operations.ts";
 import { misbehaved } from "../protocol/reply.ts";
 import { asIfSent } from "../protocol/request.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
+import type { Caller } from "../protocol/tokens.ts";
 import { within } from "../protocol/waiting.ts";
 import type { Call } from "./features/call.ts";
 import { callInProcess } from "./features/call.ts";
@@ -36,8 +37,15 @@ export class SandboxAsPeer implements SandboxPeer {
     private readonly platform: Pick<SandboxPlatform, "machine" | "clock">,
   ) {}
 
+  create(creation: Creation, warm = false): Promise<SandboxInfo> {
+    return this.#create(creation, warm).catch((error) => {
+      this.sandbox.audit.noteCreate(creation, error);
+      throw error;
+    });
+  }
+
   /** A sandbox that cannot start is not left behind. */
-  async create(creation: Creation, warm = false): Promise<SandboxInfo> {
+  async #create(creation: Creation, warm: boolean): Promise<SandboxInfo> {
     const { records, configuration, lifecycle } = this.sandbox;
     if ((warm && (await this.#claim(creation))) || (await configuration.create(creation))) {
       this.#starting = lifecycle.ready({ wake: true }).catch(async (error) => {
@@ -78,6 +86,13 @@ export class SandboxAsPeer implements SandboxPeer {
     if (wanted()) await lifecycle.destroy({ reason: "The warm pool no longer needs it.", wanted });
   }
 
+  async evict(): Promise<void> {
+    const { records, lifecycle } = this.sandbox;
+    const destroy = async (): Promise<void> =>
+      records.stored && lifecycle.destroy({ reason: "Its tenant was deleted." });
+    await destroy().catch(destroy);
+  }
+
   async reportNow(): Promise<boolean> {
     const { records, reporter, scheduler } = this.sandbox;
     // The alarm settles whatever an eviction left. Waiting for the lock here could hold up the Registry's own alarm.
@@ -96,8 +111,8 @@ export class SandboxAsPeer implements SandboxPeer {
     this.sandbox.configuration.keepFacts(slot);
   }
 
-  forkFor(slot: FaceSlot, settings: SettingsPatch): Promise<SandboxInfo> {
-    return this.sandbox.forks.fork(settings, OWN_CALL, slot);
+  forkFor(slot: FaceSlot, settings: SettingsPatch, by?: Caller): Promise<SandboxInfo> {
+    return this.sandbox.forks.fork(settings, { ...OWN_CALL, caller: by }, slot);
   }
 
   async images(): Promise<string[]> {

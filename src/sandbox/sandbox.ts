@@ -10,6 +10,7 @@ import { asIfSent } from "../protocol/request.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
 import type { Caller } from "../protocol/tokens.ts";
 import type { CallOptions } from "../sdk/routes.ts";
+import { WORKER } from "./accounting/audit.ts";
 import { callInProcess } from "./features/call.ts";
 import type { Contexts } from "./features/contexts.ts";
 import type { Jobs } from "./features/jobs.ts";
@@ -80,12 +81,12 @@ export class SandboxCore {
     // First, so that bad input creates nothing.
     const input = validate(operations[name].input, asIfSent(operations[name], given));
     if (!this.records.live) await this.ensure(creation());
-    return perform(this.#parts, name, input, callInProcess(options));
+    return perform(this.#parts, name, input, { ...callInProcess(options), caller: WORKER });
   }
 
   /** Creates the sandbox, asleep, unless there is one. */
   async ensure(creation: Creation): Promise<void> {
-    await this.#parts.configuration.create(creation);
+    await this.#parts.configuration.create({ ...creation, by: WORKER });
   }
 
   /** Resolves once any creation or other transition that is under way has ended. */
@@ -93,8 +94,12 @@ export class SandboxCore {
     return this.#parts.lifecycle.settled();
   }
 
-  update(settings: SettingsPatch): Promise<void> {
-    return this.#parts.configuration.update(settings);
+  async update(settings: SettingsPatch): Promise<void> {
+    const { records, configuration, audit } = this.#parts;
+    const before = records.stored?.settings;
+    await configuration.update(settings);
+    // Every handle brings its options, and most change nothing.
+    if (records.stored?.settings !== before) audit.note(WORKER, "update", settings);
   }
 
   /** Stores the hosting class's own facts. If they change its routing, call `applySettings`. */
@@ -121,7 +126,14 @@ export class SandboxCore {
 
   /** Does nothing if there is no sandbox. */
   async destroy(): Promise<void> {
+    if (this.records.live) this.#parts.audit.note(WORKER, "destroy", {});
     if (this.records.stored) await this.#parts.lifecycle.destroy(ON_REQUEST);
+  }
+
+  /** Does nothing if there is no sandbox. */
+  unexpose(port: number): void {
+    if (this.records.live?.ports[port]) this.#parts.audit.note(WORKER, "unexposePort", { port });
+    this.#parts.previews.unexpose(port);
   }
 
   waitForPort(port: number, waitMs: number): Promise<void> {
@@ -143,5 +155,5 @@ interface Views {
   contexts: Pick<Contexts, "list">;
   services: Pick<Services, "list">;
   jobs: Pick<Jobs, "list">;
-  previews: Pick<Previews, "check" | "list" | "unexpose" | "isLive" | "hasToken">;
+  previews: Pick<Previews, "check" | "list" | "isLive" | "hasToken">;
 }

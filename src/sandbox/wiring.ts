@@ -1,7 +1,7 @@
 // Builds one sandbox's parts, from the bottom up. Each is given only what it uses, and each section of the record goes
 // to its one owner. The calls that point upwards, on a change and at a container's end, are closed over here.
 
-import { aliasOf, mayNeedAlias } from "../catalog/alias.ts";
+import { aliasOf, mayNeedAlias, openAliasOf } from "../catalog/alias.ts";
 import { askPeer } from "../catalog/peer-calls.ts";
 import { Scheduler } from "../catalog/scheduler.ts";
 import type { Host, StopParams } from "../contracts/host.ts";
@@ -10,6 +10,7 @@ import type { SandboxPlatform } from "../contracts/platform.ts";
 import { logUnexpected } from "../protocol/errors.ts";
 import type { ServiceSpec } from "../protocol/services.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
+import { Audit } from "./accounting/audit.ts";
 import { Meter } from "./accounting/meter.ts";
 import { Reporter } from "./accounting/reporter.ts";
 import { Attachments } from "./features/attachments.ts";
@@ -26,6 +27,7 @@ import { logAsker } from "./features/logs.ts";
 import { Merges } from "./features/merges.ts";
 import { Ports } from "./features/ports.ts";
 import { Previews } from "./features/previews.ts";
+import { PrivatePorts } from "./features/private-ports.ts";
 import { Relay } from "./features/relay.ts";
 import { Restores } from "./features/restores.ts";
 import { SavedFiles } from "./features/saved-files.ts";
@@ -120,14 +122,18 @@ export function wire(platform: SandboxPlatform, host: Host) {
     platform,
   );
   const wipe = async (): Promise<void> => {
-    const { id } = records;
+    const { id, objectName, stored } = records;
+    const aliases = [mayNeedAlias(objectName) && aliasOf(objectName), stored?.tenant && stored.face && openAliasOf(id)];
     // An alias that is left behind leads to no sandbox, and so is no reason to keep this one's storage.
-    if (mayNeedAlias(id)) await askPeer(clock, undefined, () => peers.alias(aliasOf(id)).clear()).catch(logUnexpected);
+    for (const alias of aliases)
+      if (alias) await askPeer(clock, undefined, () => peers.alias(alias).clear()).catch(logUnexpected);
     await records.wipe();
   };
+  const audit = new Audit({ records, events }, platform);
+  const bequeath = (): Promise<void> => audit.bequeath();
   const accounts = { records, events, activity, meter, reporter };
   const lifecycle: Lifecycle = new Lifecycle(
-    { ...accounts, settings, run, pulse, saves, setup, boot, filling, shutdown, watcher, hooks, host, wipe },
+    { ...accounts, settings, run, pulse, saves, setup, boot, filling, shutdown, watcher, hooks, host, bequeath, wipe },
     platform,
   );
   const upkeep = new Upkeep({ ...accounts, run, saves, boot, shutdown, lifecycle, host }, platform);
@@ -159,8 +165,9 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const history = new History({ records, activity, runtime, saves }, clock);
   const restores = new Restores({ records, events, runtime, history, saves, disk });
   const attachments = new Attachments({ records, runtime, agent, pulse, disk }, platform);
+  const privatePorts = new PrivatePorts(records, tokens, clock);
   const previews = new Previews(
-    { records, services: serviceSpecs, activity, tokens, runtime, ports, facets },
+    { records, services: serviceSpecs, activity, tokens, runtime, ports, privatePorts, facets },
     records.writer("ports"),
     platform,
   );
@@ -174,11 +181,11 @@ export function wire(platform: SandboxPlatform, host: Host) {
   };
 
   const services: Services = new Services(
-    { services: serviceSpecs, activity, runtime, agent, previews, logs, askForLog },
+    { services: serviceSpecs, activity, runtime, agent, previews, privatePorts, logs, askForLog },
     clock,
   );
   const configuration = new Configuration(
-    { ...accounts, settings, runtime, saves, attachments, services, host },
+    { ...accounts, settings, runtime, saves, attachments, services, previews, audit, host },
     owned,
     platform,
   );
@@ -200,6 +207,8 @@ export function wire(platform: SandboxPlatform, host: Host) {
     history,
     attachments,
     previews,
+    privatePorts,
+    audit,
     configuration,
     restores,
     diffs: new Diffs({ records, history }, bodies),

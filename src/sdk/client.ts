@@ -7,11 +7,11 @@ import { catalogOperations } from "../protocol/catalog.ts";
 import { createOperation } from "../protocol/control.ts";
 import { failedWith, SandloftError } from "../protocol/errors.ts";
 import { wholeExport } from "../protocol/export.ts";
-import { configOperation, fleetOperations, type Summary } from "../protocol/fleet.ts";
+import { configOperation } from "../protocol/fleet.ts";
 import { historyOperations, importOperation } from "../protocol/history.ts";
 import type { Input, Output } from "../protocol/operation.ts";
 import type { Recipe } from "../protocol/recipe.ts";
-import type { FleetUsage } from "../protocol/usage.ts";
+import { Fleet, fleetTable } from "./fleet.ts";
 import { OwnedSandbox, SandboxHandle } from "./handle.ts";
 import type { Content } from "./parts.ts";
 import { partsOf } from "./parts.ts";
@@ -19,6 +19,7 @@ import type { RecipeBuilder } from "./recipe.ts";
 import { Routes } from "./routes.ts";
 import { type Connection, Transport } from "./transport.ts";
 
+export type { AuditEntry, Destroyed } from "../protocol/audit.ts";
 export type { TemplateInfo, VolumeInfo } from "../protocol/catalog.ts";
 export type { CellEvent, CellResult } from "../protocol/code.ts";
 export type { CommandEvent, ExecResult, ProcessInfo } from "../protocol/commands.ts";
@@ -31,6 +32,8 @@ export type { JobEvent, JobInfo } from "../protocol/jobs.ts";
 export type { Recipe } from "../protocol/recipe.ts";
 export type { SearchResult } from "../protocol/search.ts";
 export type { Settings } from "../protocol/settings.ts";
+export type { KeyInfo, TenantInfo } from "../protocol/tenants.ts";
+export type { ListOptions } from "./fleet.ts";
 export type { Command, ExecOptions, OwnedSandbox, SandboxHandle } from "./handle.ts";
 export { type RecipeBuilder, recipe } from "./recipe.ts";
 export type { Connection };
@@ -46,7 +49,7 @@ const table = {
     input: importOperation.input.extend(named.shape),
   },
   getConfig: configOperation,
-  ...fleetOperations,
+  ...fleetTable,
   ...catalogOperations,
 };
 const EXPORTS = { sandbox: "exportSandbox", template: "exportTemplate", volume: "exportVolume" } as const;
@@ -65,18 +68,21 @@ export interface BuildOptions {
 }
 
 export type CreateOptions = Input<typeof createOperation>;
-export type ListOptions = Omit<Input<typeof fleetOperations.listSandboxes>, "label" | "cursor"> & {
-  labels?: Record<string, string>;
-};
-
-export class Sandloft {
+export class Sandloft extends Fleet {
   /** Templates, volumes, the pool and the rest of `/v1`, by their names in /docs. */
   readonly api: Routes<typeof table>;
   readonly #transport: Transport;
 
   constructor(connection: Connection = {}) {
-    this.#transport = new Transport(connection);
-    this.api = new Routes(table, this.#transport.under("/v1"));
+    const transport = new Transport(connection);
+    const api = new Routes(table, transport.under("/v1"));
+    super(api);
+    [this.#transport, this.api] = [transport, api];
+  }
+
+  /** With the operator's key: a client that acts for a tenant, in its namespace and on its bill. */
+  forTenant(tenant: string | undefined): Sandloft {
+    return new Sandloft({ ...this.#transport.connection, tenant: tenant ?? null });
   }
 
   /** Creates and starts a sandbox. However often the request has to be sent, it makes one. */
@@ -88,20 +94,6 @@ export class Sandloft {
   /** A handle on one that exists. It sends nothing yet. */
   sandbox(id: string): SandboxHandle {
     return new SandboxHandle(this.#transport, id);
-  }
-
-  /** All that match, newest first, fetched `limit` at a time. Wakes none. */
-  async *list({ labels = {}, ...query }: ListOptions = {}): AsyncGenerator<Summary> {
-    const label = Object.entries(labels).map((pair) => pair.join("="));
-    for (let cursor: string | null | undefined; cursor !== null; ) {
-      const page: { sandboxes: Summary[]; cursor: string | null } = await this.api.call("listSandboxes", {
-        ...query,
-        label,
-        cursor,
-      });
-      yield* page.sandboxes;
-      cursor = page.cursor;
-    }
   }
 
   /**
@@ -157,9 +149,5 @@ export class Sandloft {
       );
     }
     return made as Imported<K>;
-  }
-
-  usage(options: Input<typeof fleetOperations.fleetUsage> = {}): Promise<FleetUsage> {
-    return this.api.call("fleetUsage", options);
   }
 }

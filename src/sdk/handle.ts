@@ -44,10 +44,13 @@ export function programOf(command: Command): { command: string } | { argv: strin
 export class SandboxHandle {
   readonly api: SandboxApi;
   readonly id: string;
+  /** The one that this handle acts for, if it was given one. */
+  readonly tenant: string | undefined;
   private readonly transport: Transport;
 
   constructor(transport: Transport, id: string) {
     this.id = id;
+    this.tenant = transport.tenant;
     this.transport = transport;
     this.api = new SandboxApi(transport.under(`/v1/sandboxes/${encodeURIComponent(id)}`));
   }
@@ -214,6 +217,16 @@ export class SandboxHandle {
 
   exposePort(port: number, options: Options<"exposePort", "port"> = {}): Promise<Preview> {
     return this.api.call("exposePort", { port, ...options });
+  }
+
+  /** A URL that lets a browser into a private preview. */
+  createLink(port: number, options: Options<"createLink", "port"> = {}): Promise<Output<Operations["createLink"]>> {
+    return this.api.call("createLink", { ...options, port });
+  }
+
+  /** Signs out every browser too. */
+  revokeLinks(port: number): Promise<void> {
+    return this.api.call("revokeLinks", { port });
   }
 
   /** The address of a terminal or a tunnel, with a token that is good for opening it within a minute. */

@@ -1,4 +1,8 @@
+import * as z from "zod";
 import { errorIn, messageOf, SandloftError } from "../protocol/errors.ts";
+import { validate } from "../protocol/operation.ts";
+import { tenantId } from "../protocol/tenancy.ts";
+import { TENANT_HEADER } from "../protocol/wire.ts";
 import type { Fetch } from "./routes.ts";
 
 export interface Connection {
@@ -6,6 +10,8 @@ export interface Connection {
   url?: string;
   /** The API key, or a sandbox's token. Unless set: SANDLOFT_API_KEY. */
   apiKey?: string;
+  /** With the operator's key: the tenant to act for. Unless set: SANDLOFT_TENANT. */
+  tenant?: string | null;
   /** How many times to send a call again where that is safe. 3 unless set. */
   retries?: number;
   headers?: Record<string, string>;
@@ -52,13 +58,16 @@ function patientFetch(url: string, init: RequestInit): Promise<Response> {
 export class Transport {
   readonly url: string;
   readonly #apiKey: string;
-  private readonly connection: Connection;
+  readonly tenant: string | undefined;
+  readonly connection: Connection;
 
   constructor(connection: Connection) {
     this.connection = connection;
     const env: Record<string, string | undefined> = Object(globalThis).process?.env ?? {};
     this.url = (connection.url || env.SANDLOFT_URL || "http://localhost:8787").replace(/\/+$/, "");
     this.#apiKey = (connection.apiKey ?? env.SANDLOFT_API_KEY ?? "").split(",")[0]?.trim() ?? "";
+    this.tenant = connection.tenant === undefined ? env.SANDLOFT_TENANT || undefined : (connection.tenant ?? undefined);
+    if (this.tenant !== undefined) validate(z.object({ tenant: tenantId }), { tenant: this.tenant });
     const problem = !/^https?:\/\/[^\s/]/.test(this.url)
       ? `The URL must begin with http:// or https://, and "${this.url}" does not.`
       : !/^[ -~]+$/.test(this.#apiKey) && 'There is no usable API key. Pass "apiKey", or set SANDLOFT_API_KEY.';
@@ -71,7 +80,12 @@ export class Transport {
 
   async #send(url: string, given: RequestInit): Promise<Response> {
     const { retries = 3, fetch: send = patientFetch } = this.connection;
-    const headers = { ...this.connection.headers, ...given.headers, authorization: `Bearer ${this.#apiKey}` };
+    const headers = {
+      ...this.connection.headers,
+      ...(this.tenant && { [TENANT_HEADER]: this.tenant }),
+      ...given.headers,
+      authorization: `Bearer ${this.#apiKey}`,
+    };
     const init = { ...given, headers } as RequestInit;
     for (let attempt = 0; ; attempt++) {
       const last = attempt >= retries || init.body instanceof ReadableStream;

@@ -11,6 +11,7 @@ import { hasSchema, readMeta, writeMeta } from "./database.ts";
 export interface Sharing {
   blobs: Blobs | undefined;
   holders(): HoldersPeer;
+  tenant?(): string | undefined;
   /** A duty's time has changed, or what is billed. */
   onChange(): void;
 }
@@ -91,7 +92,7 @@ export class Packs {
   }
 
   async newKey(): Promise<string> {
-    this.#prefix ??= await this.#ask((holders) => holders.prefix(), this.signal);
+    this.#prefix ??= await this.#ask((holders) => holders.prefix(this.sharing?.tenant?.()), this.signal);
     return this.#prefix + randomName(26);
   }
 
@@ -104,7 +105,7 @@ export class Packs {
     const serial = before + 1;
     this.change({ holder, serial, declareAt: 0 });
     const packs = [...this.all().values(), ...(about?.packs ?? [])];
-    const holding = { holder, serial, packs, writing: about?.writing };
+    const holding = { holder, tenant: this.sharing?.tenant?.(), serial, packs, writing: about?.writing };
     const held = await this.#ask((holders) => holders.declare(holding), this.signal);
     const declareAt = about ? 0 : held.shared.length > 0 ? this.clock.now() + REFRESH_MS : undefined;
     this.change({ declareAt, billedBytes: held.billedBytes });

@@ -107,7 +107,7 @@ export class Builder {
     for (let waited = false; ; waited = true) {
       const info = await this.#peer.create({ settings, from, services: [] }).catch(ignoring("TOO_MANY_RUNNING"));
       if (info) return info;
-      if (!waited) print("==> Waiting, since as many sandboxes are running as SANDLOFT_MAX_RUNNING allows\n");
+      if (!waited) print("==> Waiting, since as many sandboxes are running as the cap allows\n");
       await unlessAborted(clock.sleep(WAIT_FOR_ROOM_MS), signal);
     }
   }

@@ -124,13 +124,13 @@ export class Builds {
       await builder.destroy();
       signal.throwIfAborted();
       const { network } = copy.settings;
-      const { createdAt, builds } = kept.requireLabel();
+      const { createdAt, builds, shared } = kept.requireLabel();
       const files = store.versions.head?.number;
       print(`==> Version ${version} is ready\n`);
       log.flush();
       const settings = { ...settingsWith("inTemplates", copy.settings), ...(network && { network }) };
       const contents = { settings, system: copy.system, services: [...services.values()], files };
-      kept.relabel({ createdAt, builds, version, built, from: recipe.from, ...contents });
+      kept.relabel({ createdAt, builds, shared, version, built, from: recipe.from, ...contents });
       this.recipes.keepOnly([digest]);
       release();
       store.collect(Number.POSITIVE_INFINITY);

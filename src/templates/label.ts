@@ -1,4 +1,5 @@
 import type { Copy } from "../contracts/peers.ts";
+import { secretsOf } from "../egress/secrets.ts";
 
 /** A recipe, by its digest, with what it stands on. A build gives the same only while all three are the same. */
 export interface Basis {
@@ -21,6 +22,8 @@ export interface Build extends Basis {
 export interface Label extends Pick<Copy, "settings" | "system" | "services"> {
   createdAt: number;
   sandbox?: string;
+  /** Every tenant may create from it. */
+  shared?: true;
   leftOut?: string[];
   /** 1 unless set, and 0 before any build has succeeded. */
   version?: number;
@@ -47,4 +50,10 @@ export function isSameBasis(a: Basis | undefined, b: Basis): boolean {
 /** It can give all that it promised. */
 export function isWhole({ version, built, system }: Label): boolean {
   return version !== 0 && (built === undefined || system !== undefined);
+}
+
+/** What was taken from a sandbox may hold anything of that sandbox's, and a secret would work for whoever has the policy. */
+export function whyNotShared({ built, settings }: Label): string | undefined {
+  if (!built) return "it was not built from a recipe";
+  return Object.keys(secretsOf(settings.network ?? "open")).length > 0 ? "its network policy has secrets" : undefined;
 }

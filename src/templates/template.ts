@@ -10,7 +10,7 @@ import type { Frames } from "../contracts/vault.ts";
 import { withoutValues } from "../egress/secrets.ts";
 import { encodeText, streamOf } from "../protocol/bytes.ts";
 import type { BuildEvent, TemplateInfo } from "../protocol/catalog.ts";
-import { errorBody, ignoring, SandloftError } from "../protocol/errors.ts";
+import { errorBody, failedWith, ignoring, SandloftError } from "../protocol/errors.ts";
 import type { ImportPart } from "../protocol/export.ts";
 import { LIMITS, SNAPSHOT_LIFE_MS } from "../protocol/limits.ts";
 import type { Recipe } from "../protocol/recipe.ts";
@@ -22,7 +22,7 @@ import { Import } from "../store/import.ts";
 import { Builder } from "./builder.ts";
 import { Builds } from "./builds.ts";
 import type { Label } from "./label.ts";
-import { isBuilding, isSameBasis, isWhole } from "./label.ts";
+import { isBuilding, isSameBasis, isWhole, whyNotShared } from "./label.ts";
 import { digestOfRecipe } from "./recipes.ts";
 
 /** How long a create waits for a build. It is less than one object waits for another. */
@@ -86,7 +86,52 @@ export class Template implements TemplatePeer {
     return this.info();
   }
 
+  async share(shared: boolean): Promise<TemplateInfo> {
+    const label = this.#kept.requireLabel();
+    const problem =
+      this.platform.tenant === undefined ? shared && whyNotShared(label) : "only the operator's can be shared";
+    if (problem)
+      throw new SandloftError("VALIDATION_FAILED", `shared: template '${this.name}' cannot be, since ${problem}.`);
+    this.#kept.relabel({ ...label, shared: shared || undefined });
+    return this.info();
+  }
+
+  /** It says nothing of the operator's builds, costs or other templates. */
+  async sharedInfo(): Promise<TemplateInfo> {
+    const { version = 1 } = this.#requireShared();
+    return { ...(await this.info()), version, status: "ready", error: undefined, from: undefined, costUsd: 0 };
+  }
+
+  async sharedCopy(filesOnly?: boolean, gone?: Snapshot): Promise<Copy> {
+    this.#requireShared();
+    const copy = await (gone ? this.copyAnew(gone) : this.copy(filesOnly)).catch((error) => {
+      // A build's error can quote its recipe.
+      throw failedWith(error, "TEMPLATE_UNUSABLE") ? this.#unusable("could not be built. Tell the operator") : error;
+    });
+    // It may have been built again meanwhile, from a recipe with secrets.
+    if (this.#isShared) return copy;
+    await discard(copy);
+    throw this.#kept.notFound();
+  }
+
+  get #isShared(): boolean {
+    const { label } = this.#kept;
+    return label?.shared === true && !whyNotShared(label);
+  }
+
+  #requireShared(): Label {
+    if (!this.#isShared) throw this.#kept.notFound();
+    return this.#kept.requireLabel();
+  }
+
+  /** For a tenant that has no template of this name: the operator's, in case that is shared. */
+  get #operators(): TemplatePeer | undefined {
+    const { tenant, peers } = this.platform;
+    return tenant === undefined || this.#kept.label ? undefined : peers.of(undefined).template(this.name);
+  }
+
   async info(): Promise<TemplateInfo> {
+    if (this.#operators) return this.#operators.sharedInfo();
     const label = this.#kept.requireLabel();
     const { sandbox, from, settings, system, services = [], leftOut = [], version = 1, build } = label;
     return {
@@ -97,6 +142,7 @@ export class Template implements TemplatePeer {
       readyVersion: version || null,
       sandbox,
       from,
+      shared: this.#isShared || undefined,
       settings: { ...settings, ...(settings.network && { network: withoutValues(settings.network) }) },
       services,
       system: describeSystem(system),
@@ -105,6 +151,7 @@ export class Template implements TemplatePeer {
   }
 
   async logs(): ReturnType<TemplatePeer["logs"]> {
+    this.#kept.requireLabel();
     const { version, status } = await this.info();
     return { version, status, log: this.#builds.log.since(0).text };
   }
@@ -115,6 +162,7 @@ export class Template implements TemplatePeer {
   }
 
   async copy(filesOnly = false): Promise<Copy> {
+    if (this.#operators) return this.#operators.sharedCopy(filesOnly);
     const label = this.#kept.requireLabel();
     const { createdAt, settings, services, system, files, built } =
       filesOnly && label.version !== 0 ? label : await this.#usable();
@@ -128,7 +176,9 @@ export class Template implements TemplatePeer {
     };
   }
 
-  async copyAnew({ id, template }: Snapshot): Promise<Copy> {
+  async copyAnew(gone: Snapshot): Promise<Copy> {
+    const { id, template } = gone;
+    if (this.#operators) return this.#operators.sharedCopy(false, gone);
     const label = this.#kept.label;
     if (!label?.built || label.createdAt !== template?.createdAt) {
       const why =

@@ -1,4 +1,5 @@
 // `npm run bench [-- group...]`: every row beside its baseline, in one run. Writes bench.json.
+
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
@@ -11,6 +12,7 @@ import { crowd } from "./crowd.ts";
 import { deployed } from "./deployed.ts";
 import { peakHeap } from "./heap.ts";
 import { row } from "./measure.ts";
+import { tenants } from "./tenants.ts";
 
 /** Runs an exported function of calls.ts, layers.ts, fleet.ts, sharing.ts or store.ts in the Worker. `fetch` would give up after five minutes. */
 function step(name, query = {}, body = undefined) {
@@ -44,6 +46,7 @@ const GROUPS = {
   changes: () => changes(client),
   pauses: () => pauses(client),
   crowd: () => crowd(client, wrangler),
+  tenants: () => tenants(client, wrangler),
   deployed,
   async store() {
     const samples = [];

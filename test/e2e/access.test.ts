@@ -15,7 +15,7 @@ const MAY = {
   exec: `${OBSERVE} runCode createContext restartContext deleteContext exec cancelExec createSession updateSession
     deleteSession startProcess killAllProcesses forgetProcesses killProcess writeStdin resizeProcess gitClone terminal
     startJob cancelJob`,
-  ports: "exposePort listPorts unexposePort tunnel",
+  ports: "exposePort listPorts unexposePort tunnel createLink revokeLinks",
 };
 const namesIn = (text) => [...new Set(text.split(/\s+/).filter(Boolean))].sort();
 const bearing = (token) => ({ headers: { authorization: `Bearer ${token}` } });
@@ -41,7 +41,7 @@ test("each kind of token can ask for its own operations, and for no other", asyn
       if (response.status === 400) allowed.push(name);
     }
     expect(allowed.sort(), kind).toEqual(namesIn(may));
-    for (const path of ["/sandboxes", "/usage", "/pool", "/config", "/templates", "/volumes"])
+    for (const path of ["/sandboxes", "/usage", "/pool", "/config", "/templates", "/volumes", "/tenants", "/audit"])
       expect((await send("GET", path, undefined, bearing(token))).status, `${kind}: ${path}`).toBe(403);
   }
 });
@@ -71,7 +71,7 @@ test("a visitor's request that a Worker passes on reaches no internal route, wha
   const mark = JSON.stringify({ sandloft: { clientAddress: null } });
   const claims = [{}, { "x-sandloft-caller-token": "{}" }, { "x-sandloft-caller-token": "{}", "mf-cf-blob": mark }];
   for (const how of ["handle", "stub"]) {
-    for (const host of ["sandbox", "compat", "egress", "preview", "shelves"]) {
+    for (const host of ["sandbox", "compat", "egress", "preview", "shelves", "audit"]) {
       for (const claim of claims) {
         const { status } = await visit(`http://${host}.sandloft.invalid/exec`, {
           method: "POST",

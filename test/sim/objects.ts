@@ -1,6 +1,8 @@
 // Durable Objects: storage and an alarm that last, and an instance that can be evicted at any moment.
+
 import { piecesIn, streamOf } from "../../src/protocol/bytes.ts";
 import { errorBody, SandloftError } from "../../src/protocol/errors.ts";
+import { addressOf } from "../../src/protocol/tenancy.ts";
 import { unlessAborted } from "../../src/protocol/waiting.ts";
 import { Storage } from "./database.ts";
 import { Fault } from "./network.ts";
@@ -49,7 +51,7 @@ export class SimObject {
     this.#instance = instance;
     instance.built = this.build(
       {
-        name: this.name,
+        name: addressOf(this.name).name,
         objectId: this.name,
         database: this.storage.open(check, wait),
         clock: { now: () => time.now, after, sleep: (ms) => new Promise((resolve) => after(ms, resolve)) },
@@ -58,7 +60,8 @@ export class SimObject {
           clear: async () => void (life.signal.aborted || this.#setAlarm(undefined)),
         },
         config,
-        peers: this.world.peersOf(instance),
+        tenant: addressOf(this.name).tenant,
+        peers: this.world.peersOf(instance, addressOf(this.name).tenant),
         bodies,
         blobs: this.world.bucket?.open(instance),
         fleet: this.world.fleetOf(instance),

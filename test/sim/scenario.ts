@@ -1,5 +1,7 @@
 // For tests that lay out one history by hand.
+
 import { test } from "bun:test";
+import { scoped } from "../../src/protocol/tenancy.ts";
 import { World } from "./world.ts";
 
 /** One sandbox, as a caller and as the platform see it. */
@@ -52,8 +54,10 @@ export function scenario(title, script, fleet = {}) {
       new World(1, fleet).run((world) => {
         let count = 0;
         const named = (id = `box-${++count}`) => new Box(world, id);
-        const create = async (settings, key) =>
-          named((await world.create({ id: `box-${++count}`, ...settings }, key)).id);
+        const create = async (settings, key) => {
+          const { id, tenant } = await world.create({ id: `box-${++count}`, ...settings }, key);
+          return named(scoped(tenant, id));
+        };
         const timed = async (work) => {
           const began = world.time.now;
           return [await outcome(work), world.time.now - began];

@@ -1,11 +1,14 @@
 // One deployment in one process: the real core, store and fleet, over doubles of everything that they wait for.
 
 import { Alias } from "../../src/catalog/alias.ts";
+import { AuditLog } from "../../src/catalog/audit-log.ts";
 import { Catalog } from "../../src/catalog/catalog.ts";
 import { Holders } from "../../src/catalog/holders.ts";
+import { Key } from "../../src/catalog/key.ts";
 import { createSandbox } from "../../src/fleet/creation.ts";
 import { RegistryCore } from "../../src/fleet/registry.ts";
-import { fleetRoutes } from "../../src/fleet/routes.ts";
+import { serveFleet } from "../../src/fleet/routes.ts";
+import { auditOperations } from "../../src/protocol/audit.ts";
 import { piecesIn } from "../../src/protocol/bytes.ts";
 import { catalogOperations } from "../../src/protocol/catalog.ts";
 import { interrupted, SandloftError } from "../../src/protocol/errors.ts";
@@ -13,6 +16,8 @@ import { EXPORT_TYPE, wholeExport } from "../../src/protocol/export.ts";
 import { fleetOperations } from "../../src/protocol/fleet.ts";
 import { importOperation } from "../../src/protocol/history.ts";
 import { LIMITS } from "../../src/protocol/limits.ts";
+import { scoped } from "../../src/protocol/tenancy.ts";
+import { tenantOperations } from "../../src/protocol/tenants.ts";
 import { LIST_PRICES } from "../../src/protocol/usage.ts";
 import { SandboxCore } from "../../src/sandbox/sandbox.ts";
 import { Routes } from "../../src/sdk/routes.ts";
@@ -64,18 +69,33 @@ export class World {
       return new Response();
     };
     this.registry = new SimObject(this, "registry", (platform) => new RegistryCore(platform, post));
-    const catalog = new SimObject(this, "-catalog", ({ database, peers }) => new Catalog(database.kv, peers));
-    this.objects.set("registry", this.registry).set("-catalog", catalog);
-    const via = (object, serve) => (path, init) =>
-      object.call(undefined, (built) => serve(built, new Request(`http://sim${path}`, init))).catch(asOurs);
-    this.catalog = new Routes(
-      catalogOperations,
-      via(catalog, (built, request) => built.serve(request)),
-    );
-    this.fleet = new Routes(
-      fleetOperations,
-      via(this.registry, (built, request) => fleetRoutes.fetch(request, built)),
-    );
+    this.objects
+      .set("registry", this.registry)
+      .set("-catalog", new SimObject(this, "-catalog", (platform) => new Catalog(platform)));
+    Object.assign(this, this.as({}));
+  }
+
+  /** `/v1`, for one caller. */
+  as(caller) {
+    const via = (objectOf, serve) => (path, init) =>
+      objectOf()
+        .call(undefined, (built) => serve(built, new Request(`http://sim${path}`, init)))
+        .catch(asOurs);
+    const serve = (built, request) => built.serve(request, caller);
+    return {
+      catalog: new Routes(
+        catalogOperations,
+        via(() => this.#catalog(caller.tenant), serve),
+      ),
+      audit: new Routes(auditOperations, via(this.#audit, serve)),
+      fleet: new Routes(
+        { ...fleetOperations, ...tenantOperations },
+        via(
+          () => this.registry,
+          (built, request) => serveFleet(request, built, caller),
+        ),
+      ),
+    };
   }
 
   fail(message) {
@@ -116,9 +136,14 @@ export class World {
   }
 
   #images = { imageNames: ["default", "other"], originOf: () => this.release };
-  volume = (name) => this.#object(`-volume:${name}`, (platform) => new Volume(name, platform));
-  template = (name) =>
-    this.#object(`-template:${name}`, (platform) => new Template(name, { ...platform, machine: this.#images }));
+  #catalog = (tenant) => this.#object(scoped(tenant, "-catalog"), (platform) => new Catalog(platform));
+  #audit = () => this.#object("-audit", (platform) => new AuditLog(platform));
+  volume = (name, tenant) => this.#object(scoped(tenant, `-volume:${name}`), (platform) => new Volume(name, platform));
+  template = (name, tenant) =>
+    this.#object(
+      scoped(tenant, `-template:${name}`),
+      (platform) => new Template(name, { ...platform, machine: this.#images }),
+    );
 
   #reach(caller, object, peerOf, { repeatable, onFailure }) {
     const method =
@@ -132,16 +157,19 @@ export class World {
 
   fleetOf = (caller) => this.#reach(caller, this.registry, (built) => built, { repeatable: true });
 
-  peersOf(caller) {
+  peersOf(caller, tenant) {
     const reach = (object, peerOf = (built) => built) => this.#reach(caller, object, peerOf, { onFailure: asOurs });
     const sandbox = (id) => reach(this.sandbox(id), (core) => core.peer);
     return {
-      sandbox,
+      of: (other) => this.peersOf(caller, other),
+      sandbox: (id) => sandbox(scoped(tenant, id)),
       sandboxByObjectId: sandbox,
-      objectIdOf: (id) => id,
-      template: (name) => reach(this.template(name)),
-      volume: (name) => reach(this.volume(name)),
-      catalog: () => reach(this.objects.get("-catalog")),
+      objectIdOf: (id) => scoped(tenant, id),
+      template: (name) => reach(this.template(name, tenant)),
+      volume: (name) => reach(this.volume(name, tenant)),
+      catalog: () => reach(this.#catalog(tenant)),
+      key: (hash) => reach(this.#object(`-key:${hash}`, ({ database }) => new Key(database))),
+      audit: () => reach(this.#audit()),
       holders: () =>
         this.#reach(
           caller,
@@ -154,12 +182,12 @@ export class World {
   }
 
   /** `POST /v1/sandboxes`. */
-  create({ id, from, filesOnly, face, ...settings } = {}, key = undefined) {
+  create({ id, from, filesOnly, face, by, ...settings } = {}, key = undefined) {
     const reach = { peers: this.peersOf(), fleet: this.fleetOf(), config: this.config };
     return createSandbox(
       reach,
       id,
-      { settings, from, filesOnly, face },
+      { settings, from, filesOnly, face, by },
       { key, body: { id, from, ...settings } },
     ).catch(asOurs);
   }

@@ -1,5 +1,5 @@
-import { type Command, Option } from "commander";
-import type { Preview, SandboxInfo, State } from "../../protocol/control.ts";
+import type { Command } from "commander";
+import type { SandboxInfo, State } from "../../protocol/control.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { Summary } from "../../protocol/fleet.ts";
 import { formatBytes, formatLabels, formatSeconds, formatTime, formatUsd } from "../../protocol/format.ts";
@@ -7,15 +7,10 @@ import type { Bill } from "../../protocol/usage.ts";
 import { connect } from "../connection.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
-import { addJson, addSettingOptions, collect, pairs, positive, type SettingOptions, settingsOf } from "../options.ts";
+import { addJson, addSettingOptions, collect, durationOf, pairs, type SettingOptions, settingsOf } from "../options.ts";
 import { type Json, show, table } from "../print.ts";
 
 type CreateFlags = SettingOptions & Json & { sleepAfter?: string; destroyAfter?: string; persist?: string[] };
-
-/** A bare number is seconds. */
-function durationOf(text: string | undefined): string | number | undefined {
-  return text !== undefined && /^\d+$/.test(text) ? Number(text) : text;
-}
 
 function describe(info: SandboxInfo): string {
   const when = (time: string | null): string => (time ? formatTime(time) : "never");
@@ -73,68 +68,28 @@ export function addSandboxCommands(program: Command, host: Host): void {
   command("ls", "list the sandboxes, without waking any; a running one's size and cost may be 5 minutes old")
     .option("--state <state>", "only running or asleep ones")
     .option("-l, --label <key=value>", "only those with this label (repeatable)", collect)
-    .option("-q, --quiet", "print only their IDs")
+    .option("-q, --quiet", "print only the IDs, and only those that the other commands would reach")
     .action(async (options: Json & { state?: State; label?: string[]; quiet?: boolean }) => {
       const all: Summary[] = [];
       const query = { state: options.state && [options.state], labels: pairs(options.label, "--label"), limit: 1000 };
-      for await (const each of connect(host).list(query)) all.push(each);
+      for await (const each of connect(host).list({ ...query, own: options.quiet })) all.push(each);
+      const hasTenants = all.some(({ tenant }) => tenant !== undefined);
       const rows = all.map((each) => [
         each.id,
+        ...(hasTenants ? [each.tenant ?? ""] : []),
         each.state,
         formatTime(each.createdAt),
         formatBytes(each.storedBytes),
         formatUsd(each.costUsd),
         formatLabels(each.labels, " "),
       ]);
-      const head = ["ID", "STATE", "CREATED", "STORED", "COST", "LABELS"];
+      const head = ["ID", ...(hasTenants ? ["TENANT"] : []), "STATE", "CREATED", "STORED", "COST", "LABELS"];
       show(options, all, () => (options.quiet ? all.map(({ id }) => id).join("\n") : table([head, ...rows])));
     });
 
   command("info", "describe a sandbox, without waking it")
     .argument("<id>")
     .action(async (id: string, options: Json) => show(options, await connect(host).sandbox(id).info(), describe));
-
-  command("expose", "print a public URL for a port")
-    .argument("<id>")
-    .argument("<port>", "from 1024 to 65535", positive)
-    .option("-c, --command <command>", "keep this server running, as a service whose URL wakes the sandbox")
-    .option("--name <name>", "with --command: the service's name; port-<port> unless set")
-    .addOption(
-      new Option("--host-header <host>", "localhost, for a server that refuses other hosts").choices([
-        "public",
-        "localhost",
-      ]),
-    )
-    .action(
-      async (
-        id: string,
-        port: number,
-        options: Json & Pick<Preview, "hostHeader"> & { command?: string; name?: string },
-      ) => {
-        if (options.name !== undefined && options.command === undefined) throw new CliError("--name needs --command.");
-        const sandbox = connect(host).sandbox(id);
-        // First, since it says why if there can be no URL.
-        const preview = await sandbox.exposePort(port, { hostHeader: options.hostHeader });
-        if (options.command !== undefined)
-          await sandbox.startService({ name: options.name ?? `port-${port}`, command: options.command, port });
-        show(options, preview, ({ url }) => url);
-      },
-    );
-
-  command("ports", "list a sandbox's preview URLs, the closed ones too")
-    .argument("<id>")
-    .action(async (id: string, options: Json) => {
-      const { ports } = await connect(host).sandbox(id).api.call("listPorts", { all: true });
-      show(options, ports, (all) => table(all.map(({ port, url, closed }) => [port, closed ? "closed" : "open", url])));
-    });
-
-  command("unexpose", "revoke a preview URL")
-    .argument("<id>")
-    .argument("<port>", "as `ports` lists it", positive)
-    .action(async (id: string, port: number, options: Json) => {
-      await connect(host).sandbox(id).api.call("unexposePort", { port });
-      show(options, { port }, () => "");
-    });
 
   command("upgrade", "move sandboxes to the present image. What is installed outside `persist` goes")
     .argument("<id...>")

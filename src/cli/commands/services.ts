@@ -2,11 +2,12 @@ import type { Command } from "commander";
 import type { ServiceInfo } from "../../protocol/services.ts";
 import { connect } from "../connection.ts";
 import type { Host } from "../host.ts";
-import { addEnvOptions, addJson, collect, type EnvOptions, envOf, positive } from "../options.ts";
+import { accessOption, addEnvOptions, addJson, collect, type EnvOptions, envOf, positive } from "../options.ts";
 import { type Json, show, table } from "../print.ts";
 
 interface StartFlags extends Json, EnvOptions {
   port?: number;
+  access?: "link" | "private";
   cwd?: string;
   after?: string[];
   readyPort?: number;
@@ -31,16 +32,17 @@ export function addServiceCommands(program: Command, host: Host): void {
     .argument("<name>")
     .argument("<command>", "run by bash")
     .option("-p, --port <port>", "give this port a URL that wakes the sandbox", positive)
+    .addOption(accessOption())
     .option("-C, --cwd <path>", "the directory to run in")
     .option("--after <service>", "start only once that one is ready (repeatable)", collect)
     .option("--ready-port <port>", "it is ready once this port accepts a connection", positive)
     .option("--ready-path <path>", "it is ready once a GET of this path succeeds")
     .option("--ready-command <command>", "it is ready once this exits with 0")
     .action(async (id: string, name: string, line: string, options: StartFlags) => {
-      const { port, cwd, after, readyPort, readyPath, readyCommand } = options;
+      const { port, access, cwd, after, readyPort, readyPath, readyCommand } = options;
       const hasCheck = (readyPort ?? readyPath ?? readyCommand) !== undefined;
       const ready = hasCheck ? { port: readyPort, path: readyPath, command: readyCommand } : undefined;
-      const spec = { name, command: line, port, cwd, after, ready, env: envOf(options) };
+      const spec = { name, command: line, port, access, cwd, after, ready, env: envOf(options) };
       show(options, await connect(host).sandbox(id).startService(spec), describe);
     });
 

@@ -77,7 +77,17 @@ async function readRecipe(client: () => Sandloft, directory: string, options: Bu
 }
 
 export function addTemplateCommands(program: Command, host: Host): void {
-  addJson(program.command("template").description("build templates").command("build"))
+  const templates = program.command("template").description("build templates, and share them");
+  addJson(templates.command("share"))
+    .description("let every tenant create sandboxes from one of the operator's templates")
+    .argument("<name>")
+    .option("--stop", "share it no longer")
+    .action(async (name: string, options: Json & { stop?: boolean }) => {
+      const template = await connect(host).api.call("shareTemplate", { name, shared: !options.stop });
+      show(options, template, ({ shared }) => `Template '${name}' is ${shared ? "" : "not "}shared.`);
+    });
+
+  addJson(templates.command("build"))
     .description("build the next version of a template, unless its recipe is unchanged")
     .argument("<name>")
     .argument("[folder]", "where COPY reads from", ".")

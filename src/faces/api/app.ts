@@ -1,13 +1,12 @@
 import { Hono } from "hono";
-import { toCatalog } from "../../cloudflare/address.ts";
-import { reaching } from "../../cloudflare/peers.ts";
 import { createOperation } from "../../protocol/control.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import { sandboxId } from "../../protocol/ids.ts";
 import { parseInput, readJsonBody, validate } from "../../protocol/operation.ts";
 import { answerErrors } from "../../protocol/serve.ts";
-import { callerOf } from "../gateway/auth.ts";
-import { create, type Env, requireRegistry, toSandbox } from "../gateway/gateway.ts";
+import { requireKeyScopes, requireOperator } from "../../protocol/tokens.ts";
+import { gatewayOf } from "../gateway/auth.ts";
+import type { Env, Gateway } from "../gateway/gateway.ts";
 import { allowListedOrigins } from "../gateway/origins.ts";
 import { DOCS_STYLE, docsPage } from "./docs.ts";
 import { openApiDocument } from "./openapi.ts";
@@ -20,7 +19,7 @@ function rest(url: URL, count: number): string {
 }
 
 /** The HTTP API. It checks the key and finds the object, which does the rest. */
-export const api = new Hono<{ Bindings: Env }>();
+export const api = new Hono<{ Bindings: Env; Variables: { gateway: Gateway } }>();
 answerErrors(api);
 
 api.get("/health", (context) => context.json({ ok: true }));
@@ -31,36 +30,45 @@ api.get("/docs", (context) =>
 api.get("/docs.css", (context) => context.body(DOCS_STYLE, 200, { "content-type": "text/css" }));
 api.use("/v1/*", allowListedOrigins);
 
-api.all("/v1/sandboxes/:id/*", ({ env, req }) => {
+api.all("/v1/sandboxes/:id/*", async ({ env, req }) => {
   const url = new URL(req.url);
   // A browser can set no header on a WebSocket, a link or an EventSource.
-  const caller = callerOf(env, req.raw, url.searchParams.get("token") ?? undefined);
+  const gateway = await gatewayOf(env, req.raw, url.searchParams.get("token") ?? undefined);
   if (url.searchParams.has("token")) url.searchParams.delete("token");
-  return toSandbox(env, validate(sandboxId, req.param("id")), rest(url, 3), req.raw, caller);
+  return gateway.toSandbox(validate(sandboxId, req.param("id")), rest(url, 3), req.raw);
 });
 
-api.use("/v1/*", ({ env, req }, next) => {
-  if (callerOf(env, req.raw).token)
-    throw new SandloftError("FORBIDDEN", "This needs the API key, not a sandbox's token.");
+api.use("/v1/*", async ({ env, req, set }, next) => {
+  const gateway = await gatewayOf(env, req.raw);
+  const { caller } = gateway;
+  if (caller.token) throw new SandloftError("FORBIDDEN", "This needs the API key, not a sandbox's token.");
+  const what = `${req.method} ${req.path.slice(0, 200)}`;
+  requireKeyScopes(caller, what, req.method === "GET" ? "read" : "manage");
+  if (/^\/v1\/(templates|volumes)\/[^/]+\/(export|logs)$/.test(req.path)) requireKeyScopes(caller, what, "manage");
+  set("gateway", gateway);
   return next();
 });
 
-api.post("/v1/sandboxes", async (context) => {
-  const { env, req } = context;
+api.post("/v1/sandboxes", async ({ req, get, json }) => {
   const body = parseInput(createOperation, req.url, {}, await readJsonBody(req.raw));
   const { id, from, filesOnly, ...settings } = body;
-  return context.json(
-    await create(env, id, { settings, from, filesOnly }, { key: req.header("idempotency-key"), body }),
+  return json(
+    await get("gateway").create(id, { settings, from, filesOnly }, { key: req.header("idempotency-key"), body }),
     201,
   );
 });
 
-api.get("/v1/config", (context) => context.json({ warnings: configWarnings(context.env) }));
+api.get("/v1/config", ({ env, get, json }) => {
+  requireOperator(get("gateway").caller);
+  return json({ warnings: configWarnings(env) });
+});
 
-api.all("/v1/:fleet{sandboxes|usage|pool}", ({ env, req }) =>
-  reaching(() => requireRegistry(env).fetch(`http://registry${rest(new URL(req.url), 1)}`, req.raw as RequestInit)),
+api.on("ALL", ["/v1/:fleet{sandboxes|usage|pool}", "/v1/tenants/*"], ({ req, get }) =>
+  get("gateway").toRegistry(rest(new URL(req.url), 1), req.raw),
 );
-
-api.all("/v1/:kind{templates|volumes}/*", ({ env, req }) =>
-  reaching(() => toCatalog(env.Sandbox, rest(new URL(req.url), 1), req.raw)),
+api.on("ALL", ["/v1/audit", "/v1/destroyed/*"], ({ req, get }) =>
+  get("gateway").toAudit(rest(new URL(req.url), 1), req.raw),
+);
+api.all("/v1/:kind{templates|volumes}/*", ({ req, get }) =>
+  get("gateway").toCatalog(rest(new URL(req.url), 1), req.raw),
 );

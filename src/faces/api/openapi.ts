@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { auditOperations } from "../../protocol/audit.ts";
 import { catalogOperations } from "../../protocol/catalog.ts";
 import { createOperation } from "../../protocol/control.ts";
 import { STATUS_OF } from "../../protocol/errors.ts";
@@ -6,6 +7,7 @@ import { configOperation, fleetOperations } from "../../protocol/fleet.ts";
 import { importOperation } from "../../protocol/history.ts";
 import { type Operation, takesJson } from "../../protocol/operation.ts";
 import { operations } from "../../protocol/operations.ts";
+import { tenantOperations } from "../../protocol/tenants.ts";
 import { EVENT_STREAM, VERSION } from "../../protocol/wire.ts";
 
 type Schema = z.core.JSONSchema.BaseSchema;
@@ -18,6 +20,7 @@ const errorReply = z.object({
     code: z.enum(Object.keys(STATUS_OF)),
     message: z.string(),
     context: z.record(z.string(), z.unknown()).optional(),
+    requestId: z.string().optional(),
   }),
 });
 
@@ -73,7 +76,10 @@ export function openApiDocument(): object {
   const mounts: [string, Record<string, Operation>][] = [
     ["/v1/sandboxes", { create: createOperation }],
     ["/v1/sandboxes/:sandbox", { ...operations, import: importOperation }],
-    ["/v1", { getConfig: configOperation, ...fleetOperations, ...catalogOperations }],
+    [
+      "/v1",
+      { getConfig: configOperation, ...fleetOperations, ...catalogOperations, ...tenantOperations, ...auditOperations },
+    ],
   ];
   for (const [base, table] of mounts) {
     for (const [operationId, operation] of Object.entries(table)) {

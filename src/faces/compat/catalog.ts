@@ -2,6 +2,8 @@ import { catalogOf } from "../../cloudflare/address.ts";
 import type { SandboxNamespace } from "../../cloudflare/namespace.ts";
 import type { TemplateInfo, VolumeInfo } from "../../protocol/catalog.ts";
 import type { Recipe } from "../../protocol/recipe.ts";
+import type { Owner } from "./fleet.ts";
+import { callerFor } from "./fleet.ts";
 import { translate } from "./translate.ts";
 
 export interface Templates {
@@ -20,8 +22,8 @@ export interface Volumes {
 }
 
 /** `build` or a sandbox's `createTemplate` makes one, and the option `from` uses it. */
-export function getTemplates(namespace: SandboxNamespace): Templates {
-  const catalog = catalogOf(namespace, translate);
+export function getTemplates(namespace: SandboxNamespace, owner: Owner = {}): Templates {
+  const catalog = catalogOf(namespace, callerFor(owner), translate);
   return {
     build: (name, recipe) => catalog.call("createTemplate", { ...recipe, name }),
     list: (cursor) => catalog.call("listTemplates", { cursor }),
@@ -31,8 +33,8 @@ export function getTemplates(namespace: SandboxNamespace): Templates {
 }
 
 /** The option `volumes` attaches them to a sandbox. */
-export function getVolumes(namespace: SandboxNamespace): Volumes {
-  const catalog = catalogOf(namespace, translate);
+export function getVolumes(namespace: SandboxNamespace, owner: Owner = {}): Volumes {
+  const catalog = catalogOf(namespace, callerFor(owner), translate);
   return {
     create: (name) => catalog.call("createVolume", { name }),
     list: (cursor) => catalog.call("listVolumes", { cursor }),

@@ -2,6 +2,7 @@ import { internalRequest, stubOf } from "../../cloudflare/address.ts";
 import type { SandboxNamespace } from "../../cloudflare/namespace.ts";
 import { randomName } from "../../protocol/bytes.ts";
 import { idProblem } from "../../protocol/ids.ts";
+import { scoped } from "../../protocol/tenancy.ts";
 import { SandboxError, SandboxSecurityError } from "./errors.ts";
 import { bodyOf } from "./files.ts";
 import { inSession, OPTIONS_AT, withExecCallbacks, withFormats, withProcessCallbacks } from "./handles.ts";
@@ -58,12 +59,12 @@ class Connection {
 
   constructor(
     private readonly namespace: SandboxNamespace,
-    private readonly id: string,
+    private readonly objectName: string,
     readonly options: StoredOptions,
   ) {}
 
   get stub(): Stub {
-    this.#stub ??= stubOf(this.namespace, this.id, this.options.locationHint) as unknown as Stub;
+    this.#stub ??= stubOf(this.namespace, this.objectName, this.options.locationHint) as unknown as Stub;
     return this.#stub;
   }
 
@@ -79,6 +80,7 @@ class Connection {
     let value: unknown;
     try {
       const reply = await stub.sandloftInvoke({
+        objectName: this.objectName,
         method,
         args,
         options,
@@ -164,7 +166,7 @@ export function getSandbox<S extends Rpc.DurableObjectBranded = Sandbox>(
   if (problem) throw makeError(SandboxSecurityError, problem.code, 400, problem.message);
   const connection = new Connection(
     namespace as SandboxNamespace,
-    options.normalizeId ? id.toLowerCase() : id,
+    scoped(options.tenant, options.normalizeId ? id.toLowerCase() : id),
     storedOptions(options),
   );
   let configuring: Promise<unknown> | undefined;

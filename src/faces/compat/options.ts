@@ -5,6 +5,7 @@ import { SandloftError } from "../../protocol/errors.ts";
 import { storageName } from "../../protocol/fields.ts";
 import { validate } from "../../protocol/operation.ts";
 import { settingsPatch } from "../../protocol/settings.ts";
+import { tenantId } from "../../protocol/tenancy.ts";
 import { translate } from "./translate.ts";
 import type { ContainerTimeouts, SandboxOptions } from "./types.ts";
 
@@ -15,6 +16,7 @@ const TIMEOUTS = {
 };
 
 const sandboxOptions = settingsPatch.extend({
+  tenant: tenantId.optional(),
   normalizeId: z.boolean().optional(),
   enableDefaultSession: z.boolean().optional(),
   transport: z.enum(["http", "websocket", "rpc"]).optional(),
@@ -30,11 +32,17 @@ const sandboxOptions = settingsPatch.extend({
 });
 
 /** The part of the options that belongs to the sandbox, not to a handle. */
-export type StoredOptions = Omit<SandboxOptions, "normalizeId" | "enableDefaultSession" | "transport">;
+export type StoredOptions = Omit<SandboxOptions, "tenant" | "normalizeId" | "enableDefaultSession" | "transport">;
 
 export function storedOptions(options: SandboxOptions): StoredOptions {
   try {
-    const { normalizeId: _, enableDefaultSession: __, transport: ___, ...stored } = validate(sandboxOptions, options);
+    const {
+      tenant: _tenant,
+      normalizeId: _id,
+      enableDefaultSession: _session,
+      transport: _transport,
+      ...stored
+    } = validate(sandboxOptions, options);
     return Object.fromEntries(Object.entries(stored).filter(([, value]) => value !== undefined));
   } catch (error) {
     throw error instanceof SandloftError ? translate(error) : error;

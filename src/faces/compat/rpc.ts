@@ -12,6 +12,8 @@ import type { StoredOptions } from "./options.ts";
 import { rebuild } from "./translate.ts";
 
 export interface Invocation {
+  /** For an instance that was first reached by its raw ID. Absent from a Worker of release 0.1.0. */
+  objectName?: string;
   method: string;
   args: unknown[];
   /** The handle's options, in case this call creates the sandbox. */

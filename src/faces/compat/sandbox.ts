@@ -1,6 +1,6 @@
 import { catalogOf } from "../../cloudflare/address.ts";
 import { bindingsOf } from "../../cloudflare/namespace.ts";
-import { core, ownNamespace, SandboxObject, serveHost } from "../../cloudflare/object.ts";
+import { core, learnName, ownNamespace, SandboxObject, serveHost } from "../../cloudflare/object.ts";
 import { afterUpload } from "../../cloudflare/unread.ts";
 import type { StopParams } from "../../contracts/host.ts";
 import type { HandlerChoice } from "../../contracts/machine.ts";
@@ -24,12 +24,14 @@ import type {
 import type { JobInfo } from "../../protocol/jobs.ts";
 import { Lock } from "../../protocol/lock.ts";
 import type { EgressEntry } from "../../protocol/network.ts";
-import type { Scope as TokenScope } from "../../protocol/operation.ts";
+import type { Input, Scope as TokenScope } from "../../protocol/operation.ts";
 import { validate } from "../../protocol/operation.ts";
+import type { Operations } from "../../protocol/operations.ts";
 import type { SearchInput, SearchResult } from "../../protocol/search.ts";
 import type { ServiceInfo, ServiceSpec } from "../../protocol/services.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
 import type { Metrics, SandboxUsage } from "../../protocol/usage.ts";
+import { WORKER } from "../../sandbox/accounting/audit.ts";
 import { programOf } from "../../sdk/handle.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
 import * as backups from "./backups.ts";
@@ -355,7 +357,20 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   async unexposePort(port: number): Promise<void> {
     checkPort(port);
-    this[core].views.previews.unexpose(port);
+    this[core].unexpose(port);
+  }
+
+  /** Added: a URL that lets a browser into a private preview. */
+  createLink(
+    port: number,
+    options: Omit<Input<Operations["createLink"]>, "port"> = {},
+  ): Promise<{ url: string; expiresAt: string }> {
+    return this.#api.call("createLink", { ...options, port });
+  }
+
+  /** Added: signs out every browser too. */
+  revokeLinks(port: number): Promise<void> {
+    return this.#api.call("revokeLinks", { port });
   }
 
   getExposedPorts(hostname?: string): Promise<(T.ExposedPort & { status: "active" })[]> {
@@ -576,7 +591,10 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   createTemplate(name: string, options: { checkpoint?: string; keepNetwork?: boolean } = {}): Promise<TemplateInfo> {
     const input = { ...options, name, sandbox: this[core].records.id };
-    return catalogOf(this[ownNamespace], translate).call("createTemplate", input);
+    return catalogOf(this[ownNamespace], { ...WORKER, tenant: this[core].records.stored?.tenant }, translate).call(
+      "createTemplate",
+      input,
+    );
   }
 
   /** Moves to the present image, if `imageOutdated`. What was installed outside `persist` goes, and processes end. */
@@ -680,6 +698,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   async sandloftInvoke(invocation: Invocation): Promise<Reply> {
     const { options, appliedTo, method } = invocation;
+    this[learnName](invocation.objectName);
     const life = (): string | undefined => this[core].records.live?.identity.incarnation;
     // An option that the sandbox refuses fails the handle's calls, but must not stand in the way of its destruction.
     const hasOptions = Object.keys(options).length > 0 && method !== "destroy";

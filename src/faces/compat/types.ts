@@ -14,6 +14,8 @@ export interface ContainerTimeouts {
 
 /** Every Sandloft setting is an option too. */
 export interface SandboxOptions extends SettingsPatch {
+  /** Added: whose sandbox it is. The tenant must exist. Unless set, the operator's. */
+  tenant?: string;
   normalizeId?: boolean;
   enableDefaultSession?: boolean;
   containerTimeouts?: ContainerTimeouts;
@@ -245,6 +247,8 @@ export interface PtyOptions extends InSession {
 }
 
 export interface ExposePortOptions {
+  /** Added: "private" lets in only a browser that has used `createLink`'s URL, or a token. Unless set, as it was. */
+  access?: "link" | "private";
   /** "localhost" has each request look local, for a server that checks its Host. */
   hostHeader?: "public" | "localhost";
   /** Unless set: the PREVIEW_HOSTNAME variable. */

@@ -1,16 +1,19 @@
 import { Hono } from "hono";
 import { toPreview } from "../../cloudflare/previews.ts";
+import { secretsEqual } from "../../protocol/bytes.ts";
 import { idProblem } from "../../protocol/ids.ts";
 import { parseOpenHost } from "../../protocol/preview-host.ts";
+import { claimsOf } from "../../protocol/tokens.ts";
 import { HEADER } from "../../protocol/wire.ts";
-import type { Env } from "../gateway/gateway.ts";
+import { bearerOf, gatewayOfKey } from "../gateway/auth.ts";
+import { type Env, Gateway } from "../gateway/gateway.ts";
 import { control } from "./control.ts";
-import { E2bError, failureResponse, insideFailure, notRunning } from "./errors.ts";
+import { controlFailure, E2bError, failureResponse, insideFailure, notRunning } from "./errors.ts";
 import { filesystem } from "./filesystem.ts";
 import { apiOf, type InsideEnv } from "./inside.ts";
 import { interpreter } from "./interpreter.ts";
 import { processes } from "./processes.ts";
-import { lookUp } from "./requests.ts";
+import { lookUp, objectNameOf } from "./requests.ts";
 import { download, signedApi, upload } from "./transfers.ts";
 
 const [ENVD_PORT, INTERPRETER_PORT] = [49983, 49999];
@@ -21,8 +24,12 @@ inside.onError((error) => failureResponse(insideFailure(error)));
 inside.notFound(({ req }) =>
   failureResponse(new E2bError(404, `There is no route for ${req.method} ${req.path.slice(0, 200)}.`)),
 );
-inside.get("/health", async ({ env: { env, id } }) => {
-  if (((await lookUp(env, id))?.info.state ?? "asleep") === "asleep") throw notRunning();
+inside.get("/health", async ({ env: { env, id }, req }) => {
+  const token = req.header("x-access-token") ?? "";
+  const { tenant } = claimsOf(token) ?? {};
+  const sandbox = await lookUp(new Gateway(env, { tenant }), id);
+  if (!sandbox || sandbox.info.state === "asleep" || (tenant && !secretsEqual(token, sandbox.tokens.owner)))
+    throw notRunning();
   return new Response(null, { status: 204 });
 });
 inside.on(["GET", "POST"], "/files", async (context) => {
@@ -34,15 +41,31 @@ inside.route("/process.Process", processes);
 inside.route("/filesystem.Filesystem", filesystem);
 inside.route("/", interpreter);
 
-/** A server of the user's. What fails on the way to it is worded as E2B's proxy would. */
-async function toPort(request: Request, env: Env, id: string, port: number): Promise<Response> {
-  const response = await toPreview(request, env.Sandbox, id);
+/** These are told as they are, since E2B's proxy has no words for them. */
+const OWN_REFUSALS = ["FORBIDDEN", "APP_PAUSED", "PRIVATE_PREVIEW"];
+
+/** Serves a request for a server of the user's, and gives null for any other. What fails on the way is worded as E2B's proxy would. */
+export async function serveE2bPort(request: Request, env: Env): Promise<Response | null> {
+  const { id, port } = parseOpenHost(new URL(request.url).hostname) ?? {};
+  if (id === undefined || idProblem(id) || port === ENVD_PORT || port === INTERPRETER_PORT) return null;
+  const response = await toPreview(request, env.Sandbox, objectNameOf(env, id));
   const code = response.headers.get(HEADER.refused);
-  if (!code || code === "FORBIDDEN" || code === "APP_PAUSED" || response.headers.get("content-type")?.includes("html"))
-    return response;
+  if (!code || OWN_REFUSALS.includes(code) || response.headers.get("content-type")?.includes("html")) return response;
   const message =
     code === "SERVICE_NOT_RESPONDING" ? "The sandbox is running but port is not open" : "The sandbox was not found";
-  return Response.json({ sandboxId: id, message, port, code: 502 }, { status: 502 });
+  return Response.json(
+    { sandboxId: id, message, port, code: 502 },
+    { status: 502, headers: { [HEADER.refused]: code } },
+  );
+}
+
+function serveControl(request: Request, env: Env): Promise<Response> {
+  const key =
+    request.headers.get("x-api-key") ?? bearerOf(request) ?? request.headers.get("authorization") ?? undefined;
+  return gatewayOfKey(env, request, key).then(
+    (gateway) => control.fetch(request, gateway),
+    (error) => failureResponse(controlFailure(error)),
+  );
 }
 
 /** Serves what E2B's SDKs send, and gives null for anything else. */
@@ -53,12 +76,10 @@ export function serveE2b(request: Request, env: Env): Response | Promise<Respons
   const port = host?.port ?? Number(request.headers.get("e2b-sandbox-port") ?? ENVD_PORT);
   if (id === undefined) {
     if (pathname === "/files") return inside.fetch(request, { env, id: "" });
-    return CONTROL_PATH.test(pathname) ? control.fetch(request, env) : null;
+    return CONTROL_PATH.test(pathname) ? serveControl(request, env) : null;
   }
   if (idProblem(id)) return failureResponse(notRunning());
   if (port === ENVD_PORT || port === INTERPRETER_PORT) return inside.fetch(request, { env, id });
   // On the API's own host, a sandbox's page would share the dashboard's origin.
-  return host
-    ? toPort(request, env, id, port)
-    : failureResponse(new E2bError(400, "Reach this port by the host that getHost gives."));
+  return failureResponse(new E2bError(400, "Reach this port by the host that getHost gives."));
 }

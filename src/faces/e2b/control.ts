@@ -1,11 +1,11 @@
 import { type Context, Hono } from "hono";
 import * as z from "zod";
 import type { ListQuery } from "../../contracts/fleet.ts";
-import { readJson, validate } from "../../protocol/operation.ts";
+import { KEY_SCOPES, readJson, validate } from "../../protocol/operation.ts";
 import { isWithin } from "../../protocol/paths.ts";
 import { DEFAULT_SETTINGS, type SettingsPatch, settingsPatch } from "../../protocol/settings.ts";
-import { requireKey } from "../gateway/auth.ts";
-import { create, type Env, peerOf, requireRegistry, sandboxApi } from "../gateway/gateway.ts";
+import { requireKeyScopes } from "../../protocol/tokens.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { controlFailure, E2bError, failureResponse, unsupported } from "./errors.ts";
 import type { E2bFacts } from "./facet.ts";
 import { E2B, slotOf } from "./facet.ts";
@@ -57,17 +57,22 @@ function deadlineIn(timeout: number): SettingsPatch {
 }
 
 /** Wakes a sandbox and begins its timeout. With `keepLater`, a deadline that is further off stays. */
-async function begin(env: Env, id: string, timeout: number | null | undefined, keepLater = false): Promise<object> {
-  const api = sandboxApi(env, id);
+async function begin(
+  gateway: Gateway,
+  id: string,
+  timeout: number | null | undefined,
+  keepLater = false,
+): Promise<object> {
+  const api = gateway.api(id);
   const { expiresAt } = await api.call("wake", {});
   const deadline = deadlineIn(timeout ?? DEFAULT_SECONDS);
   if (!keepLater || !expiresAt || Date.parse(expiresAt) < Date.parse(deadline.expiresAt as string))
     await api.call("update", deadline);
-  return accessOf(await findSandbox(env, id), env);
+  return accessOf(await findSandbox(gateway, id), gateway.env);
 }
 
-async function findRunning({ env, req }: Context<{ Bindings: Env }>): ReturnType<typeof findSandbox> {
-  const sandbox = await findSandbox(env, req.param("id") ?? "");
+async function findRunning({ env: gateway, req }: Context<{ Bindings: Gateway }>): ReturnType<typeof findSandbox> {
+  const sandbox = await findSandbox(gateway, req.param("id") ?? "");
   if (sandbox.info.state === "asleep")
     throw new E2bError(404, `sandbox "${sandbox.info.id}" is paused. Connect to it first.`);
   return sandbox;
@@ -78,23 +83,25 @@ function withHome(roots: string[]): string[] {
 }
 
 /** E2B's control plane, under both of its path versions. */
-export const control = new Hono<{ Bindings: Env }>();
+export const control = new Hono<{ Bindings: Gateway }>();
 control.onError((error) => failureResponse(controlFailure(error)));
-control.use(({ env, req }, next) => {
-  requireKey(env, req.header("x-api-key") ?? req.header("authorization")?.replace(/^Bearer +/i, ""));
+control.use(({ env: gateway, req }, next) => {
+  // Whoever is told of one sandbox is given its token, which can do everything there.
+  const isListing = req.method === "GET" && /^(\/v2)?\/(sandboxes|snapshots)$/.test(req.path);
+  requireKeyScopes(gateway.caller, "E2B's API", ...(isListing ? (["read"] as const) : KEY_SCOPES));
   return next();
 });
 control.route("/", snapshots);
 
 control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
-  const { env, req } = context;
+  const { env: gateway, req } = context;
   const asked = await readJson(req.raw, creation);
   const { templateID, allow_internet_access: internet, volumeMounts } = asked;
   const network = asked.network ?? {};
   refuseMemory(asked.autoPauseMemory);
   if (asked.mcp) throw unsupported("the mcp option", "Its own MCP server is at /mcp.");
   if (asked.iam || network.httpsPorts?.length) throw unsupported("iam or httpsPorts", "Leave them out.");
-  const { from, settings: inherited } = await resolveTemplate(env, templateID);
+  const { from, settings: inherited } = await resolveTemplate(gateway, templateID);
   const settings = validate(settingsPatch, {
     ...inherited,
     persist: withHome(inherited.persist ?? (from === undefined ? [] : DEFAULT_SETTINGS.persist)),
@@ -119,8 +126,8 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
     volumeMounts: volumeMounts ?? undefined,
   });
   const repeat = { key: req.header("idempotency-key"), body: asked };
-  const { id } = await create(env, undefined, { settings, from, face }, repeat);
-  return context.json(await begin(env, id, asked.timeout), 201);
+  const { id } = await gateway.create(undefined, { settings, from, face }, repeat);
+  return context.json(await begin(gateway, id, asked.timeout), 201);
 });
 
 control.on(
@@ -160,7 +167,7 @@ control.on("GET", ["/sandboxes", "/v2/sandboxes"], async (context) => {
   const states = asked.state.flatMap((each) =>
     each === "paused" ? (["asleep"] as const) : (["starting", "running", "stopping"] as const),
   );
-  const { sandboxes, cursor } = await requireRegistry(context.env).list({
+  const { sandboxes, cursor } = await context.env.list({
     states: states.length > 0 ? states : undefined,
     labels,
     cursor: asked.nextToken,
@@ -174,25 +181,25 @@ control.on("GET", ["/sandboxes", "/v2/sandboxes"], async (context) => {
 });
 
 control.get("/sandboxes/:id", async (context) =>
-  context.json(detailOf(await findSandbox(context.env, context.req.param("id")), context.env)),
+  context.json(detailOf(await findSandbox(context.env, context.req.param("id")), context.env.env)),
 );
 
 control.delete("/sandboxes/:id", async (context) => {
   const { info } = await findSandbox(context.env, context.req.param("id"));
-  await sandboxApi(context.env, info.id).call("destroy", {});
+  await context.env.api(info.id).call("destroy", {});
   return context.body(null, 204);
 });
 
 control.post("/sandboxes/:id/timeout", async (context) => {
   const { timeout } = await readJson(context.req.raw, z.object({ timeout: seconds }));
-  await sandboxApi(context.env, (await findRunning(context)).info.id).call("update", deadlineIn(timeout));
+  await context.env.api((await findRunning(context)).info.id).call("update", deadlineIn(timeout));
   return context.body(null, 204);
 });
 
 control.post("/sandboxes/:id/pause", async (context) => {
   refuseMemory((await readJson(context.req.raw, timed)).memory);
   const { info } = await findSandbox(context.env, context.req.param("id"));
-  const api = sandboxApi(context.env, info.id);
+  const api = context.env.api(info.id);
   // First, so that a timeout which falls during the save cannot destroy what is being saved.
   await api.call("update", { expiresAt: null });
   if (info.state === "asleep") throw new E2bError(409, `sandbox "${info.id}" is already paused`);
@@ -205,20 +212,22 @@ control.post("/sandboxes/:id/pause", async (context) => {
 });
 
 control.post("/sandboxes/:id/fork", async (context) => {
-  const { env, req } = context;
+  const { env: gateway, req } = context;
   const { count, timeout } = await readJson(req.raw, timed.extend({ count: z.int().min(1).max(20).nullish() }));
-  const { info, facts } = await findSandbox(env, req.param("id"));
-  const copy = async (id: string): Promise<string> =>
-    (await peerOf(env, id).forkFor(slotOf(facts), deadlineIn(STARTING_SECONDS))).id;
+  const { info, facts } = await findSandbox(gateway, req.param("id"));
+  const copy = async (id: string): Promise<string> => {
+    await gateway.countCreate();
+    return (await gateway.peer(id).forkFor(slotOf(facts), deadlineIn(STARTING_SECONDS), gateway.caller)).id;
+  };
   // The others are copies of the first, which is asleep. So all are of one moment, and the disk is captured once.
   const first = await copy(info.id);
   const others = Array.from({ length: (count ?? 1) - 1 }, () => copy(first));
   await Promise.allSettled(others);
   const forks = [Promise.resolve(first), ...others].map(async (made) => {
     try {
-      return { sandbox: await begin(env, await made, timeout) };
+      return { sandbox: await begin(gateway, await made, timeout) };
     } catch (error) {
-      await made.then((id) => sandboxApi(env, id).call("destroy", {})).catch(() => {});
+      await made.then((id) => gateway.api(id).call("destroy", {})).catch(() => {});
       const { status, message } = controlFailure(error);
       return { error: { code: status, message } };
     }
@@ -232,8 +241,8 @@ control.put("/sandboxes/:id/network", async (context) => {
     egress.extend({ allow_internet_access: flag }),
   );
   const { info, facts } = await findRunning(context);
-  await sandboxApi(context.env, info.id).call("update", { network: networkOf(rules, internet) });
-  await peerOf(context.env, info.id).keepFacts(
+  await context.env.api(info.id).call("update", { network: networkOf(rules, internet) });
+  await context.env.peer(info.id).keepFacts(
     slotOf({
       ...facts,
       network: shown(rules),
@@ -249,10 +258,7 @@ control.get("/sandboxes/:id/metrics", async (context) => {
     context.req.query(),
   );
   const { info } = await findSandbox(context.env, context.req.param("id"));
-  const { samples, vcpu, memoryTotalBytes, diskTotalBytes } = await sandboxApi(context.env, info.id).call(
-    "metrics",
-    {},
-  );
+  const { samples, vcpu, memoryTotalBytes, diskTotalBytes } = await context.env.api(info.id).call("metrics", {});
   const all = samples.map((sample) => ({
     timestamp: sample.at,
     timestampUnix: Math.floor(Date.parse(sample.at) / 1000),

@@ -24,13 +24,18 @@ export function unsupported(feature: string, instead: string): E2bError {
 interface Failure {
   status: number;
   message: string;
+  retryAfterSeconds?: unknown;
 }
 
 export function controlFailure(error: unknown): Failure {
   if (error instanceof E2bError) return error;
-  const { code, message } = errorBody(error);
+  const { code, message, context } = errorBody(error);
   // To the SDKs, a 409 from a pause means "already paused".
-  return { status: code === "OPERATION_INTERRUPTED" ? 500 : STATUS_OF[code], message };
+  return {
+    status: code === "OPERATION_INTERRUPTED" ? 500 : STATUS_OF[code],
+    message,
+    retryAfterSeconds: context?.retryAfterSeconds,
+  };
 }
 
 const INSIDE: Partial<Record<ErrorCode, number>> = {
@@ -49,7 +54,8 @@ export function insideFailure(error: unknown): Failure {
 }
 
 /** E2B's errors have a numeric code. The SDKs would repeat a create after a 5xx, and so could make two. */
-export function failureResponse({ status, message }: Failure): Response {
-  const headers: HeadersInit = status === 429 ? { "retry-after": "5" } : { "should-retry": String(status === 503) };
+export function failureResponse({ status, message, retryAfterSeconds = 5 }: Failure): Response {
+  const headers: HeadersInit =
+    status === 429 ? { "retry-after": String(retryAfterSeconds) } : { "should-retry": String(status === 503) };
   return Response.json({ code: status, message }, { status, headers });
 }

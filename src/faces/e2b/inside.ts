@@ -1,7 +1,8 @@
 import type { Context } from "hono";
 import type { Subscription } from "../../sdk/routes.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
-import { type Env, sandboxApi } from "../gateway/gateway.ts";
+import { gatewayOfToken } from "../gateway/auth.ts";
+import type { Env } from "../gateway/gateway.ts";
 import { E2bError } from "./errors.ts";
 import { E2B, TRAFFIC_TOKEN } from "./facet.ts";
 
@@ -18,7 +19,7 @@ export type InsideEnv = { Bindings: Inside };
 export function apiOf({ env: { env, id }, req }: Context<InsideEnv>): SandboxApi {
   const token = req.header("x-access-token") ?? req.header(TRAFFIC_TOKEN);
   if (!token || !/^[\w.-]+$/.test(token)) throw new E2bError(401, "The sandbox's access token is missing.");
-  return sandboxApi(env, id, { token, face: E2B }, req.raw.signal);
+  return gatewayOfToken(env, req.raw, token, E2B).api(id, req.raw.signal);
 }
 
 /** It comes as the name in Basic authentication, which is no credential. */

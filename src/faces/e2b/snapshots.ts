@@ -1,14 +1,13 @@
 // E2B's snapshots are our templates.
 import { Hono } from "hono";
 import * as z from "zod";
-import { catalogOf } from "../../cloudflare/address.ts";
 import { randomName } from "../../protocol/bytes.ts";
 import type { TemplateInfo } from "../../protocol/catalog.ts";
 import { ignoring } from "../../protocol/errors.ts";
 import { storageName } from "../../protocol/fields.ts";
 import { readJson, validate } from "../../protocol/operation.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
-import { type Env, peerOf } from "../gateway/gateway.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import { E2bError, unsupported } from "./errors.ts";
 import { findSandbox, pageSize, refuseMemory } from "./requests.ts";
 
@@ -20,20 +19,21 @@ function nameOf(id: string): string {
   return id.replace(/^.*\//, "").replace(/:default$/, "");
 }
 
-async function findTemplate(env: Env, id: string): Promise<TemplateInfo | undefined> {
+async function findTemplate(gateway: Gateway, id: string): Promise<TemplateInfo | undefined> {
   if (!storageName.safeParse(nameOf(id)).success) return undefined;
-  return catalogOf(env.Sandbox)
-    .call("getTemplate", { name: nameOf(id) })
-    .catch(ignoring("TEMPLATE_NOT_FOUND"));
+  return gateway.catalog.call("getTemplate", { name: nameOf(id) }).catch(ignoring("TEMPLATE_NOT_FOUND"));
 }
 
 /** What a `templateID` stands for: the default image, a snapshot, or an image of wrangler.toml. */
-export async function resolveTemplate(env: Env, id: string): Promise<{ from?: string; settings: SettingsPatch }> {
+export async function resolveTemplate(
+  gateway: Gateway,
+  id: string,
+): Promise<{ from?: string; settings: SettingsPatch }> {
   if (BUILT_IN.includes(id)) return { settings: {} };
-  const template = await findTemplate(env, id);
+  const template = await findTemplate(gateway, id);
   if (template) return { from: template.name, settings: template.settings };
   // Any sandbox can say, and one that is only asked is never created.
-  const images = await peerOf(env, "-images").images();
+  const images = await gateway.peer("-images").images();
   if (images.includes(id)) return { settings: { image: id } };
   throw new E2bError(
     404,
@@ -45,17 +45,17 @@ function snapshotOf({ name }: TemplateInfo): object {
   return { snapshotID: `${name}:default`, names: name.startsWith(UNNAMED) ? [] : [`${name}:default`] };
 }
 
-export const snapshots = new Hono<{ Bindings: Env }>();
+export const snapshots = new Hono<{ Bindings: Gateway }>();
 
 snapshots.post("/sandboxes/:id/snapshots", async (context) => {
-  const { env, req } = context;
+  const { env: gateway, req } = context;
   const asked = await readJson(req.raw, z.object({ name: z.string().nullish(), memory: z.boolean().nullish() }));
   refuseMemory(asked.memory);
   const name = nameOf(asked.name ?? UNNAMED + randomName(16));
   if (name.includes(":")) throw unsupported("tags", "Give each snapshot a name of its own.");
   validate(z.object({ name: storageName }), { name });
-  const { info } = await findSandbox(env, req.param("id"));
-  return context.json(snapshotOf(await catalogOf(env.Sandbox).call("createTemplate", { name, sandbox: info.id })), 201);
+  const { info } = await findSandbox(gateway, req.param("id"));
+  return context.json(snapshotOf(await gateway.catalog.call("createTemplate", { name, sandbox: info.id })), 201);
 });
 
 snapshots.get("/snapshots", async (context) => {
@@ -63,10 +63,9 @@ snapshots.get("/snapshots", async (context) => {
   const most = pageSize(limit);
   const found: TemplateInfo[] = [];
   for (let cursor: string | null | undefined = nextToken; cursor !== null && found.length <= most; ) {
-    const page: { templates: TemplateInfo[]; cursor: string | null } = await catalogOf(context.env.Sandbox).call(
-      "listTemplates",
-      { cursor },
-    );
+    const page: { templates: TemplateInfo[]; cursor: string | null } = await context.env.catalog.call("listTemplates", {
+      cursor,
+    });
     found.push(
       ...page.templates.filter(
         (each) => (!sandboxID || each.sandbox === sandboxID) && (!name || each.name === nameOf(name)),
@@ -79,10 +78,10 @@ snapshots.get("/snapshots", async (context) => {
 });
 
 snapshots.delete("/templates/:id", async (context) => {
-  const { env, req } = context;
-  const template = await findTemplate(env, req.param("id"));
+  const { env: gateway, req } = context;
+  const template = await findTemplate(gateway, req.param("id"));
   if (!template) throw new E2bError(404, `template '${req.param("id")}' not found`);
-  await catalogOf(env.Sandbox).call("deleteTemplate", { name: template.name });
+  await gateway.catalog.call("deleteTemplate", { name: template.name });
   return context.body(null, 204);
 });
 

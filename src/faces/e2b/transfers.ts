@@ -7,14 +7,16 @@ import { piecesOf } from "../../cloudflare/bodies.ts";
 import { concat, secretsEqual, streamOf } from "../../protocol/bytes.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import { KiB } from "../../protocol/limits.ts";
+import { addressOf, isTenantsId } from "../../protocol/tenancy.ts";
 import { HEADER } from "../../protocol/wire.ts";
 import type { Body } from "../../sdk/routes.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
-import { type Env, requireRegistry, sandboxApi } from "../gateway/gateway.ts";
+import { gatewayOfToken } from "../gateway/auth.ts";
+import { type Env, Gateway } from "../gateway/gateway.ts";
 import { E2bError, notRunning } from "./errors.ts";
 import { E2B } from "./facet.ts";
 import { METADATA_PREFIX, tidy } from "./filesystem.ts";
-import { lookUp } from "./requests.ts";
+import { lookUp, objectNameOf } from "./requests.ts";
 
 /** A signed URL on the API's own host names no sandbox, so the tokens of this many are tried. */
 const CANDIDATES = 1000;
@@ -35,19 +37,26 @@ export async function signedApi(env: Env, request: Request, id: string | undefin
 
   let found: { id: string; token: string } | undefined;
   if (id) {
-    const token = (await lookUp(env, id))?.tokens.owner;
-    if (!token) throw notRunning();
-    if (signs(token)) found = { id, token };
+    const { tenant } = addressOf(await objectNameOf(env, id));
+    const token = (await lookUp(new Gateway(env, { tenant }), id))?.tokens.owner;
+    // A wrong signature must not tell whether a tenant's sandbox exists.
+    if (!token && !isTenantsId(id)) throw notRunning();
+    if (token && signs(token)) found = { id, token };
   }
   for (const state of id ? [] : (["running", "asleep"] as const)) {
     if (found) break;
-    const { sandboxes } = await requireRegistry(env).list({ states: [state], face: { name: E2B }, limit: CANDIDATES });
+    const { sandboxes } = await new Gateway(env, {}).list({
+      tenant: undefined,
+      states: [state],
+      face: { name: E2B },
+      limit: CANDIDATES,
+    });
     found = sandboxes.flatMap(({ id, face }) =>
       face?.token && signs(face.token) ? [{ id, token: face.token }] : [],
     )[0];
   }
   if (!found) throw new E2bError(401, "invalid signature");
-  return sandboxApi(env, found.id, { token: found.token, face: E2B });
+  return gatewayOfToken(env, request, found.token, E2B).api(found.id);
 }
 
 export async function download(api: SandboxApi, request: Request): Promise<Response> {

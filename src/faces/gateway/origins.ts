@@ -5,7 +5,7 @@ import { cors } from "hono/cors";
 import { listIn } from "../../cloudflare/config.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import { isUpgrade } from "../../protocol/serve.ts";
-import { HEADER } from "../../protocol/wire.ts";
+import { HEADER, REQUEST_ID_HEADER } from "../../protocol/wire.ts";
 import type { Env } from "./gateway.ts";
 
 function isListed(env: Env, origin: string): boolean {
@@ -19,6 +19,8 @@ const withCors = cors({
     "content-disposition",
     HEADER.lostChanges,
     "retry-after",
+    "www-authenticate",
+    REQUEST_ID_HEADER,
     "mcp-session-id",
     "mcp-protocol-version",
     HEADER.length,

@@ -1,7 +1,7 @@
 import { type CallToolResult, createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import * as z from "zod";
 import { claiming } from "../../cloudflare/memory.ts";
-import { registryOf } from "../../cloudflare/peers.ts";
+
 import { encodeText } from "../../protocol/bytes.ts";
 import { hashOf } from "../../protocol/codec.ts";
 import {
@@ -14,16 +14,17 @@ import {
 } from "../../protocol/errors.ts";
 import { newSandboxId } from "../../protocol/ids.ts";
 import { readJsonBody, validate } from "../../protocol/operation.ts";
-import type { Caller } from "../../protocol/tokens.ts";
+
 import { claimsOf } from "../../protocol/tokens.ts";
 import { VERSION } from "../../protocol/wire.ts";
 import { isVisitor } from "../../sandbox/state/tokens.ts";
-import { callerOf } from "../gateway/auth.ts";
-import { create, type Env, sandboxApi } from "../gateway/gateway.ts";
+import { gatewayOf } from "../gateway/auth.ts";
+import type { Env, Gateway } from "../gateway/gateway.ts";
 import { backgroundTools } from "./background-tools.ts";
 import { callIdOf, shortMessageIn, withProgress, withSession } from "./calls.ts";
 import { fileTools } from "./file-tools.ts";
 import { forkName, historyTools, SOURCE_LABEL } from "./history-tools.ts";
+import { approvedFor, challenged } from "./oauth.ts";
 import { runTools } from "./run-tools.ts";
 import { EFFECTS, failure, type Tool, type Turn } from "./tool.ts";
 
@@ -48,14 +49,14 @@ const NEXT: Partial<Record<ErrorCode, string>> = {
   CONTAINER_LOST: "Check the files, and call again.",
   TOO_MANY_RUNNING: "Try again in a moment, or tell the user.",
   BUDGET_EXCEEDED: "Only the user can raise it, so tell them.",
-  FORBIDDEN: "Ask the user for a token with more scopes.",
+  FORBIDDEN: "Ask the user for a key or a token with more scopes.",
 };
 
 /** One connection's sandbox, and who asks. */
 interface Connection {
-  env: Env;
+  gateway: Gateway;
   id: string;
-  caller: Caller;
+  mayFork: boolean;
   request: Request;
 }
 
@@ -68,19 +69,19 @@ function forkIdOf(id: string, name: string): string {
 async function call(
   tool: Tool,
   { fork, ...input }: Record<string, unknown>,
-  { env, id, caller, request }: Connection,
+  { gateway, id, request }: Connection,
   manner: Pick<Turn, "callId" | "hearsProgress">,
 ): Promise<CallToolResult> {
   const notes = new Set<string>();
   const forkId = (name: string): string => forkIdOf(id, name);
-  const api = sandboxApi(env, typeof fork === "string" ? forkId(fork) : id, caller, request.signal);
+  const api = gateway.api(typeof fork === "string" ? forkId(fork) : id, request.signal);
   const run = (): ReturnType<Tool["run"]> => tool.run(input, { ...manner, api, notes, forkId });
   try {
     const result = await run().catch(async (error) => {
       const isOwn = failedWith(error, "SANDBOX_NOT_FOUND") && error.message.includes(`'${id}'`);
-      if (!isOwn || caller.token) throw error;
+      if (!isOwn || gateway.caller.token) throw error;
       // With one key for them all, calls that come together make one sandbox.
-      await create(env, id, { settings: { labels: { via: "mcp" } } }, { key: `mcp ${id}`, body: id });
+      await gateway.create(id, { settings: { labels: { via: "mcp" } } }, { key: `mcp ${id}`, body: id });
       return run();
     });
     const asText = (text: string): { type: "text"; text: string } => ({ type: "text", text });
@@ -94,7 +95,7 @@ async function call(
 
 function serverFor(connection: Connection): McpServer {
   const server = new McpServer({ name: "sandloft", version: VERSION }, { instructions: INSTRUCTIONS });
-  const mayFork = connection.caller.token === undefined;
+  const { mayFork } = connection;
   for (const [name, tool] of Object.entries(TOOLS)) {
     if (tool.forForks && !mayFork) continue;
     const { title, description, effect, input, output } = tool;
@@ -117,41 +118,46 @@ function serverFor(connection: Connection): McpServer {
 }
 
 /** Kills what a request is running. It does not say in which fork, so each that is running hears of it. */
-async function cancel({ env, id, caller, request }: Connection, requestId: string | number): Promise<void> {
+async function cancel({ gateway, id, mayFork, request }: Connection, requestId: string | number): Promise<void> {
   const query = { states: ["running" as const], labels: [[SOURCE_LABEL, id] as [string, string]], limit: MOST_FORKS };
-  const forks = caller.token ? undefined : await registryOf(env)?.list(query);
+  const forks = mayFork && gateway.env.Registry ? await gateway.list(query) : undefined;
   const each = async (sandbox: string): Promise<void> => {
-    const api = sandboxApi(env, sandbox, caller);
+    const api = gateway.api(sandbox);
     const { state } = (await api.call("info", {}).catch(ignoring("FORBIDDEN"))) ?? {};
     if (state !== "asleep") await api.call("cancelExec", { id: callIdOf(request, requestId) });
   };
   await Promise.allSettled([id, ...(forks?.sandboxes.map((fork) => fork.id) ?? [])].map(each));
 }
 
-/** `/mcp`: one sandbox for each connection. It is the token's, or else the one that `?sandbox=` names, made on first use. */
+/** `/mcp`: one sandbox for each connection. It is the token's or the approved one, or else the one that `?sandbox=` names, made on first use. */
 export async function serveMcp(request: Request, env: Env): Promise<Response> {
   try {
     const query = new URL(request.url).searchParams;
-    const caller = callerOf(env, request, query.get("token") ?? undefined);
+    const approved = await approvedFor(env, request);
+    const gateway = approved?.gateway ?? (await gatewayOf(env, request, query.get("token") ?? undefined));
+    const { caller } = gateway;
     const named = query.get("sandbox") ?? undefined;
     const id = caller.token
       ? claimsOf(caller.token)?.id
-      : (validate(z.object({ sandbox: newSandboxId.optional() }), { sandbox: named }).sandbox ?? "mcp");
+      : (approved?.sandbox ??
+        validate(z.object({ sandbox: newSandboxId.optional() }), { sandbox: named }).sandbox ??
+        "mcp");
     if (!id || (named ?? id) !== id) throw new SandloftError("UNAUTHORIZED", "The token is not one of this sandbox's.");
     if (caller.token) {
       if (isVisitor(claimsOf(caller.token))) throw new SandloftError("FORBIDDEN", "A visitor's token cannot use MCP.");
       // A token that lacks the scope for this has still been found genuine.
-      await sandboxApi(env, id, caller).call("info", {}).catch(ignoring("FORBIDDEN"));
+      await gateway.api(id).call("info", {}).catch(ignoring("FORBIDDEN"));
     }
     // The library would read the body by itself, without waiting for memory.
     const body = request.body && (await readJsonBody(request));
-    const connection = { env, id, caller, request };
+    const mayFork = !approved && caller.token === undefined && (caller.scopes?.includes("manage") ?? true);
+    const connection = { gateway, id, mayFork, request };
     const { method, params } = shortMessageIn(body) ?? {};
     if (method === "notifications/cancelled" && params?.requestId !== undefined)
       await cancel(connection, params.requestId);
     const response = await createMcpHandler(() => serverFor(connection)).fetch(new Request(request, { body }));
     return method === "initialize" ? withSession(response) : response;
   } catch (error) {
-    return errorResponse(error);
+    return challenged(request, errorResponse(error));
   }
 }

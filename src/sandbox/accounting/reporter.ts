@@ -21,6 +21,8 @@ import type { Meter } from "./meter.ts";
 const ASLEEP_EVERY_MS = 24 * 3_600_000;
 const RETRY_MS = 5000;
 const ANSWER_MS = 20_000;
+/** A sandbox whose tenant does not exist lasts this long, so that the call which found that out can say so. */
+const ORPHAN_MS = 2000;
 
 interface Sources {
   records: RecordView;
@@ -38,7 +40,9 @@ export class Reporter {
   #heard: string | undefined;
   #pending: Promise<void> | undefined;
   #serial = 0;
-  #overBudget = false;
+  #overBudget: string | undefined;
+  /** The Registry has said that its tenant does not exist. */
+  orphanedAt: number | undefined;
 
   constructor(
     private readonly sources: Sources,
@@ -46,10 +50,9 @@ export class Reporter {
     private readonly platform: Pick<SandboxPlatform, "objectId" | "clock" | "fleet">,
   ) {}
 
-  /** The error for a call while the deployment has used its monthly budget, as of the last report. */
+  /** The error for a call while the deployment or the tenant has used its monthly budget, as of the last report. */
   get refusal(): SandloftError | undefined {
-    const message = "The deployment has used its monthly budget. Raise SANDLOFT_MONTHLY_BUDGET_USD to go on.";
-    return this.#overBudget ? new SandloftError("BUDGET_EXCEEDED", message) : undefined;
+    return this.#overBudget === undefined ? undefined : new SandloftError("BUDGET_EXCEEDED", this.#overBudget);
   }
 
   /** Resolves when the Registry knows the present, or when a retry is on the alarm. */
@@ -140,7 +143,11 @@ export class Reporter {
     const { shareUsd = Number.POSITIVE_INFINITY, refusal } = reply;
     const asleep = state === "asleep" || refusal;
     const nextMs = asleep ? ASLEEP_EVERY_MS : Math.min(LIMITS.reportEveryMs, this.sources.meter.msToSpend(shareUsd));
-    this.#overBudget = shareUsd <= 0;
+    this.#overBudget = shareUsd <= 0 ? (reply.overBudget ?? "The monthly budget is used up.") : undefined;
+    // An older one stays, since it may be the Registry that has lost the tenant. A real deletion evicts it.
+    const isNew = clock.now() - record.identity.createdAt < ANSWER_MS;
+    this.orphanedAt =
+      reply.orphaned && isNew && !report.gone ? (this.orphanedAt ?? clock.now() + ORPHAN_MS) : undefined;
     // The record of a sandbox that is about to start still says "asleep", so it stays news until `begin` has run.
     this.#heard = refusal ? undefined : news;
     const latest = this.sources.records.stored;
@@ -153,7 +160,7 @@ export class Reporter {
 
   #report(record: SandboxRecord, state: State): SandboxReport {
     const { records, events, activity, tokens, facets } = this.sources;
-    const { id, identity, face, meter } = record;
+    const { id, tenant, identity, face, meter } = record;
     const { expiresAt, image, size, labels } = records.settings;
     const now = this.platform.clock.now();
     const times = describeTimes(record, records.settings, activity.lastActiveAt);
@@ -163,7 +170,7 @@ export class Reporter {
       objectId: this.platform.objectId,
       incarnation: identity.incarnation,
       serial: this.#serial,
-      summary: { id, state, ...times, expiresAt, storedBytes: records.store.storedBytes, image, size, labels },
+      summary: { id, tenant, state, ...times, expiresAt, storedBytes: records.store.storedBytes, image, size, labels },
       usage: totalAt(meter, now),
       unclaimed: meter.unclaimed,
       events: identity.pooled ? [] : events.since(record.report.eventSeq),

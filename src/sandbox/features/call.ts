@@ -1,6 +1,7 @@
 import type { Operation } from "../../protocol/operation.ts";
 import { hasRawBody } from "../../protocol/operation.ts";
 import { isPassive, isUpgrade } from "../../protocol/serve.ts";
+import type { Caller } from "../../protocol/tokens.ts";
 import type { CallOptions } from "../../sdk/routes.ts";
 
 /** A caller's raw body. */
@@ -16,6 +17,8 @@ export interface Call {
   passive?: boolean;
   /** It came with a visitor's token, and so must run nothing. */
   visitor?: boolean;
+  /** Without it, the call is the object's own. */
+  caller?: Caller;
   /** Aborts when the caller hangs up. */
   signal?: AbortSignal;
 }

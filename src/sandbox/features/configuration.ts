@@ -12,6 +12,7 @@ import { isWithin } from "../../protocol/paths.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
 import { expiryFrom, requireImage } from "../../protocol/settings.ts";
 import type { Store } from "../../store/store.ts";
+import type { Audit } from "../accounting/audit.ts";
 import type { Meter } from "../accounting/meter.ts";
 import type { Reporter } from "../accounting/reporter.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
@@ -23,6 +24,7 @@ import { startOf } from "../state/record.ts";
 import type { Records, RecordView, Writer } from "../state/records.ts";
 import type { StoredSettings } from "../state/settings.ts";
 import type { Attachments } from "./attachments.ts";
+import type { Previews } from "./previews.ts";
 import type { Services } from "./services.ts";
 
 /** Many copies are destroyed by then, and what little they brought never has to move. */
@@ -39,6 +41,8 @@ interface Needs {
   saves: Pick<Saves, "follow" | "noteUse">;
   attachments: Attachments;
   services: Pick<Services, "prepare">;
+  previews: Pick<Previews, "registerOpenAlias">;
+  audit: Pick<Audit, "note" | "noteCreate">;
   host: Pick<Host, "checkClass">;
 }
 
@@ -78,7 +82,9 @@ export class Configuration {
         if (records.live) return false;
         const { from, filesOnly } = creation;
         if (from !== undefined) copy = await askPeer(clock, held.signal, () => peers.template(from).copy(filesOnly));
+        if (creation.face) await askPeer(clock, held.signal, () => this.needs.previews.registerOpenAlias());
         await this.#fill(held, { ...creation, copy: copy && this.#promised(creation, copy) }, imported);
+        this.needs.audit.noteCreate(creation);
         return true;
       });
     } finally {
@@ -87,7 +93,7 @@ export class Configuration {
   }
 
   /** Makes a warm sandbox the caller's, as if it had just been created. Says false if this is not one. */
-  claim({ settings: given, idempotencyKey, requestDigest, face }: Creation): boolean {
+  claim({ settings: given, idempotencyKey, requestDigest, face, by = {} }: Creation): boolean {
     const { records, settings, events, activity, meter, reporter, saves } = this.needs;
     if (!records.live?.identity.pooled) return false;
     this.#check(given, {});
@@ -104,6 +110,7 @@ export class Configuration {
     saves.noteUse();
     events.add("created", "From the warm pool.");
     events.add("started", "It was already running.");
+    this.needs.audit.note(by, "create", given);
     return true;
   }
 

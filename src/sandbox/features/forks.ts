@@ -1,7 +1,6 @@
 import { discard, filesOf } from "../../catalog/copy.ts";
 import type { FaceSlot } from "../../contracts/host.ts";
 import type { Copy, Peers } from "../../contracts/peers.ts";
-import { randomName } from "../../protocol/bytes.ts";
 import type { SandboxInfo } from "../../protocol/control.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import type { historyOperations, WithLoss } from "../../protocol/history.ts";
@@ -9,6 +8,7 @@ import { LIMITS } from "../../protocol/limits.ts";
 import type { Input } from "../../protocol/operation.ts";
 import type { ServiceSpec } from "../../protocol/services.ts";
 import { settingsWith } from "../../protocol/setting-effects.ts";
+import { generatedId } from "../../protocol/tenancy.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Snapshots } from "../lifecycle/snapshots.ts";
 import type { Held } from "../lifecycle/turns.ts";
@@ -58,7 +58,11 @@ export class Forks {
   }
 
   async fork(
-    { id = randomName(LIMITS.generatedId), checkpoint, ...overrides }: Input<typeof historyOperations.fork>,
+    {
+      id = generatedId(this.needs.records.current.tenant),
+      checkpoint,
+      ...overrides
+    }: Input<typeof historyOperations.fork>,
     call: Call,
     face?: FaceSlot,
   ): Promise<WithLoss<SandboxInfo>> {
@@ -78,6 +82,7 @@ export class Forks {
           face,
           host,
           forkOf,
+          by: call.caller,
           services: [],
           copy: { ...copy, settings },
         })),

@@ -1,8 +1,9 @@
-import { aliasOf, mayNeedAlias } from "../../catalog/alias.ts";
+import { aliasOf, mayNeedAlias, openAliasOf } from "../../catalog/alias.ts";
 import type { Host } from "../../contracts/host.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { randomName, secretsEqual } from "../../protocol/bytes.ts";
 import type { controlOperations, Preview } from "../../protocol/control.ts";
+import { toMs } from "../../protocol/duration.ts";
 import { failedWith, messageOf, SandloftError } from "../../protocol/errors.ts";
 import { LIMITS } from "../../protocol/limits.ts";
 import type { Input } from "../../protocol/operation.ts";
@@ -15,6 +16,7 @@ import {
   previewUrl,
 } from "../../protocol/preview-host.ts";
 import type { ServiceSpec } from "../../protocol/services.ts";
+import { iso } from "../../protocol/time.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Activity } from "../state/activity.ts";
 import type { Collection } from "../state/collection.ts";
@@ -25,6 +27,8 @@ import type { Tokens } from "../state/tokens.ts";
 import { asLocal, vouchForNext } from "./as-local.ts";
 import type { Ports } from "./ports.ts";
 import { previewFailure, unknownPreview } from "./preview-page.ts";
+import type { PrivatePorts } from "./private-ports.ts";
+import { LINK_PARAMETER } from "./private-ports.ts";
 
 type ExposeInput = Input<typeof controlOperations.exposePort>;
 
@@ -41,6 +45,7 @@ interface Needs {
   tokens: Tokens;
   runtime: Runtime;
   ports: Ports;
+  privatePorts: PrivatePorts;
   facets: Host["facets"];
 }
 
@@ -49,11 +54,12 @@ export class Previews {
   constructor(
     private readonly needs: Needs,
     private readonly write: Writer<"ports">,
-    private readonly platform: Pick<SandboxPlatform, "config" | "machine" | "peers" | "bodies">,
+    private readonly platform: Pick<SandboxPlatform, "tenant" | "clock" | "config" | "machine" | "peers" | "bodies">,
   ) {}
 
   /** Throws whatever `expose` would, before anything is created or started. */
-  check({ port, token, hostname }: ExposeInput): void {
+  check({ port, token, hostname, access }: ExposeInput): void {
+    if (access === "private") this.needs.privatePorts.checkRoom(port);
     const ports = this.needs.records.live?.ports ?? {};
     checkPreviewHost(this.#hostname(hostname));
     const others = Object.entries(ports).filter(([other]) => Number(other) !== port);
@@ -66,6 +72,8 @@ export class Previews {
 
   async expose(input: ExposeInput): Promise<Preview> {
     this.check(input);
+    // Before the wake, which a face's own host would let a visitor in after.
+    if (input.access === "private") this.needs.privatePorts.set(input.port, input.access);
     this.needs.activity.touch();
     await Promise.all([this.needs.runtime.ready(), this.registerAlias()]);
     return this.grant(input);
@@ -73,8 +81,32 @@ export class Previews {
 
   /** Call it before `grant`, so that the URL works from the moment at which it is given. */
   async registerAlias(): Promise<void> {
-    const { id } = this.needs.records;
-    if (mayNeedAlias(id)) await this.platform.peers.alias(aliasOf(id)).point(id);
+    const { objectName } = this.needs.records;
+    if (mayNeedAlias(objectName)) await this.platform.peers.alias(aliasOf(objectName)).point(objectName);
+  }
+
+  /** For a sandbox that a face makes, whose hosts have its ID and say nothing of its tenant. */
+  async registerOpenAlias(): Promise<void> {
+    const { id, objectName } = this.needs.records;
+    if (this.platform.tenant !== undefined) await this.platform.peers.alias(openAliasOf(id)).point(objectName);
+  }
+
+  /** `latest` is when the caller's own key or token expires, which neither the link nor its session outlasts. */
+  link(
+    { port, expiresIn = "1h", sessionFor, path = "/", hostname }: Input<typeof controlOperations.createLink>,
+    latest = Number.POSITIVE_INFINITY,
+  ): { url: string; expiresAt: string } {
+    const exposed = this.needs.records.current.ports[port];
+    if (!exposed)
+      throw new SandloftError(
+        "PORT_NOT_PRIVATE",
+        `Port ${port} is not exposed. Expose it with access "private" first.`,
+      );
+    const expires = Math.min(this.platform.clock.now() + toMs(expiresIn), latest);
+    const sessionMs = sessionFor === undefined ? 0 : toMs(sessionFor);
+    const url = new URL(new URL(this.#describe(port, exposed, hostname).url).origin + path);
+    url.search += `${url.search ? "&" : ""}${LINK_PARAMETER}=${this.needs.privatePorts.mint(port, expires, sessionMs, latest)}`;
+    return { url: url.href, expiresAt: iso(expires) };
   }
 
   /** Whether the port could be exposed with no options. */
@@ -92,6 +124,12 @@ export class Previews {
     this.check(input);
     const { ports, starts } = records.current;
     const before = ports[input.port];
+    this.needs.privatePorts.set(input.port, input.access);
+    // A service's definition is what a fork, a template and an export take with them.
+    for (const spec of this.needs.services.values()) {
+      if (input.access && spec.port === input.port)
+        this.needs.services.set(spec.name, { ...spec, access: input.access });
+    }
     const exposed = {
       token: input.token ?? before?.token ?? randomName(TOKEN_LENGTH),
       name: input.name ?? before?.name,
@@ -105,6 +143,7 @@ export class Previews {
   unexpose(port: number): void {
     const { [port]: revoked, ...ports } = this.needs.records.live?.ports ?? {};
     if (revoked) this.write(ports);
+    if (revoked && this.needs.privatePorts.has(port)) this.needs.privatePorts.revoke(port);
   }
 
   list(hostname: string | undefined, all = false): Preview[] {
@@ -127,6 +166,10 @@ export class Previews {
     return record.ports[port]?.boot === record.starts.count;
   }
 
+  accessOf(port: number): Preview["access"] {
+    return this.needs.privatePorts.has(port) ? "private" : "link";
+  }
+
   hasToken(port: number, token: string): boolean {
     const exposed = this.needs.records.live?.ports[port];
     return exposed !== undefined && secretsEqual(token, exposed.token);
@@ -137,22 +180,25 @@ export class Previews {
     const url = new URL(request.url);
     const label: Partial<PreviewLabel> = parsePreviewHost(url.hostname) ?? parseOpenHost(url.hostname) ?? {};
     const { port = 0, token } = label;
-    const { id } = this.needs.records;
-    request.headers.set("host", url.host);
-    request.headers.set("x-forwarded-host", url.host);
-    request.headers.set("x-forwarded-proto", url.protocol.slice(0, -1));
-    request.headers.set("x-sandbox-name", /^[ -~]*$/.test(id) ? id : encodeURIComponent(id.toWellFormed()));
-    vouchForNext(port, request);
+    const { records, privatePorts } = this.needs;
+    const { id } = records;
     try {
-      return await (token ? this.#serveLink(port, token, request) : this.#serveOpen(port, request));
+      if (token ? !this.hasToken(port, token) : !records.live?.face) throw unknownPreview();
+      const exchanged = privatePorts.admit(port, request);
+      if (exchanged) return exchanged;
+      request.headers.set("host", url.host);
+      request.headers.set("x-forwarded-host", url.host);
+      request.headers.set("x-forwarded-proto", url.protocol.slice(0, -1));
+      request.headers.set("x-sandbox-name", /^[ -~]*$/.test(id) ? id : encodeURIComponent(id.toWellFormed()));
+      vouchForNext(port, request);
+      return await (token ? this.#serveLink(port, request) : this.#serveOpen(port, request));
     } catch (error) {
       return previewFailure(error, request);
     }
   }
 
   /** It wakes the sandbox only for a service. */
-  async #serveLink(port: number, token: string, request: Request): Promise<Response> {
-    if (!this.hasToken(port, token)) throw unknownPreview();
+  async #serveLink(port: number, request: Request): Promise<Response> {
     if (!this.isLive(port)) {
       const message = `Port ${port} was closed when the sandbox slept or restarted. It stays closed until it is exposed again.`;
       throw new SandloftError("STALE_PREVIEW_URL", message);
@@ -187,9 +233,9 @@ export class Previews {
   }
 
   #describe(port: number, { token, name, hostHeader }: ExposedPort, hostname: string | undefined): Preview {
-    const { id } = this.needs.records;
+    const { objectName: id } = this.needs.records;
     const label = { port, id: fitsHost({ port, id, token }) ? id : aliasOf(id), token };
-    return { url: previewUrl(label, this.#hostname(hostname)), port, name, hostHeader };
+    return { url: previewUrl(label, this.#hostname(hostname)), port, name, hostHeader, access: this.accessOf(port) };
   }
 
   #hostname(given: string | undefined): string {

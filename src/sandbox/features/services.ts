@@ -23,6 +23,7 @@ import type { KeptLogs } from "../state/kept-logs.ts";
 import type { AskForLog } from "./logs.ts";
 import { outputOf } from "./logs.ts";
 import type { Previews } from "./previews.ts";
+import type { PrivatePorts } from "./private-ports.ts";
 
 /** A listing does not wait longer than this for the agent. */
 const ASK_MS = 10_000;
@@ -35,6 +36,7 @@ interface Needs {
   runtime: Runtime;
   agent: Agent;
   previews: Previews;
+  privatePorts: PrivatePorts;
   logs: KeptLogs;
   askForLog: AskForLog;
 }
@@ -52,10 +54,10 @@ export class Services {
   ) {}
 
   async start({ hostname, hostHeader, ...spec }: Input<typeof serviceOperations.startService>): Promise<ServiceInfo> {
-    const { services, activity, runtime, previews } = this.needs;
+    const { services, activity, runtime, previews, privatePorts } = this.needs;
     const { name, port } = spec;
-    if (hostHeader && port === undefined)
-      throw new SandloftError("VALIDATION_FAILED", 'hostHeader: it needs a "port".');
+    if ((hostHeader || spec.access) && port === undefined)
+      throw new SandloftError("VALIDATION_FAILED", `${hostHeader ? "hostHeader" : "access"}: it needs a "port".`);
     if (port !== undefined) await previews.registerAlias();
     // An agent that knows no logs of services would ignore these two.
     if ((spec.after || spec.ready) && runtime.isReady)
@@ -76,8 +78,12 @@ export class Services {
     if (previewed) previews.check({ port, hostname });
 
     const before = services.get(name)?.port;
+    // A private service that moves to another port stays private.
+    const access =
+      spec.access ?? ([before, port].some((each) => each && privatePorts.has(each)) ? "private" : undefined);
+    if (port !== undefined) privatePorts.set(port, access);
     if (before !== undefined && before !== port) previews.unexpose(before);
-    services.set(name, spec);
+    services.set(name, { ...spec, access: port === undefined ? undefined : access });
     if (previewed) previews.grant({ port, hostname, hostHeader, name });
     activity.touch();
     await runtime.ready({ wake: true });
@@ -92,6 +98,7 @@ export class Services {
       for (const spec of specs) {
         const { name, port } = spec;
         services.set(name, spec);
+        if (port !== undefined && spec.access === "private") this.needs.privatePorts.set(port, spec.access);
         if (port !== undefined && previews.isPossible(port)) previews.grant({ port, name });
       }
     };
@@ -109,6 +116,7 @@ export class Services {
       restarts: 0,
       ...states?.[spec.name],
       process: processOfService(spec.name),
+      access: spec.port === undefined ? undefined : previews.accessOf(spec.port),
       url: spec.port === undefined ? undefined : previews.urlOf(spec.port, hostname),
     }));
   }

@@ -72,6 +72,10 @@ export class Duties {
         () => this.#destroy(),
       ),
       whileLive(
+        () => this.needs.reporter.orphanedAt,
+        () => this.needs.lifecycle.destroy({ reason: "Its tenant does not exist." }),
+      ),
+      whileLive(
         () => this.#budgetAt,
         () => this.#enforceBudget(),
       ),

@@ -52,6 +52,8 @@ interface Needs {
   watcher: Watcher;
   hooks: Hooks;
   host: Host;
+  /** Leaves what is to outlast the sandbox with the audit log. It throws if that fails. */
+  bequeath(): Promise<void>;
   /** Deletes the record and the store. */
   wipe(): Promise<void>;
 }
@@ -304,6 +306,7 @@ export class Lifecycle implements Runtime {
       case "destroyed":
         await machine.stop();
         run.enter(held, { state: "destroyed" });
+        await this.needs.bequeath();
         await reporter.farewell();
         return this.needs.wipe();
       case "saving":

@@ -79,7 +79,7 @@ export class Setup {
       noteOpening: restored && (records.settings.keepSystem || run.start.unread),
       env: this.#env,
       roots: [...persist, ...volumes.map(({ path }) => path)],
-      services: services.values().filter(({ stopped }) => !stopped),
+      services: services.values().flatMap(({ access: _, ...spec }) => (spec.stopped ? [] : spec)),
       egress: rules ? { placeholders: Object.fromEntries(placeholders) } : undefined,
     };
     // If this is cut short, the container has neither the old setup nor the new.

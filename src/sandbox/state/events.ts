@@ -40,7 +40,14 @@ export class Events {
     );
     this.platform.database.sql.exec("DELETE FROM sandloft_events WHERE seq <= ?", seq - LIMITS.events);
     if (type === "saved" || seq === last?.seq) return;
-    console.log(JSON.stringify({ sandbox: this.records.id, event: type, message: message.slice(0, 2048) }));
+    console.log(
+      JSON.stringify({
+        sandbox: this.records.id,
+        tenant: this.records.stored.tenant,
+        event: type,
+        message: message.slice(0, 2048),
+      }),
+    );
     this.news++;
     this.onNews();
   }
@@ -59,7 +66,11 @@ export class Events {
   }
 
   list(): SandboxEvent[] {
-    if (!this.records.live) return [];
+    return this.records.live ? this.all() : [];
+  }
+
+  /** Also of a sandbox that is being destroyed. */
+  all(): SandboxEvent[] {
     const rows = this.platform.database.sql.exec<Row>("SELECT * FROM sandloft_events ORDER BY seq").toArray();
     return rows.map(fromRow);
   }

@@ -124,7 +124,7 @@ export interface Sections {
   ports: Record<number, ExposedPort>;
 }
 
-export type SandboxRecord = Readonly<Sections & { format: typeof RECORD_FORMAT; id: string }>;
+export type SandboxRecord = Readonly<Sections & { format: typeof RECORD_FORMAT; id: string; tenant?: string }>;
 
 const SHOWN_AS: Record<Phase["state"], State> = {
   creating: "asleep",

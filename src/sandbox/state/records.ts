@@ -5,6 +5,7 @@ import { randomName } from "../../protocol/bytes.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import type { Settings, SettingsPatch } from "../../protocol/settings.ts";
 import { DEFAULT_SETTINGS, expiryFrom } from "../../protocol/settings.ts";
+import { scoped } from "../../protocol/tenancy.ts";
 import { hasSchema, migrate, readMeta, writeMeta } from "../../store/database.ts";
 import type { Store } from "../../store/store.ts";
 import { advance, firstReading } from "./reading.ts";
@@ -13,7 +14,7 @@ import { RECORD_FORMAT, shownState } from "./record.ts";
 import type { FirstRecord } from "./upgrade.ts";
 import { upgradeRecord } from "./upgrade.ts";
 
-const KEY = "sandbox";
+export const RECORD_KEY = "sandbox";
 const UNSERVED: Phase["state"][] = ["creating", "destroying", "destroyed"];
 
 export function notFound(id: string): SandloftError {
@@ -23,6 +24,8 @@ export function notFound(id: string): SandloftError {
 /** The record, for reading. */
 export interface RecordView {
   readonly id: string;
+  /** The ID with its tenant, if it has one. */
+  readonly objectName: string;
   /** In any state. */
   readonly stored: SandboxRecord | undefined;
   /** Of a sandbox that callers may use. */
@@ -46,7 +49,7 @@ export class Records implements RecordView {
   readonly #owned = new Set<keyof Sections>();
 
   constructor(
-    private readonly platform: Pick<Platform, "name" | "database" | "clock" | "alarm" | "blobs" | "peers">,
+    private readonly platform: Pick<Platform, "name" | "tenant" | "database" | "clock" | "alarm" | "blobs" | "peers">,
     private readonly classDefaults: () => SettingsPatch,
     private readonly onChange: () => void,
     private readonly onStorageChange: () => void,
@@ -59,11 +62,15 @@ export class Records implements RecordView {
     return this.stored?.id ?? this.platform.name;
   }
 
+  get objectName(): string {
+    return scoped(this.platform.tenant, this.id);
+  }
+
   get stored(): SandboxRecord | undefined {
     const { database } = this.platform;
     if (!this.#loaded && hasSchema(database)) {
       migrate(database);
-      const found = readMeta<SandboxRecord | FirstRecord>(database, KEY);
+      const found = readMeta<SandboxRecord | FirstRecord>(database, RECORD_KEY);
       this.#record = found && upgradeRecord(found, this.store);
     }
     this.#loaded = true;
@@ -114,6 +121,7 @@ export class Records implements RecordView {
     this.#write({
       format: RECORD_FORMAT,
       id,
+      tenant: this.platform.tenant,
       identity: { createdAt: now, incarnation: randomName(16), idempotencyKey, requestDigest, pooled },
       face,
       host,
@@ -145,7 +153,7 @@ export class Records implements RecordView {
     const isIdle = shownState(changed.run) === "asleep" || (changed.run.state === "destroying" && !changed.meter.size);
     const size = isIdle ? undefined : this.resolve(changed.settings).size;
     const record = { ...changed, meter: advance(changed.meter, clock.now(), this.store.billed, size) };
-    writeMeta(database, KEY, record);
+    writeMeta(database, RECORD_KEY, record);
     this.#record = record;
     this.#loaded = true;
     this.onChange();

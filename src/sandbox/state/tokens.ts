@@ -1,4 +1,5 @@
 import { createHmac } from "node:crypto";
+import { hashOfKey } from "../../catalog/key.ts";
 import type { Clock } from "../../contracts/clock.ts";
 import type { LastingTokens } from "../../contracts/host.ts";
 import { randomName, secretsEqual } from "../../protocol/bytes.ts";
@@ -8,8 +9,8 @@ import { SandloftError } from "../../protocol/errors.ts";
 import type { Access, SandboxOperation, Scope } from "../../protocol/operation.ts";
 import { SCOPES } from "../../protocol/operation.ts";
 import { iso } from "../../protocol/time.ts";
-import type { Claims } from "../../protocol/tokens.ts";
-import { claimsOf, TOKEN_PREFIX, VISITOR_SCOPE } from "../../protocol/tokens.ts";
+import type { Caller, Claims } from "../../protocol/tokens.ts";
+import { claimsOf, requireKeyScopes, TOKEN_PREFIX, VISITOR_SCOPE } from "../../protocol/tokens.ts";
 import type { RecordView, Writer } from "./records.ts";
 import { notFound } from "./records.ts";
 
@@ -22,6 +23,25 @@ function allows(access: Access, scopes: Claims["scopes"]): boolean {
 function describe(access: Access): string {
   if (typeof access === "string") return access === "key" ? "the API key" : `the scope "${access}"`;
   return "any" in access ? `the scope "${access.any.join('" or "')}"` : `the scopes "${access.all.join('" and "')}"`;
+}
+
+/** The same for a tenant's key, whose "manage" stands for what no token can do. */
+export function requireKeyScope(caller: Caller, name: string, { scope, download }: SandboxOperation): void {
+  const { scopes } = caller;
+  if (scope === "key") requireKeyScopes(caller, name, "manage", ...(download ? (["read"] as const) : []));
+  else if (
+    scopes &&
+    !allows(
+      scope,
+      scopes.filter((each) => each !== "manage"),
+    )
+  )
+    throw new SandloftError("FORBIDDEN", `This key cannot do that: ${name} needs ${describe(scope)}.`);
+}
+
+/** What the audit trail calls a token. It tells nothing of the token. */
+export function idOfToken(token: string): string {
+  return `tok_${hashOfKey(token).slice(0, 16)}`;
 }
 
 export function isVisitor(claims: Claims | undefined): boolean {
@@ -46,9 +66,17 @@ export class Tokens {
     return { owner: this.#mint({ scopes: [...SCOPES] }), visitor: this.#mint({ scopes: [VISITOR_SCOPE] }) };
   }
 
-  create(scopes: Scope[], expiresIn: Duration): { token: string; scopes: Scope[]; expiresAt: string } {
-    const expires = this.clock.now() + toMs(expiresIn);
-    return { token: this.#mint({ scopes, expires }), scopes, expiresAt: iso(expires) };
+  /** It can do no more than the key that asks for it, and lasts no longer. */
+  create(
+    wanted: Scope[] | undefined,
+    expiresIn: Duration,
+    by: Caller = {},
+  ): { id: string; token: string; scopes: Scope[]; expiresAt: string } {
+    const scopes = wanted ?? SCOPES.filter((scope) => by.scopes?.includes(scope) ?? true);
+    requireKeyScopes(by, "such a token", ...(scopes.length > 0 ? scopes : SCOPES));
+    const expires = Math.min(this.clock.now() + toMs(expiresIn), by.expires ?? Number.POSITIVE_INFINITY);
+    const token = this.#mint({ scopes, expires });
+    return { id: idOfToken(token), token, scopes, expiresAt: iso(expires) };
   }
 
   revokeAll(): void {
@@ -58,19 +86,24 @@ export class Tokens {
   /** A sandbox that is gone and a token that is forged look the same. */
   verify(token: string): Claims {
     const [body = "", signature = "", ...rest] = token.split(".");
-    const genuine = this.records.live && rest.length === 0 && secretsEqual(signature, this.#sign(body));
+    const genuine = this.records.live && rest.length === 0 && secretsEqual(signature, this.sign(body));
     const claims = genuine && claimsOf(token);
     if (!claims) throw new SandloftError("UNAUTHORIZED", "The token is not one of this sandbox's, or was revoked.");
     if (claims.expires === undefined || claims.expires > this.clock.now()) return claims;
     throw new SandloftError("UNAUTHORIZED", `The token expired at ${iso(claims.expires)}.`);
   }
 
-  #mint(claims: Omit<Claims, "id">): string {
-    const body = TOKEN_PREFIX + Buffer.from(JSON.stringify({ id: this.records.id, ...claims })).toString("base64url");
-    return `${body}.${this.#sign(body)}`;
+  #mint(claims: Omit<Claims, "id" | "tenant">): string {
+    const body =
+      TOKEN_PREFIX +
+      Buffer.from(JSON.stringify({ id: this.records.id, tenant: this.records.stored?.tenant, ...claims })).toString(
+        "base64url",
+      );
+    return `${body}.${this.sign(body)}`;
   }
 
-  #sign(body: string): string {
+  /** What is signed must not look like a token's body, which begins with `TOKEN_PREFIX`. */
+  sign(body: string): string {
     const { stored, id } = this.records;
     if (!stored) throw notFound(id);
     return createHmac("sha256", stored.signingKey).update(body).digest("base64url");

@@ -12,6 +12,7 @@ import "../scenarios/outbound.ts";
 import "../scenarios/ports.ts";
 import "../scenarios/processes.ts";
 import "../scenarios/subclass.ts";
+import "../scenarios/tenants.ts";
 import "../scenarios/workspaces.ts";
 
 export * from "../../../src/worker.ts";

@@ -31,6 +31,7 @@ const NOT_RUN_HERE = {
   "architecture.md sh 1": "It is `npm test` and `npm run soak`.",
   "deploying.md sh 1": "It needs a Cloudflare account.",
   "rehearsing.md sh 1": "It is `npm start` with the profile, which test/e2e/profile.test.ts covers.",
+  "tenants.md toml 1": "test/e2e/rates.test.ts runs the same bindings, with lower limits.",
   "tools.md sh 1": "It needs Claude Code.",
 };
 
@@ -44,6 +45,7 @@ const PRINTS: Record<string, RegExp> = {
   "interpreter.md js 1": /'14', 'a chart, as base64'/,
   "tools.md js 1": /^1\n2\n3\n.*name: 'count.sh'/s,
   "review.md js 1": /^diff --git a\/list b\/list\n.*-5\n\+five\n\nlist\none\n2\n3\n4\nfive\n/s,
+  "tenants.md js 1": /^destroy\nexec\ncreate\n.*budgetUsd: 20/s,
   "jobs.md js 1": /^exited 0 built\n/,
   "jobs.md sh 1": /Service db is starting.*Service web is \w+\. http:\/\/8000-shop-/s,
   "network.md sh 1": /http:\/\/8000-web-/,

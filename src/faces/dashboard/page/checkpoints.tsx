@@ -56,7 +56,7 @@ export function Checkpoints({ sandbox, info, detail }: TabProps): JSX.Element {
     KINDS[each.kind],
     <When key="time" time={each.createdAt} />,
     <span key="actions" class="row">
-      <a href={linkTo(sandbox.id, "checkpoints", each.id)}>Diff</a>
+      <a href={linkTo(sandbox, "checkpoints", each.id)}>Diff</a>
       <button type="button" class="link" disabled={action.busy} onClick={() => restore(each)}>
         Restore
       </button>

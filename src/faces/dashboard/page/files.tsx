@@ -72,7 +72,7 @@ function File({
 export function Files({ sandbox, info, detail }: TabProps): JSX.Element {
   const path = detail ?? info.persist[0] ?? "/workspace";
   const loaded = useLoad(`${path} ${info.state === "asleep"}`, () => view(sandbox, path), 0);
-  const at = (target: string): string => linkTo(sandbox.id, "files", target);
+  const at = (target: string): string => linkTo(sandbox, "files", target);
   const names = path.split("/").filter(Boolean);
   const rowOf = ({ name, path, type, size, modifiedAt, target }: FileEntry): (JSX.Element | string)[] => [
     <a key="name" class="mono" href={at(path)}>

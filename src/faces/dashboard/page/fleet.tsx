@@ -12,7 +12,7 @@ const PAGE = 50;
 /** The list may be minutes behind a running sandbox, so each of those is asked itself. */
 async function refreshed(client: Sandloft, summary: Summary): Promise<Summary> {
   if (summary.state === "asleep") return summary;
-  const sandbox = client.sandbox(summary.id);
+  const sandbox = client.forTenant(summary.tenant).sandbox(summary.id);
   return Promise.all([sandbox.info(), sandbox.usage()]).then(
     ([info, { costUsd }]) => ({ ...info, costUsd }),
     () => summary,
@@ -37,14 +37,15 @@ export function Fleet({ client }: { client: Sandloft }): JSX.Element {
   const month = useLoad("month", () => client.usage(), 30_000).data?.month;
   const action = useAction();
   const create = (id: string): void =>
-    action.run(async () => location.assign(linkTo((await client.create({ id: id || undefined })).id)));
+    action.run(async () => location.assign(linkTo(await client.create({ id: id || undefined }))));
   function filter(event: Event & { currentTarget: HTMLSelectElement }): void {
     setState(event.currentTarget.value as State);
     setCursors([]);
   }
 
   const rowOf = (each: Summary): (JSX.Element | string)[] => [
-    <a key="id" class="mono" href={linkTo(each.id)}>
+    <a key="id" class="mono" href={linkTo(each)}>
+      {each.tenant && <span class="quiet">{each.tenant} / </span>}
       {each.id}
     </a>,
     <Badge key="state" text={each.state} />,

@@ -1,5 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import { messageOf } from "../../../protocol/errors.ts";
+import { scoped } from "../../../protocol/tenancy.ts";
 
 export interface Loaded<T> {
   data?: T;
@@ -54,7 +55,8 @@ export function useAction(after?: () => void): Action {
   };
 }
 
-export function linkTo(...parts: string[]): string {
+export function linkTo(sandbox?: { id: string; tenant?: string }, ...rest: string[]): string {
+  const parts = sandbox ? [scoped(sandbox.tenant, sandbox.id), ...rest] : [];
   return `#/${parts.map(encodeURIComponent).join("/")}`;
 }
 

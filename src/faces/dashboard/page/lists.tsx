@@ -41,7 +41,7 @@ export function Processes({ sandbox, info, detail }: TabProps): JSX.Element {
   const loaded = useLoad(`processes ${info.state}`, () => sandbox.api.call("listProcesses", {}));
   const action = useAction(loaded.reload);
   const rowOf = ({ id, command, status, exitCode, startedAt }: ProcessInfo): (JSX.Element | string | false)[] => [
-    <a key="id" class="mono" href={linkTo(sandbox.id, "processes", id)}>
+    <a key="id" class="mono" href={linkTo(sandbox, "processes", id)}>
       {nameOfProcess(id)}
     </a>,
     <code key="command">{command.slice(0, 200)}</code>,
@@ -81,8 +81,11 @@ export function Processes({ sandbox, info, detail }: TabProps): JSX.Element {
 export function Previews({ sandbox }: TabProps): JSX.Element {
   const loaded = useLoad("previews", () => sandbox.api.call("listPorts", { all: true }));
   const action = useAction(loaded.reload);
+  const openPrivately = (port: number): void =>
+    action.run(async () => open((await sandbox.createLink(port)).url, "_blank", "noreferrer"));
   return (
     <>
+      {" "}
       <Prompt
         label="Port"
         type="number"
@@ -97,12 +100,18 @@ export function Previews({ sandbox }: TabProps): JSX.Element {
           <Table
             head={["Port", "Name", "Link", "Actions"]}
             empty="No port is exposed. Anyone who has a port's link can open it."
-            rows={ports.map(({ port, name, url, closed }) => [
+            rows={ports.map(({ port, name, url, closed, access }) => [
               closed ? `${port}, closed` : port,
               name,
-              <a key="url" class="mono" href={url} target="_blank" rel="noreferrer">
-                {url}
-              </a>,
+              access === "private" ? (
+                <button key="url" type="button" class="link" onClick={() => openPrivately(port)}>
+                  Private. Open it for an hour
+                </button>
+              ) : (
+                <a key="url" class="mono" href={url} target="_blank" rel="noreferrer">
+                  {url}
+                </a>
+              ),
               <button
                 key="revoke"
                 type="button"

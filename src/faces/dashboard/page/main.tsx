@@ -1,5 +1,6 @@
 import { type JSX, render } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
+import { addressOf, tenantId } from "../../../protocol/tenancy.ts";
 import { Fleet } from "./fleet.tsx";
 import { useAction, useRoute } from "./hooks.ts";
 import { Problem, Prompt } from "./parts.tsx";
@@ -21,7 +22,7 @@ function SignIn({ refused, onKey }: { refused: boolean; onKey(key: string): void
     <div class="card sign-in">
       <h1>Sign in</h1>
       <p>
-        Enter this deployment's <code>SANDLOFT_API_KEY</code>. It stays in this tab.
+        Enter this deployment's <code>SANDLOFT_API_KEY</code>, or a tenant's key. It stays in this tab.
       </p>
       <Prompt label="API key" button="Sign in" type="password" required busy={action.busy} onSubmit={attempt} />
       <Problem message={action.error ?? (refused ? "The API key is wrong, or has been replaced." : undefined)} />
@@ -49,7 +50,9 @@ function ThemeButton(): JSX.Element {
 }
 
 function App(): JSX.Element {
-  const [id, tab, detail] = useRoute();
+  const [objectName = "", tab, detail] = useRoute();
+  const address = addressOf(objectName);
+  const [id, tenant] = tenantId.optional().safeParse(address.tenant).success ? [address.name, address.tenant] : [];
   const [refused, setRefused] = useState(false);
   const [, setChanges] = useState(0);
   const key = storedKey();
@@ -83,7 +86,7 @@ function App(): JSX.Element {
         {!client ? (
           <SignIn refused={refused} onKey={change} />
         ) : id ? (
-          <SandboxPage key={id} sandbox={client.sandbox(id)} tab={tab} detail={detail} />
+          <SandboxPage key={objectName} sandbox={client.forTenant(tenant).sandbox(id)} tab={tab} detail={detail} />
         ) : (
           <Fleet client={client} />
         )}

@@ -65,7 +65,7 @@ export function SandboxPage({
           <Problem message={action.error ?? (info.saveError && `Its files are not being saved. ${info.saveError}`)} />
           <nav aria-label="Sandbox">
             {Object.keys(TABS).map((name) => (
-              <a key={name} href={linkTo(info.id, name)} aria-current={name === shown ? "page" : undefined}>
+              <a key={name} href={linkTo(sandbox, name)} aria-current={name === shown ? "page" : undefined}>
                 {name[0]?.toUpperCase() + name.slice(1)}
               </a>
             ))}
