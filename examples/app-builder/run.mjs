@@ -8,14 +8,12 @@ import { recipe, Sandloft } from "sandloft/client";
 const CUSTOMERS = ["bakery", "florist"];
 const operator = new Sandloft();
 
-const starter = recipe().run([
-  "sh",
-  "-c",
-  "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends postgresql && ln -sf /usr/lib/postgresql/*/bin/* /usr/local/bin/",
-]);
+let starter = recipe()
+  .run("apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends postgresql")
+  .run("ln -sf /usr/lib/postgresql/*/bin/* /usr/local/bin/");
 const app = new URL("app/", import.meta.url);
-for (const name of await readdir(app)) starter.copy(name, await readFile(new URL(name, app)));
-starter
+for (const name of await readdir(app)) starter = starter.copy(name, await readFile(new URL(name, app)));
+starter = starter
   .run("npm install --no-audit --no-fund && install -d -o postgres data && runuser -u postgres -- initdb -D data")
   .service({
     name: "db",
