@@ -137,7 +137,7 @@ test("a command that waits for its session becomes a job in time, and holds its 
   const blocker = box.post("/exec", { command: "touch began; sleep 4; cd /tmp", session: "s" });
   await until(async () => (await box.exec("test -e began")).exitCode === 0);
   const ask = () =>
-    box.call("POST", "/exec", { command: "pwd | tee -a /workspace/ran", session: "s", id: "once", jobAfterMs: 500 });
+    box.send("POST", "/exec", { command: "pwd | tee -a /workspace/ran", session: "s", id: "once", jobAfterMs: 500 });
   const replies = await Promise.all([ask(), ask()]);
   expect(replies.map(({ status }) => status).sort()).toEqual([202, 409]);
   await blocker;

@@ -16,6 +16,7 @@ scenario(
       code: "CONTAINER_UNAVAILABLE",
       message: expect.stringContaining("Registry"),
     });
+    await wait(SECOND);
     world.registry.cutOff = false;
     expect(await idsOf(world, { state: "asleep" })).toEqual([]);
     await wait(10 * SECOND);

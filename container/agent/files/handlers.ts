@@ -67,7 +67,7 @@ export function fileHandlers(sessions: Sessions): Handlers<typeof fileOperations
             ...input,
             mode,
             user,
-            attributes: JSON.parse(input.attributes ?? "{}"),
+            attributes: input.attributes === undefined ? undefined : JSON.parse(input.attributes),
           }),
         };
       }),

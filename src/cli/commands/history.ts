@@ -4,6 +4,7 @@ import { piecesIn } from "../../protocol/bytes.ts";
 import { ignoring } from "../../protocol/errors.ts";
 import { formatTime } from "../../protocol/format.ts";
 import type { DiffPage, PatchOptions } from "../../protocol/history.ts";
+import { noteAfterJob } from "../../protocol/jobs.ts";
 import { HEADER } from "../../protocol/wire.ts";
 import type { SandboxHandle } from "../../sdk/client.ts";
 import { type Noticed, noticesIn } from "../../sdk/notices.ts";
@@ -35,9 +36,10 @@ async function printPatch({ api }: SandboxHandle, input: PatchOptions & { from: 
   if (bytes !== Number(headers.get(HEADER.length))) throw new CliError("The patch broke off. Do not apply it.");
 }
 
-/** The latest checkpoint or, in a fork that has none, its base. */
+/** The latest checkpoint that is not a job's end or, in a fork that has none, its base. */
 async function latestCheckpoint({ api, id }: SandboxHandle): Promise<string> {
-  const latest = (await api.call("listCheckpoints", {})).checkpoints.at(-1)?.id;
+  const { checkpoints } = await api.call("listCheckpoints", {});
+  const latest = checkpoints.findLast(({ note }) => !note?.startsWith(noteAfterJob("")))?.id;
   if (latest ?? (await api.call("diff", { from: "base", to: "base" }).catch(ignoring("CHECKPOINT_NOT_FOUND"))))
     return latest ?? "base";
   throw new CliError(`Sandbox '${id}' has no checkpoint. Take one with \`sandloft checkpoint ${id}\`.`);

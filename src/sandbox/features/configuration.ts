@@ -65,7 +65,10 @@ export class Configuration {
   constructor(
     private readonly needs: Needs,
     private readonly owned: Owned,
-    private readonly platform: Pick<SandboxPlatform, "machine" | "clock" | "config" | "peers" | "bodies">,
+    private readonly platform: Pick<
+      SandboxPlatform,
+      "machine" | "clock" | "config" | "peers" | "bodies" | "tenant" | "fleet"
+    >,
   ) {}
 
   /** Makes the sandbox, asleep. Says false if there already is one. A failure leaves nothing behind. */
@@ -76,6 +79,8 @@ export class Configuration {
     try {
       if (records.live) return false;
       host.checkClass();
+      if (this.platform.tenant !== undefined && !this.platform.fleet)
+        throw new SandloftError("NOT_SUPPORTED", "tenant: it needs the Registry. Bind that in wrangler.toml.");
       if (creation.filesOnly && creation.from === undefined) throw invalid('filesOnly: it needs "from".');
       this.#check(creation.settings, {});
       return await runtime.exclusively(async (held) => {

@@ -40,7 +40,9 @@ export class Agent {
     try {
       return await send();
     } catch (error) {
-      let resends = request.body instanceof ReadableStream ? 0 : RESENDS;
+      // If the agent of release 0.1.0 has restarted, a second opening would let calls onto its empty disk.
+      const isBlind = path === SYNC_PATH.open && startOf(this.records.stored)?.run === undefined;
+      let resends = request.body instanceof ReadableStream || isBlind ? 0 : RESENDS;
       for (
         let failure = error;
         machine.kindOf(failure) === "broken-connection" && resends-- > 0 && clock.now() < giveUpAt;

@@ -7,7 +7,8 @@ scenario("tenants: a Worker gives each its own sandboxes, and reads its list and
   const absent = await getSandbox(env.Sandbox, id, { tenant: `${tenant}-absent` })
     .exec("true")
     .catch((error) => error);
-  like([absent instanceof SandboxError, absent.message], [true, /no tenant/]);
+  like([absent instanceof SandboxError, absent.message], [true, env.Registry ? /no tenant/ : /needs the Registry/]);
+  if (!env.Registry) return;
   assert.throws(() => getSandbox(env.Sandbox, `-tenant:${tenant}/${id}`));
   assert.throws(() => getSandbox(env.Sandbox, id, { tenant: "a/b" }));
 

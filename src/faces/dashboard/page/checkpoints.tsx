@@ -8,7 +8,7 @@ import { Badge, Problem, Prompt, Show, Table, type TabProps, When } from "./part
 const MOST_ROWS = 500;
 const KINDS: Record<Checkpoint["kind"], string> = {
   manual: "on request",
-  exec: "before a command",
+  exec: "around a command",
   undo: "before a restore or a merge",
 };
 
