@@ -59,7 +59,9 @@ function launchOnce(spec: ContainerSpec & StartOptions, launcher: Launcher): Pro
       const waited = clock.now() - startedAt;
       if (!suspected && waited > SUSPECT_AFTER_MS) {
         suspected = true;
-        if (await machine.lacksAgent()) throw agentMissing(`The container has no ${AGENT_PATH}.`);
+        // The platform never answers if the container exits meanwhile.
+        if ((await Promise.race([machine.lacksAgent(), ended])) === true)
+          throw agentMissing(`The container has no ${AGENT_PATH}.`);
       }
       await clock.sleep(Math.min(Math.max(5, waited / 100), spec.pollMs));
     }
