@@ -23,6 +23,7 @@ export {
 export { isDurableObjectCodeUpdateReset, isPlatformTransientError } from "./faces/compat/translate.ts";
 export type * from "./faces/compat/types.ts";
 export type * from "./faces/compat/unsupported-types.ts";
+export type { NamedTunnelInfo, QuickTunnelInfo, TunnelInfo, TunnelOptions } from "./faces/gateway/tunnels.ts";
 export type { AuditEntry, Destroyed } from "./protocol/audit.ts";
 export type { TemplateInfo, VolumeInfo } from "./protocol/catalog.ts";
 export type { SandboxEvent, SandboxInfo, SaveResult } from "./protocol/control.ts";

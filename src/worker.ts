@@ -2,6 +2,7 @@ import { serving } from "./cloudflare/memory.ts";
 import { proxyToSandbox } from "./cloudflare/previews.ts";
 import { afterUpload } from "./cloudflare/unread.ts";
 import { api } from "./faces/api/app.ts";
+import { serveBridge } from "./faces/bridge/routes.ts";
 import { dashboard } from "./faces/dashboard/app.ts";
 import { serveE2b, serveE2bPort } from "./faces/e2b/app.ts";
 import type { Env } from "./faces/gateway/gateway.ts";
@@ -23,6 +24,11 @@ api.on("ALL", ["/oauth/*", "/.well-known/*"], async ({ req, env, executionCtx })
   (await import("./faces/mcp/oauth.ts")).serveOAuth(req.raw, env, executionCtx as ExecutionContext),
 );
 
+function toFace(request: Request, env: Env, ctx: ExecutionContext): Response | Promise<Response> {
+  const isForBridge = /^\/v1\/sandbox(\/|$)/.test(new URL(request.url).pathname);
+  return serveE2b(request, env) ?? (isForBridge ? serveBridge(request, env) : api.fetch(request, env, ctx));
+}
+
 /** A sandbox's hosts are looked at first, so that no page of a sandbox's shares an origin with the API. */
 async function route(request: Request, env: Env, ctx: ExecutionContext): Promise<Response> {
   const preview = (await proxyToSandbox(request, env)) ?? (await serveE2bPort(request, env));
@@ -30,9 +36,7 @@ async function route(request: Request, env: Env, ctx: ExecutionContext): Promise
   if (preview && !preview.headers.has(HEADER.refused)) return preview;
   const { hostname } = new URL(request.url);
   const isAstray = isSandboxHost(hostname) && !parseOpenHost(hostname);
-  const reply =
-    preview ??
-    (isAstray ? previewFailure(unknownPreview(), request) : (serveE2b(request, env) ?? api.fetch(request, env, ctx)));
+  const reply = preview ?? (isAstray ? previewFailure(unknownPreview(), request) : toFace(request, env, ctx));
   return identified(request, await reply);
 }
 

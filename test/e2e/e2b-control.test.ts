@@ -25,7 +25,7 @@ test("a sandbox is created, described, listed, timed and killed, and shows in ou
   });
   expect(await new Box(box.sandboxId).get()).toMatchObject({
     labels: metadata,
-    persist: ["/home/user"],
+    persist: ["/workspace", "/home/user"],
     keepSystem: true,
   });
 
@@ -190,7 +190,7 @@ test("a container that dies during a command or a cell is an error", async () =>
   const box = await create();
   const command = await box.commands.run("sleep 99", { background: true });
   const cell = box.runCode("print(1); import time; time.sleep(99)", { onStdout: () => new Box(box.sandboxId).kill() });
-  expect((await cell).error.value).toContain("lost");
+  await expect(cell).rejects.toThrow("killed");
   await expect(command.wait()).rejects.toThrow("lost");
 });
 

@@ -40,6 +40,26 @@ export class SandboxError extends Error {
     return this.errorResponse.documentation;
   }
 
+  // Each of these is there in the errors that it applies to.
+  get processId(): string {
+    return this.context.processId as string;
+  }
+  get command(): string {
+    return this.context.command as string;
+  }
+  get condition(): string {
+    return this.context.condition as string;
+  }
+  get timeout(): number {
+    return this.context.timeout as number;
+  }
+  get backupId(): string {
+    return this.context.backupId as string;
+  }
+  get sessionId(): string {
+    return this.context.sessionId as string;
+  }
+
   toJSON(): ErrorResponse & { name: string } {
     return { name: this.name, ...this.errorResponse };
   }

@@ -132,5 +132,5 @@ export async function gitCheckout(
 ): Promise<T.GitCheckoutResult> {
   const { branch, targetDir, depth, cloneTimeoutMs } = options;
   const clone = await api.call("gitClone", { url, branch, path: targetDir, depth, timeoutMs: cloneTimeoutMs, session });
-  return { ...done(), repoUrl: clone.url, branch: clone.branch, targetDir: clone.path };
+  return { ...done(), repoUrl: clone.url, branch: clone.branch, targetDir: clone.path, exitCode: 0 };
 }

@@ -13,7 +13,6 @@ import { type Invocation, isPlain, LARGE, openReply, type Reply, streamOfLarge }
 import type { Sandbox } from "./sandbox.ts";
 import { makeError } from "./translate.ts";
 import type * as T from "./types.ts";
-import { tunnels } from "./unsupported.ts";
 
 type Stub = Fetcher & {
   sandloftInvoke(invocation: Invocation): Promise<Reply>;
@@ -145,7 +144,11 @@ function localMethods(
     },
     connectTcp: async (request, port) => upgrade(await informed(), request, { method: "connectTcp", argument: port }),
     fetch: async (...args) => (await informed()).fetch(...args),
-    tunnels,
+    tunnels: {
+      get: (...args) => call("getTunnel", ...args),
+      list: () => call("listTunnels"),
+      destroy: (tunnel) => call("destroyTunnel", tunnel),
+    },
   };
 }
 
@@ -158,6 +161,13 @@ function localMethods(
  * const { stdout } = await sandbox.exec("python3 --version");
  */
 export function getSandbox<S extends Rpc.DurableObjectBranded = Sandbox>(
+  namespace: DurableObjectNamespace<S>,
+  id: string,
+  options?: T.SandboxOptions,
+): S;
+/** The last overload is what `ReturnType<typeof getSandbox>` sees. */
+export function getSandbox(namespace: DurableObjectNamespace<Sandbox>, id: string, options?: T.SandboxOptions): Sandbox;
+export function getSandbox<S extends Rpc.DurableObjectBranded>(
   namespace: DurableObjectNamespace<S>,
   id: string,
   options: T.SandboxOptions = {},

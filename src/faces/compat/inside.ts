@@ -35,6 +35,7 @@ export interface Subclassed extends Required<Pick<StartConfig, "envVars" | "enab
   entrypoint?: string[];
   sleepAfter: string | number;
   sandboxSettings: SettingsPatch;
+  labels?: Record<string, string>;
   allowedHosts?: string[];
   deniedHosts?: string[];
   onStart(): void | Promise<void>;
@@ -66,7 +67,7 @@ export class Inside implements Host {
   #expected: StoredOptions = {};
   #expectedOfOld = false;
   #nextStart: StartConfig = {};
-  #defaults: { from: [unknown, unknown]; settings: SettingsPatch } | undefined;
+  #defaults: { from: unknown[]; settings: SettingsPatch } | undefined;
 
   constructor(private readonly around: Surroundings) {
     this.schedules = new Schedules(around.ctx.storage.sql, () => this.exists);
@@ -137,10 +138,15 @@ export class Inside implements Host {
   }
 
   defaults(): SettingsPatch {
-    const { sleepAfter, sandboxSettings } = this.around.object();
-    if (this.#defaults?.from[0] !== sleepAfter || this.#defaults.from[1] !== sandboxSettings) {
-      const { locationHint: _, ...settings } = validate(settingsPatch, { sleepAfter, ...sandboxSettings });
-      this.#defaults = { from: [sleepAfter, sandboxSettings], settings };
+    const { sleepAfter, labels, sandboxSettings } = this.around.object();
+    const from = [sleepAfter, labels, sandboxSettings];
+    if (!this.#defaults || from.some((each, i) => each !== this.#defaults?.from[i])) {
+      const { locationHint: _, ...settings } = validate(settingsPatch, {
+        sleepAfter,
+        ...(labels && { labels }),
+        ...sandboxSettings,
+      });
+      this.#defaults = { from, settings };
     }
     return this.#defaults.settings;
   }

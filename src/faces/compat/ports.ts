@@ -1,9 +1,11 @@
 // Ports, and the state of the container, in the shapes of 0.x.
 
+import * as z from "zod";
 import { exposablePort, previewToken } from "../../protocol/control.ts";
 import { STATUS_OF } from "../../protocol/errors.ts";
 import { isUpgrade } from "../../protocol/serve.ts";
 import type { SandboxCore } from "../../sandbox/sandbox.ts";
+import { type TunnelOptions, tunnelOptions } from "../gateway/tunnels.ts";
 import { SandboxSecurityError } from "./errors.ts";
 import { invalid, makeError } from "./translate.ts";
 import type * as T from "./types.ts";
@@ -37,4 +39,19 @@ export function containerStateOf({ records, info }: SandboxCore): T.ContainerSta
   if (run.state === "asleep" && run.exitCode !== undefined)
     return { status: "stopped_with_code", lastChange, exitCode: run.exitCode };
   return { status: STATUSES[info.state], lastChange };
+}
+
+export function checkTunnel(port: number, options: TunnelOptions = {}): void {
+  checkPort(port);
+  const problem = tunnelOptions.safeParse(options).error;
+  if (problem)
+    throw makeError(SandboxSecurityError, "VALIDATION_FAILED", STATUS_OF.VALIDATION_FAILED, z.prettifyError(problem));
+}
+
+/** The port that `switchPort` of `@cloudflare/containers`, or a path under `/proxy/<port>`, asks for. */
+export function portAskedBy({ headers, url }: Request): number | undefined {
+  const asked = headers.get("cf-container-target-port") ?? /^\/proxy\/(\d+)(\/|$)/.exec(new URL(url).pathname)?.[1];
+  if (asked === undefined) return undefined;
+  checkPort(Number(asked));
+  return Number(asked);
 }

@@ -31,9 +31,12 @@ import type { SearchInput, SearchResult } from "../../protocol/search.ts";
 import type { ServiceInfo, ServiceSpec } from "../../protocol/services.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
 import type { Metrics, SandboxUsage } from "../../protocol/usage.ts";
+import { unlessAborted } from "../../protocol/waiting.ts";
 import { WORKER } from "../../sandbox/accounting/audit.ts";
 import { programOf } from "../../sdk/handle.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
+import type { TunnelInfo, TunnelOptions, Tunnels } from "../gateway/tunnels.ts";
+import { tunnelsOf } from "../gateway/tunnels.ts";
 import * as backups from "./backups.ts";
 import * as cells from "./cells.ts";
 import * as commands from "./commands.ts";
@@ -47,14 +50,14 @@ import type * as I from "./interpreter-types.ts";
 import { storedOptions } from "./options.ts";
 import type { AnyHandler } from "./outbound.ts";
 import { shareHandlerAccessors } from "./outbound.ts";
-import { checkPort, containerStateOf, requestOf, requireUpgrade } from "./ports.ts";
+import { checkPort, checkTunnel, containerStateOf, portAskedBy, requestOf, requireUpgrade } from "./ports.ts";
 import * as processes from "./processes.ts";
 import * as reading from "./reading.ts";
 import { type Invocation, Invoker, type Reply } from "./rpc.ts";
 import { done, type Scope, type SessionChoice, sessionOf, withUnsets } from "./scope.ts";
 import { invalid, translate, translating } from "./translate.ts";
 import type * as T from "./types.ts";
-import { NO_MOUNTS, tunnels } from "./unsupported.ts";
+import { NO_MOUNTS } from "./unsupported.ts";
 import type * as U from "./unsupported-types.ts";
 
 /** A lasting shell, with the sandbox's methods run in it. */
@@ -86,6 +89,8 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   envVars: Record<string, string> = {};
   entrypoint?: string[];
   enableInternet = true;
+  /** Defaults for the labels of this class's sandboxes. */
+  labels?: Record<string, string>;
   allowedHosts?: string[];
   deniedHosts?: string[];
   /** Has no effect: HTTPS is always covered. */
@@ -113,7 +118,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   onStart(): void | Promise<void> {}
 
   /** Runs when the container has ended, for any reason. */
-  onStop(_params: StopParams): void | Promise<void> {}
+  onStop(_params?: StopParams): void | Promise<void> {}
 
   /** Runs when the container fails to start. */
   onError(error: unknown): unknown {
@@ -145,6 +150,26 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     const timeoutMs = all.cancellationOptions?.portReadyTimeoutMS ?? this.#inside.timeouts.agentTimeoutMs;
     for (const port of [all.ports ?? this.requiredPorts ?? []].flat())
       await translating(() => this[core].waitForPort(port, timeoutMs));
+  }
+
+  /** Waits for a port of a container that has been started, for `retries` times `waitInterval` ms. */
+  async waitForPort({
+    portToCheck,
+    retries,
+    waitInterval = 300,
+    signal,
+  }: {
+    portToCheck: number;
+    retries?: number;
+    waitInterval?: number;
+    signal?: AbortSignal;
+  }): Promise<number> {
+    const [began, waitMs] = [
+      Date.now(),
+      retries === undefined ? this.#inside.timeouts.agentTimeoutMs : retries * waitInterval,
+    ];
+    await translating(() => unlessAborted(this[core].waitForPort(portToCheck, waitMs), signal));
+    return Math.max(1, Math.ceil((Date.now() - began) / waitInterval));
   }
 
   /** Saves and stops. Whatever the signal, processes get SIGTERM and a short grace. */
@@ -387,6 +412,29 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   async validatePortToken(port: number, token: string): Promise<boolean> {
     return this[core].views.previews.hasToken(port, token);
+  }
+
+  /** Previews, in the shape of 0.x's tunnels. */
+  get tunnels(): Tunnels {
+    return {
+      get: (...args) => this.getTunnel(...args),
+      list: () => this.listTunnels(),
+      destroy: (tunnel) => this.destroyTunnel(tunnel),
+    };
+  }
+
+  /** What `tunnels.get` calls. */
+  async getTunnel(port: number, options?: TunnelOptions): Promise<TunnelInfo> {
+    checkTunnel(port, options);
+    return translating(() => tunnelsOf(this.#api).get(port, options));
+  }
+
+  async listTunnels(): Promise<TunnelInfo[]> {
+    return this.#inside.exists ? tunnelsOf(this.#api).list() : [];
+  }
+
+  async destroyTunnel(tunnel: number | TunnelInfo): Promise<void> {
+    if (this.#inside.exists) await tunnelsOf(this.#api).destroy(tunnel);
   }
 
   /** Keeps a command running across exits and sleeps. With a `port`, the result's URL wakes the sandbox. */
@@ -666,10 +714,6 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   // What Sandloft lacks
 
-  get tunnels(): typeof tunnels {
-    return tunnels;
-  }
-
   async mountBucket(_bucket: string, _mountPath: string, _options?: U.MountBucketOptions): Promise<void> {
     throw NO_MOUNTS();
   }
@@ -680,10 +724,10 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   // How `getSandbox` reaches all of the above
 
-  /** A visitor's request goes to `defaultPort`. A WebSocket cannot cross RPC, so the calls that open one come here too. */
+  /** A visitor's request goes to the port that it asks for, or `defaultPort`. A WebSocket cannot cross RPC, so the calls that open one come here too. */
   override async [serveHost](request: Request, call?: string): Promise<Response> {
     try {
-      if (call === undefined) return await this.containerFetch(request);
+      if (call === undefined) return await this.containerFetch(request, portAskedBy(request));
       const { method, argument } = JSON.parse(call);
       if (method === "terminal") return await this.terminal(request, argument);
       return await (method === "connectTcp" ? this.connectTcp(request, argument) : this.wsConnect(request, argument));

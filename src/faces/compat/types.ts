@@ -238,6 +238,7 @@ export interface GitCheckoutResult extends Done {
   repoUrl: string;
   branch: string;
   targetDir: string;
+  exitCode?: number;
 }
 
 export interface PtyOptions extends InSession {

@@ -19,19 +19,6 @@ export interface RemoteMountBucketOptions extends Omit<LocalMountBucketOptions, 
 }
 export type MountBucketOptions = LocalMountBucketOptions | RemoteMountBucketOptions;
 
-export interface TunnelOptions {
-  name?: string;
-}
-export interface QuickTunnelInfo {
-  id: string;
-  port: number;
-  url: string;
-  hostname: string;
-  createdAt: string;
-}
-export type NamedTunnelInfo = QuickTunnelInfo & { name: string };
-export type TunnelInfo = QuickTunnelInfo & TunnelOptions;
-
 export type ContainerUnavailableReason = string;
 export type ContainerUnavailableContext = { reason: ContainerUnavailableReason; retryable: boolean };
 export type OperationInterruptedReason =

@@ -104,7 +104,7 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
   const { from, settings: inherited } = await resolveTemplate(gateway, templateID);
   const settings = validate(settingsPatch, {
     ...inherited,
-    persist: withHome(inherited.persist ?? (from === undefined ? [] : DEFAULT_SETTINGS.persist)),
+    persist: withHome(inherited.persist ?? DEFAULT_SETTINGS.persist),
     keepSystem: true,
     destroyAfter: "never",
     ...deadlineIn((asked.timeout ?? DEFAULT_SECONDS) + STARTING_SECONDS),
@@ -127,7 +127,9 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
   });
   const repeat = { key: req.header("idempotency-key"), body: asked };
   const { id } = await gateway.create(undefined, { settings, from, face }, repeat);
-  return context.json(await begin(gateway, id, asked.timeout), 201);
+  // Frameworks work in /workspace as the default user. An image that lacks that user just keeps it root's.
+  const handOver = gateway.api(id).exec({ command: "chown user: /workspace" });
+  return context.json((await Promise.all([begin(gateway, id, asked.timeout), handOver]))[0], 201);
 });
 
 control.on(
@@ -197,7 +199,8 @@ control.post("/sandboxes/:id/timeout", async (context) => {
 });
 
 control.post("/sandboxes/:id/pause", async (context) => {
-  refuseMemory((await readJson(context.req.raw, timed)).memory);
+  // Older SDKs ask for memory in every pause, so that cannot be refused. The disk is kept.
+  await readJson(context.req.raw, timed);
   const { info } = await findSandbox(context.env, context.req.param("id"));
   const api = context.env.api(info.id);
   // First, so that a timeout which falls during the save cannot destroy what is being saved.

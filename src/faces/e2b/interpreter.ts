@@ -48,7 +48,8 @@ function* linesOf(event: Exclude<CellEvent, { type: "error" }> | undefined): Gen
   else if (event.type === "start") yield { type: "number_of_executions", execution_count: event.executionCount };
   else if (event.type === "result") {
     const { main, metadata: _, ...forms } = event.result;
-    yield { type: "result", is_main_result: main, ...forms };
+    // E2B takes the outer quotes off a string's representation.
+    yield { type: "result", is_main_result: main, ...forms, text: forms.text?.replace(/^(['"])(.*)\1$/s, "$2") };
   } else if (event.type !== "end") yield { type: event.type, text: event.data, timestamp };
   else {
     const { error, reset, truncated } = event;
@@ -77,6 +78,8 @@ interpreter.post("/execute", async (context) => {
     } catch (error) {
       // A stream that just ends counts as a success.
       yield encode({ type: "error", name: "SandboxError", value: insideFailure(error).message, traceback: "" });
+      // Only a broken connection makes the SDK ask whether the sandbox was killed, and throw its error for that.
+      if (failedWith(error, "OPERATION_INTERRUPTED", "CONTAINER_LOST", "SANDBOX_NOT_FOUND")) throw error;
     }
   }
   const headers = { "content-type": "application/x-ndjson", "cache-control": "no-cache, no-transform" };

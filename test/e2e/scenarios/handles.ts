@@ -54,8 +54,7 @@ scenario("the raw stub has the methods, and its errors have a name and a code", 
   await assert.rejects(async () => stub.readFile("/missing"), { name: "FileNotFoundError", code: "FILE_NOT_FOUND" });
 });
 
-scenario("tunnels and mounts say that they are not supported, and what to use", async ({ box }) => {
-  await fails(box.tunnels.get(8000), SandboxError, { code: "NOT_SUPPORTED", message: /exposePort/ });
+scenario("mounts say that they are not supported, and what to use", async ({ box }) => {
   await fails(box.mountBucket("b", "/mnt"), SandboxError, { code: "NOT_SUPPORTED", message: /volumes/ });
 });
 

@@ -4,6 +4,7 @@ import { runScenario, scenarios } from "./scenario.ts";
 import { serveTap } from "./tapped.ts";
 import "../scenarios/backups.ts";
 import "../scenarios/commands.ts";
+import "../scenarios/extras.ts";
 import "../scenarios/files.ts";
 import "../scenarios/handles.ts";
 import "../scenarios/interpreter.ts";
