@@ -37,7 +37,7 @@ const CHECK_RULE = '"ready" needs a port or a command';
 export function orderProblem(specs: ServiceSpec[]): string | undefined {
   for (const { name, after = [] } of specs) {
     const unknown = after.find((each) => !specs.some((spec) => spec.name === each));
-    if (unknown) return `service '${name}' comes after '${unknown}', and there would be no such service`;
+    if (unknown) return `service '${name}' comes after '${unknown}', which does not or would no longer exist`;
   }
   let waiting = specs;
   for (const _ of specs) {

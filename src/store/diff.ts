@@ -1,3 +1,4 @@
+import { SandloftError } from "../protocol/errors.ts";
 import type { DiffPage } from "../protocol/history.ts";
 import { LIMITS } from "../protocol/limits.ts";
 import { comparePaths, fromByteString } from "../protocol/manifest.ts";
@@ -23,6 +24,8 @@ export function diff(
   const page: DiffPage = { added: [], changed: [], removed: [], truncated: false, counts };
   const ignoredIn = new Set<string>();
   const first = Buffer.from(cursor, "base64url").toString("latin1");
+  if (cursor && !first.startsWith("/"))
+    throw new SandloftError("VALIDATION_FAILED", "cursor: must be that of an earlier page.");
   let [count, bytes] = [0, 0];
   for (const { path, older, newer, ignoredAt } of changes) {
     const kind = ignoredAt !== undefined ? "ignored" : !newer ? "removed" : !older ? "added" : "changed";

@@ -39,7 +39,7 @@ function conflictAt(paths: string[]): SandloftError {
   const more = paths.length > MOST_IN_MESSAGE ? `, and ${paths.length - MOST_IN_MESSAGE} more` : "";
   const message = `Nothing was merged, since both sandboxes have changed these in different ways: ${names.slice(0, MOST_IN_MESSAGE).join(", ")}${more}.`;
   const remedy =
-    'Make them agree, or take back one side\'s change, and merge again. For files that git ignores, pass "keepIgnored".';
+    'Make them agree, or take back one side\'s change, and merge again. For files that git ignores, pass "keepIgnored" (--keep-ignored).';
   return new SandloftError("MERGE_CONFLICT", `${message} ${remedy}`, { paths: names, count: paths.length });
 }
 

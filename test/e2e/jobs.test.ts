@@ -91,7 +91,7 @@ test("a web app starts after Postgres is ready, on every wake, and can be stoppe
     after: ["db"],
     ready: {},
   };
-  await expect(box.post("/services", web)).rejects.toThrow("no such service");
+  await expect(box.post("/services", web)).rejects.toThrow("does not or would no longer exist");
   const db = {
     name: "db",
     command: `sleep 2; exec ${asPostgres} postgres -D db`,

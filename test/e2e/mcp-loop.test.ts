@@ -33,7 +33,8 @@ test.for([
   await sh("sleep 1.1; curl -s localhost:8000 >/dev/null; git status");
   await box.write("mine", "the user's");
   const files = () => box.sh("cat a b mine; ls -d new 2>/dev/null; true");
-  expect(await use("undo")).toContain("Took back: echo B");
+  const first = await use("undo");
+  expect([first.includes("Took back: echo B"), /^changed .*(ticks|requests)/m.test(first)]).toEqual([true, false]);
   expect(await files()).toBe("A\nb\nthe user's");
   await sh("touch a; git status");
   const second = await use("undo");
@@ -128,7 +129,7 @@ test("diff is a patch of the source and a line for the rest, and a fork is tried
   expect(await use("diff", { fork: "try", checkpoint: "base" })).toContain("+nine");
   expect(await use("read_file", { fork: "other", path: "a" })).toMatch(/^ERROR There is no sandbox/);
   for (let i = 0; i < 2; i++) {
-    expect(await use("merge", { name: "try" })).toContain("changed /workspace/a");
+    expect(await use("merge", { fork: "try" })).toContain("changed /workspace/a");
     expect(await use("undo")).toContain("Took back: merge try");
   }
   expect([await box.sh("tail -1 a"), await use("list_checkpoints")]).toEqual([

@@ -92,3 +92,13 @@ scenario("a fork's ancestor gives way to its quota, and the merge then says so",
   expect((await fork.call("save")).storedBytes).toBeLessThan(1024 * 1024);
   expect((await outcome(source.call("merge", { from: fork.id }))).message).toContain("storageQuota");
 });
+
+scenario("a diff refuses a path that neither version has, and a cursor that is none", async ({ create }) => {
+  const box = await create();
+  await box.write("a", "1");
+  const { id: from } = await box.call("createCheckpoint");
+  const codes = [];
+  for (const more of [{ path: ["typo"] }, { cursor: "junk" }, { path: ["a", "/", "."] }])
+    codes.push((await outcome(box.call("diff", { from, ...more }))).code);
+  expect(codes).toEqual(["FILE_NOT_FOUND", "VALIDATION_FAILED", undefined]);
+});

@@ -10,7 +10,12 @@ import { programOf, wordsAfterOptions } from "../remote-command.ts";
 type StartFlags = Json & EnvOptions & { cwd?: string; user?: string; timeout?: number; name?: string };
 
 function describe({ id, status, exitCode, reason, saveError }: JobInfo): string {
-  const how = status === "exited" ? `exited with code ${exitCode}.` : `is ${status}. ${reason ?? ""}`;
+  const how =
+    status === "exited"
+      ? `exited with code ${exitCode}.`
+      : status === "running"
+        ? "is running."
+        : `has ended. ${reason ?? ""}`;
   return plain(`Job ${id} ${how}${saveError ? ` Its files were not saved: ${saveError}` : ""}`.trim());
 }
 

@@ -68,14 +68,16 @@ function forkIdOf(id: string, name: string): string {
 
 async function call(
   tool: Tool,
-  { fork, ...input }: Record<string, unknown>,
+  given: Record<string, unknown>,
   { gateway, id, request }: Connection,
   manner: Pick<Turn, "callId" | "hearsProgress">,
 ): Promise<CallToolResult> {
+  // A tool for forks names the one that it is about, and works in the main sandbox.
+  const { fork, ...input } = tool.forForks ? { fork: undefined } : given;
   const notes = new Set<string>();
   const forkId = (name: string): string => forkIdOf(id, name);
   const api = gateway.api(typeof fork === "string" ? forkId(fork) : id, request.signal);
-  const run = (): ReturnType<Tool["run"]> => tool.run(input, { ...manner, api, notes, forkId });
+  const run = (): ReturnType<Tool["run"]> => tool.run(tool.forForks ? given : input, { ...manner, api, notes, forkId });
   try {
     const result = await run().catch(async (error) => {
       const isOwn = failedWith(error, "SANDBOX_NOT_FOUND") && error.message.includes(`'${id}'`);

@@ -14,7 +14,8 @@ const LOOK_BACK = { steps: 100, gaps: 20 };
 /** For how long running programs are watched. One that writes every second shows itself in this time. */
 const WATCH_MS = 1200;
 /** A descriptor's link has the permissions of the mode that it was opened in. */
-const OPEN_FOR_WRITING = "find /proc/[0-9]*/fd -type l -perm -u+w -lname '/*' -printf '%l\\0'";
+const OPEN_FOR_WRITING =
+  "find /proc/[0-9]*/fd -type l -perm -u+w -lname '/*' -printf '%l\\0' # files that undo must leave alone";
 
 /** A step, and what an undo of it would restore. */
 export interface OwnChange {

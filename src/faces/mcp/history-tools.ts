@@ -40,7 +40,7 @@ async function restore(
 ): Promise<string> {
   const { api, notes } = turn;
   const { undo } = takeNotice(await api.call("restoreCheckpoint", { checkpoint, ...manner }), notes);
-  const changes = await changesBetween(api, undo.id, await endStep(turn, undo.id));
+  const changes = await changesBetween(api, undo.id, await endStep(turn, undo.id), manner.paths);
   return joined(`To reverse this, undo with checkpoint ${undo.id}.`, changes);
 }
 
@@ -173,8 +173,8 @@ export const historyTools: Record<string, Tool> = {
       "Bring what a fork has changed into the main sandbox, line by line. A conflict changes nothing. It can be undone, and done again after more work in the fork.",
     effect: "sets",
     forForks: true,
-    input: { name: forkName.describe("The fork's.") },
-    async run({ name }, turn) {
+    input: { fork: forkName },
+    async run({ fork: name }, turn) {
       const { api, notes, forkId } = turn;
       const merge = (): Promise<MergeOutcome> => api.call("merge", { from: forkId(name), keepIgnored: true });
       const { undo } = takeNotice(await asStep(turn, { before: `merge ${name}`, isMerge: true }, merge), notes);

@@ -58,8 +58,13 @@ export function describeChanges(page: DiffPage): string {
 }
 
 /** The source files that differ between two checkpoints. Nothing if that cannot be told. */
-export async function changesBetween(api: SandboxApi, from?: string, to?: string): Promise<string> {
+export async function changesBetween(api: SandboxApi, from?: string, to?: string, paths?: string[]): Promise<string> {
   const page =
-    from && to && (await api.call("diff", { from, to, ...SOURCE_ONLY, limit: MOST_PATHS }).catch(() => undefined));
-  return page ? describeChanges(page) : "";
+    from &&
+    to &&
+    (await api
+      .call("diff", { from, to, path: paths?.slice(0, MOST_PATHS), ...SOURCE_ONLY, limit: MOST_PATHS })
+      .catch(() => undefined));
+  const more = (paths?.length ?? 0) - MOST_PATHS;
+  return page ? joined(describeChanges(page), more > 0 && `and ${more} more files or directories`) : "";
 }

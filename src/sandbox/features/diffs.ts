@@ -147,6 +147,17 @@ export class Diffs {
     if (!path?.length) return undefined;
     const paths = path.map((each) => savedPath(each, trees, this.needs.records.settings));
     const outside = paths.find((each) => !rootsOf(trees).some((root) => overlap(each, root)));
+    const absent = paths.find(
+      (each) =>
+        !trees.some((tree) => tree.entryAt(each)) &&
+        !rootsOf(trees).some((root) => each === "/" || isWithin(root, each)),
+    );
+    if (outside === undefined && absent !== undefined) {
+      throw new SandloftError(
+        "FILE_NOT_FOUND",
+        `Neither version has ${fromByteString(absent)}. A path is not a pattern.`,
+      );
+    }
     if (outside === undefined) return new Set(paths);
     const roots = rootsOf(trees).map(fromByteString).join(", ");
     throw new SandloftError("NOT_PERSISTED", `${fromByteString(outside)} is outside what is saved: ${roots}.`);

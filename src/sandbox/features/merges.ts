@@ -51,7 +51,7 @@ interface Needs {
 }
 
 function notAFork(fork: string, source: string): SandloftError {
-  const message = `Sandbox '${fork}' is not a fork of '${source}', or was made before forks kept what a merge needs. Fork again.`;
+  const message = `Sandbox '${fork}' is not a fork of '${source}', or was made by release 0.1.0. Ask the source to merge, and name its fork.`;
   return new SandloftError("NOT_A_FORK", message);
 }
 

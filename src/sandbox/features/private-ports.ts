@@ -83,7 +83,12 @@ export class PrivatePorts {
     const hasCookie = this.#read("cookie", port, cookie) !== undefined;
     if (link !== null) return this.#exchange(port, link, hasCookie, request);
     if (token !== undefined) return void this.#checkToken(token);
-    if (!hasCookie) throw locked(cookie ? "your link has expired or was revoked" : "needs a link from its owner");
+    if (!hasCookie)
+      throw locked(
+        cookie
+          ? "your link has expired or was revoked"
+          : 'needs a link from its owner, or a token with the scope "ports"',
+      );
     if (!isFromItself(request))
       throw new SandloftError("FORBIDDEN", "This preview is private, and no other page may use it.");
     return undefined;
