@@ -89,6 +89,42 @@ R()`;
     ]);
   });
 
+  test("a table's values are exact, and no label or column is lost", async () => {
+    const dataOf = async (frame) => (await py(`import pandas as pd, decimal\n${frame}`)).results[0].data;
+    const values =
+      "{'i': [9007199254740993, 7], 'f': [0.1 + 0.2, float('inf')], 'd': [decimal.Decimal('1.10'), [1, None]], 't': [pd.Timestamp(1), pd.NaT], 'b': [True, False]}";
+    expect(await dataOf(`pd.DataFrame(${values})`)).toEqual({
+      i: ["9007199254740993", 7],
+      f: [0.30000000000000004, "inf"],
+      d: ["1.10", [1, null]],
+      t: ["1970-01-01T00:00:00.000000001", null],
+      b: [true, false],
+    });
+    expect(await dataOf("pd.DataFrame([[1, 2, 3, 4]], columns=['a', 'a', 'a.1', 'index'], index=['row'])")).toEqual({
+      "index.1": ["row"],
+      a: [1],
+      "a.2": [2],
+      "a.1": [3],
+      index: [4],
+    });
+  });
+
+  test("a cell may wrap its streams anew", async () => {
+    await py(
+      "import io, sys\nusual = sys.stdout\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer)\nsys.stderr = io.TextIOWrapper(sys.stderr.buffer)",
+    );
+    expect(await py("print('out'); print('err', file=sys.stderr)")).toMatchObject({ stdout: "out\n", stderr: "err\n" });
+    await py("kept = sys.stdout, sys.stderr\nsys.stdout = usual\nsys.stderr.reconfigure(write_through=True)");
+  });
+
+  test("a server goes on between cells", async () => {
+    const serve =
+      "import asyncio\nserver = await asyncio.start_server(lambda r, w: (w.write(b'HTTP/1.0 200 OK\\r\\nContent-Length: 2\\r\\n\\r\\nhi'), None)[1], '127.0.0.1', 0)\nserver.sockets[0].getsockname()[1]";
+    const port = (await py(serve)).results[0].text;
+    expect(await (await fetch(`http://127.0.0.1:${port}/`)).text()).toBe("hi");
+    await py("server.close()");
+  });
+
   test("gives tracebacks of the user's frames alone, without colour", async () => {
     const { error, executionCount } = await py("def f():\n    return 1 / 0\nf()");
     expect(error).toMatchObject({ name: "ZeroDivisionError", message: "division by zero", line: 2 });

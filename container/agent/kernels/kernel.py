@@ -5,9 +5,12 @@ from __future__ import annotations
 import asyncio
 import base64
 import builtins
+import contextlib
 import io
 import json
+import math
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -100,20 +103,45 @@ class Stderr(io.RawIOBase):
         return len(payload)
 
 
+def exact(value: Any, pandas: Any) -> Any:
+    """A table's cell for JSON. What a JavaScript number would round or lose goes as text."""
+    if isinstance(value, dict):
+        return {str(key): exact(item, pandas) for key, item in value.items()}
+    if pandas.api.types.is_list_like(value):
+        return [exact(item, pandas) for item in value]
+    if value is None or pandas.isna(value):
+        return None
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    plain = value.item() if isinstance(value, sys.modules["numpy"].generic) else value
+    if isinstance(plain, int):
+        return plain if abs(plain) < 2**53 else str(plain)
+    return plain if isinstance(plain, float) and math.isfinite(plain) else str(plain)
+
+
 class TableFormatter(BaseFormatter):
     def __call__(self, value: Any) -> dict[str, list[Any]] | None:
         pandas = sys.modules.get("pandas")
         if pandas is None or not isinstance(value, pandas.DataFrame):
             return None
         head = value.head(TABLE_ROWS)
-        # The keys of a groupby are in the index.
-        columns = [(name, pandas.Series(head.index.get_level_values(i))) for i, name in enumerate(head.index.names)]
-        columns = [column for column in columns if column[0] is not None] + list(head.items())
-        options = {"orient": "values", "date_format": "iso", "double_precision": 15, "default_handler": str}
-        try:
-            return {str(name): json.loads(column.to_json(**options)) for name, column in columns}
-        except (ValueError, OverflowError):
-            return None
+        index = head.index
+        # The keys of a groupby are in the index. Only the plain numbering of rows says nothing.
+        is_plain = index.names == [None] and index.equals(pandas.RangeIndex(len(index)))
+        levels = [("index" if name is None else name, index.get_level_values(i)) for i, name in enumerate(index.names)]
+        own = {str(name) for name in head.columns}
+        table: dict[str, list[Any]] = {}
+        for i, (name, column) in enumerate([*([] if is_plain else levels), *head.items()]):
+            is_label = not is_plain and i < len(levels)
+            key, repeats = str(name), 0
+            while key in table or (key in own and (repeats > 0 or is_label)):
+                repeats += 1
+                key = f"{name}.{repeats}"
+            try:
+                table[key] = [exact(cell, pandas) for cell in column]
+            except RecursionError:
+                table[key] = [str(cell) for cell in column]
+        return table
 
 
 class LastExpression(DisplayHook):
@@ -253,6 +281,22 @@ def run(request: dict[str, Any]) -> None:
         in_cell = False
         failure = describe(error)
     set_variables(before)
+    # A cell may have put a stream with a buffer in the place of either.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+def wait_for_cell() -> bool:
+    """Tasks and servers that cells have started go on meanwhile. Says false if there will be no more cells."""
+    if not loop.is_closed():
+        loop.add_reader(WAKE_FD, loop.stop)
+        while not select.select([WAKE_FD], [], [], 0)[0]:
+            # A task may stop the loop, or call exit().
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+        loop.remove_reader(WAKE_FD)
+    return bool(os.read(WAKE_FD, 1))
 
 
 def new_shell() -> Shell:
@@ -271,7 +315,8 @@ os.set_inheritable(REQUEST_FD, False)
 os.set_inheritable(WAKE_FD, False)
 os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
 sys.argv[:] = [""]
-sys.stderr = io.TextIOWrapper(Stderr(), "utf-8", "backslashreplace", write_through=True)
+# The second name keeps it from being collected, which would close its buffer under a cell's own wrapper.
+sys.stderr = own_stderr = io.TextIOWrapper(Stderr(), "utf-8", "backslashreplace", write_through=True)
 builtins.input = refuse_input
 warnings.filterwarnings("ignore", "To exit: use")
 signal.signal(signal.SIGINT, interrupt)
@@ -286,7 +331,7 @@ own_pid = os.getpid()
 while os.getpid() == own_pid:
     for pipe in (ERR, OUT):
         send({"type": "idle", "error": failure if pipe == OUT else None}, pipe)
-    if not os.read(WAKE_FD, 1):
+    if not wait_for_cell():
         break
     run(json.loads(os.pread(REQUEST_FD, os.fstat(REQUEST_FD).st_size, 0)))
 # A cell's fork comes here too.
