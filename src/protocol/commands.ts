@@ -70,11 +70,14 @@ export const jobInput = z
   .refine(suitsUser, USER_RULE);
 export type JobInput = z.infer<typeof jobInput>;
 
-/** A program as one line that bash would take, for showing. */
+/** One word for a POSIX shell, in quotes unless it matches `plain`. */
+export function shellWord(word: string, plain = /^[\w@%+:,./-]+$/): string {
+  return plain.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+/** A program as one line. An argument with "=" stays bare, though bash would take a first such word for a variable. */
 export function lineOf({ command, argv = [] }: Pick<CommandInput, "command" | "argv">): string {
-  const quoted = (word: string): string =>
-    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
-  return command ?? argv.map(quoted).join(" ");
+  return command ?? argv.map((word) => shellWord(word, /^[\w@%+=:,./-]+$/)).join(" ");
 }
 
 const execInput = z

@@ -48,6 +48,10 @@ export function requireOperator({ scopes }: Caller): void {
   if (scopes) throw new SandloftError("FORBIDDEN", "This needs the operator's key, not a tenant's.");
 }
 
+export function bearerOf({ headers }: Pick<Request, "headers">): string | undefined {
+  return /^Bearer +(.+)$/i.exec(headers.get("authorization") ?? "")?.[1];
+}
+
 /** What a token says of itself. Only its sandbox can tell whether that is true. */
 export function claimsOf(token: string): Claims | undefined {
   try {

@@ -1,4 +1,5 @@
 // Quotes, escapes and variables in a Dockerfile's arguments.
+import { lineOf } from "../../protocol/commands.ts";
 
 /** Null for a variable that is set, to a value which only the build can know. */
 export type Variables = Map<string, string | null>;
@@ -46,5 +47,5 @@ export function textOf(expanded: string): string | undefined {
 }
 
 export function shellQuoted(word: string): string {
-  return /^[\w./:=@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+  return lineOf({ argv: [word] });
 }

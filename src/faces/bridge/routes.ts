@@ -4,20 +4,21 @@ import { Hono } from "hono";
 import * as z from "zod";
 import { encodeText, randomName, streamOf } from "../../protocol/bytes.ts";
 import type { CommandEvent } from "../../protocol/commands.ts";
+import { shellWord } from "../../protocol/commands.ts";
 import { exposablePort } from "../../protocol/control.ts";
 import { errorBody, failedWith, ignoring, SandloftError } from "../../protocol/errors.ts";
 import { numeric } from "../../protocol/fields.ts";
 import { readJson, validate } from "../../protocol/operation.ts";
+import { isWithin, resolveFrom, tidied } from "../../protocol/paths.ts";
 import { isUpgrade } from "../../protocol/serve.ts";
 import { EVENT_HEADERS, HEARTBEAT } from "../../protocol/sse.ts";
-import { BYTES } from "../../protocol/wire.ts";
+import { BYTES, WORKSPACE } from "../../protocol/wire.ts";
 import type { Subscription } from "../../sdk/routes.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
 import { gatewayOf } from "../gateway/auth.ts";
 import type { Env, Gateway } from "../gateway/gateway.ts";
 import { tunnelOptions, tunnelsOf } from "../gateway/tunnels.ts";
 import { BridgeError, failureResponse } from "./errors.ts";
-import { resolveWorkspacePath, shellQuote, WORKSPACE } from "./words.ts";
 
 /** `request` is as it came, with its prefix. */
 type Bindings = { env: Env; request: Request };
@@ -42,8 +43,8 @@ const newSession = z.object({
 });
 
 function inWorkspace(path: string): string {
-  const resolved = resolveWorkspacePath(path);
-  if (resolved) return resolved;
+  const whole = tidied(resolveFrom(WORKSPACE, path));
+  if (isWithin(whole, WORKSPACE)) return whole;
   throw new BridgeError(403, "invalid_request", `The path must be ${WORKSPACE}, or lie under it.`);
 }
 
@@ -156,7 +157,7 @@ routes.post(
   inside("exec_transport_error", async (context, api) => {
     const { argv, timeout_ms, cwd } = await readJson(context.req.raw, command);
     const input = {
-      command: argv.map(shellQuote).join(" "),
+      command: argv.map((word) => shellWord(word)).join(" "),
       timeoutMs: timeout_ms ?? undefined,
       cwd: cwd ? inWorkspace(cwd) : undefined,
       session: sessionOf(context),

@@ -4,9 +4,8 @@ import { applyDiff } from "@openai/agents";
 import { messageOf } from "../../protocol/errors.ts";
 import { parentOf } from "../../protocol/manifest.ts";
 import { isWithin, tidied } from "../../protocol/paths.ts";
+import { WORKSPACE } from "../../protocol/wire.ts";
 import type { Sandbox } from "./sandbox.ts";
-
-const WORKSPACE = "/workspace";
 
 export interface CommandResult {
   command: string;

@@ -9,7 +9,7 @@ import { tenantId } from "../../protocol/tenancy.ts";
 import { KEY_TRUST_MS, noTenant, TENANT_KEY } from "../../protocol/tenants.ts";
 import { iso } from "../../protocol/time.ts";
 import type { Caller } from "../../protocol/tokens.ts";
-import { claimsOf, TOKEN_PREFIX } from "../../protocol/tokens.ts";
+import { bearerOf, claimsOf, TOKEN_PREFIX } from "../../protocol/tokens.ts";
 import { TENANT_HEADER } from "../../protocol/wire.ts";
 import { type Env, Gateway } from "./gateway.ts";
 import { spend } from "./rates.ts";
@@ -68,10 +68,6 @@ export function countAttempt(env: Env, request: Request): Promise<void> {
   );
 }
 
-export function bearerOf(request: Request): string | undefined {
-  return /^Bearer +(.+)$/i.exec(request.headers.get("authorization") ?? "")?.[1];
-}
-
 /** A guess is counted before it is checked, so that one over the limit learns nothing even if it is right. */
 export async function gatewayOfKey(env: Env, request: Request, key: string | undefined): Promise<Gateway> {
   if (keysOf(env) && !key)
@@ -90,8 +86,8 @@ export async function gatewayOfKey(env: Env, request: Request, key: string | und
 
 /** A token is only passed on, to the tenant that it names, since its sandbox alone can check it. */
 export function gatewayOfToken(env: Env, request: Request, token: string, face?: string): Gateway {
-  const tenant = request.headers.get(TENANT_HEADER) ?? claimsOf(token)?.tenant;
-  if (tenant !== claimsOf(token)?.tenant)
+  const tenant = claimsOf(token)?.tenant;
+  if ((request.headers.get(TENANT_HEADER) ?? tenant) !== tenant)
     throw new SandloftError("UNAUTHORIZED", "The token is not one of that tenant's.");
   return new Gateway(env, { token, face, tenant, requestId: requestIdOf(request) });
 }

@@ -5,7 +5,7 @@ import type { Clock } from "../../contracts/clock.ts";
 import { randomName, secretsEqual } from "../../protocol/bytes.ts";
 import { SandloftError } from "../../protocol/errors.ts";
 import { LIMITS } from "../../protocol/limits.ts";
-import { claimsOf } from "../../protocol/tokens.ts";
+import { bearerOf, claimsOf } from "../../protocol/tokens.ts";
 import { PREVIEW_TOKEN_HEADER } from "../../protocol/wire.ts";
 import { Collection } from "../state/collection.ts";
 import type { RecordView } from "../state/records.ts";
@@ -95,7 +95,7 @@ export class PrivatePorts {
   }
 
   #takeCredentials(headers: Headers): { token?: string; cookie?: string } {
-    const bearer = /^Bearer +(.+)$/i.exec(headers.get("authorization") ?? "")?.[1];
+    const bearer = bearerOf({ headers });
     const claims = bearer ? claimsOf(bearer) : undefined;
     // Any other is for the app, which may itself call a Sandloft.
     const isOurs = claims?.id === this.records.id && claims.tenant === this.records.stored?.tenant;
