@@ -26,7 +26,11 @@ export function platformOf(
     objectId,
     database: storage,
     clock: systemClock,
-    alarm: { set: (at) => void storage.setAlarm(at).catch(console.error), clear: () => storage.deleteAlarm() },
+    alarm: {
+      // The runtime refuses the time 0, by which a duty says "at once".
+      set: (at) => void storage.setAlarm(Math.max(at, Date.now())).catch(console.error),
+      clear: () => storage.deleteAlarm(),
+    },
     config: configOf(env),
     peers,
     bodies: workerdBodies,

@@ -3,7 +3,7 @@
  * while its last ringing is still at work. A ringing is cut short after 15 minutes.
  */
 export interface Alarm {
-  /** Replaces any earlier time. */
+  /** Replaces any earlier time. One that has passed, however long ago, rings at once. */
   set(at: number): void;
   clear(): Promise<void>;
 }

@@ -1,5 +1,6 @@
 // Sandboxes whose files are in wrangler's R2, and starts from snapshots that hold them.
-import { expect } from "vitest";
+import { readFileSync } from "node:fs";
+import { expect, inject } from "vitest";
 import { test, until } from "./client.ts";
 
 const FILL = "mkdir d; for i in $(seq 400); do head -c 20000 /dev/urandom >d/$i; done; seq 100000 >text";
@@ -19,6 +20,8 @@ test("forks share their source's packs, which are read in place, outlive it, and
   await source.post("/checkpoints", { name: "first" });
   for (const { id } of forks) await source.post("/fork", { id });
   const packs = await packsOf(source);
+  // A pack's holder is due at once. Had the runtime refused that alarm, only another duty's would have stood in.
+  expect(readFileSync(inject("log"), "utf8")).not.toContain("setAlarm()");
   expect([await packsOf(forks[0]), await packsOf(forks[1])]).toEqual([packs, packs]);
   const [own, shared] = await Promise.all([source.get("/usage"), forks[0].get("/usage")]);
   expect([own.bucketBytes > 8e6, shared.bucketBytes, shared.objectBytes < 1e5, shared.storedBytes > 8e6]).toEqual([
