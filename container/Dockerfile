@@ -9,7 +9,8 @@ RUN apt-get update \
       vim nano less htop procps \
       curl wget jq iputils-ping dnsutils net-tools \
       zip unzip xz-utils zstd lz4 sqlite3 \
-      openssh-client ripgrep rsync patch file iproute2 \
+      openssh-client openssh-server ripgrep rsync patch file iproute2 s3fs fonts-wqy-microhei \
+ && rm /etc/ssh/ssh_host_* \
  && apt-get clean && rm -rf /var/lib/apt/lists/*
 
 # Python and Node come from conda-forge, whose builds are newer than Debian's and take 700 MB less.
@@ -18,8 +19,11 @@ RUN apt-get update \
 COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 RUN micromamba create --yes --quiet --root-prefix /tmp/mamba --prefix /opt/conda \
       --override-channels -c conda-forge \
-      python=3.11 pip numpy pandas matplotlib-base ipython nodejs=24 \
+      python=3.11 pip numpy pandas matplotlib-base ipython dill requests openpyxl nodejs=24 \
  && rm -rf /tmp/mamba /root/.cache /root/.conda \
+ && sed -i 's/^#font.family:.*/font.family: sans-serif, WenQuanYi Micro Hei/' /opt/conda/lib/python3.11/site-packages/matplotlib/mpl-data/matplotlibrc \
+ && mkdir /etc/conda && printf 'channels: [conda-forge]\nalways_yes: true\n' >/etc/conda/.condarc \
+ && ln -s micromamba /usr/local/bin/conda && ln -s micromamba /usr/local/bin/mamba \
  && for name in python python3 pip pip3 ipython node npm npx; do ln -s /opt/conda/bin/$name /usr/local/bin/; done \
  && echo 'case ":$PATH:" in *:/opt/conda/bin:*) ;; *) PATH="$PATH:/opt/conda/bin" ;; esac' >/etc/profile.d/conda.sh
 
@@ -48,6 +52,14 @@ COPY ${SANDLOFT_DIR}/container/agent container/agent
 FROM tools
 COPY --from=agent-source /build/node_modules/@oven/bun-linux-x64/bin/bun /usr/local/bin/bun
 RUN ln -s bun /usr/local/bin/bunx
+
+# wrangler.toml makes a second image, `data`, by setting this to 1.
+ARG DATA=
+RUN if [ -n "$DATA" ]; then \
+      micromamba install --quiet --root-prefix /tmp/mamba --prefix /opt/conda \
+        scipy scikit-learn seaborn-base plotly nbformat pyarrow sympy beautifulsoup4 \
+      && rm -rf /tmp/mamba /root/.cache /root/.conda; \
+    fi
 
 # ---- Your own lines go here, for example: RUN pip install scikit-learn ----
 

@@ -1,9 +1,11 @@
 // `npm test`, `npm run bench` and `npm run soak`: each phase in the surroundings that it needs.
+
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { localBin } from "./check.ts";
 import { packageRoot, SetupError, say } from "./common.mjs";
+import { condaPrefix } from "./conda.mjs";
 import { installDependencies } from "./dependencies.ts";
 import { docker, removeContainers } from "./engine/containers.ts";
 import { buildImage, TEST_IMAGE } from "./engine/image.ts";
@@ -104,6 +106,7 @@ function agentTests(filters: string[], report: string): Promise<number> {
 
 async function endToEndTests(filters: string[], report: string): Promise<number> {
   await requirePrograms("The end-to-end tests", { chromium: "chromium", python3: "python3" });
+  process.env.SANDLOFT_TEST_WEED = join(condaPrefix("seaweedfs-4", "seaweedfs=4"), "bin", "weed");
   return runEndToEnd(vitest("e2e", filters, report));
 }
 

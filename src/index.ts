@@ -23,12 +23,20 @@ export {
 export { isDurableObjectCodeUpdateReset, isPlatformTransientError } from "./faces/compat/translate.ts";
 export type * from "./faces/compat/types.ts";
 export type * from "./faces/compat/unsupported-types.ts";
+export type {
+  BucketCredentials,
+  BucketProvider,
+  LocalMountBucketOptions,
+  MountBucketOptions,
+  RemoteMountBucketOptions,
+} from "./faces/gateway/bucket-options.ts";
 export type { NamedTunnelInfo, QuickTunnelInfo, TunnelInfo, TunnelOptions } from "./faces/gateway/tunnels.ts";
 export type { AuditEntry, Destroyed } from "./protocol/audit.ts";
 export type { TemplateInfo, VolumeInfo } from "./protocol/catalog.ts";
 export type { SandboxEvent, SandboxInfo, SaveResult } from "./protocol/control.ts";
 export type { Checkpoint, Diff, DiffPage, MergeOutcome, Verification } from "./protocol/history.ts";
 export type { JobEvent, JobInfo } from "./protocol/jobs.ts";
+export type { Mount } from "./protocol/mounts.ts";
 export type { EgressEntry, Network } from "./protocol/network.ts";
 export type { Recipe } from "./protocol/recipe.ts";
 export type { SearchResult } from "./protocol/search.ts";

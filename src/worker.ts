@@ -25,8 +25,7 @@ api.on("ALL", ["/oauth/*", "/.well-known/*"], async ({ req, env, executionCtx })
 );
 
 function toFace(request: Request, env: Env, ctx: ExecutionContext): Response | Promise<Response> {
-  const isForBridge = /^\/v1\/sandbox(\/|$)/.test(new URL(request.url).pathname);
-  return serveE2b(request, env) ?? (isForBridge ? serveBridge(request, env) : api.fetch(request, env, ctx));
+  return serveE2b(request, env) ?? serveBridge(request, env) ?? api.fetch(request, env, ctx);
 }
 
 /** A sandbox's hosts are looked at first, so that no page of a sandbox's shares an origin with the API. */

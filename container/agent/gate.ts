@@ -1,5 +1,6 @@
 import { errorResponse, SandloftError } from "../../src/protocol/errors.ts";
 import { HEADER, type Refusal } from "../../src/protocol/wire.ts";
+import { servesMount } from "./buckets/fuse.ts";
 import type { ImageCommand } from "./commands/image-command.ts";
 import { isRunning } from "./commands/job.ts";
 import { isShell } from "./commands/shell.ts";
@@ -64,18 +65,22 @@ export class Gate {
   }
 
   report(busy: boolean): { quiet: boolean; leaving: boolean } {
-    const idle = ({ pid, mark }: LiveProcess): boolean => isShell(pid) && !isRunning(mark ?? 0);
+    const idle = (each: LiveProcess): boolean => servesMount(each) || (isShell(each.pid) && !isRunning(each.mark ?? 0));
     return { quiet: !busy && this.#calls === 0 && liveProcesses().every(idle), leaving: this.#leaving };
   }
 
-  async freeze(): Promise<void> {
+  /** `first` runs once calls are refused, and before any process is told. */
+  async freeze(first?: () => Promise<void>): Promise<void> {
     this.frozen = true;
     this.wasWriting ||= this.#writing > 0;
+    await first?.();
     // An interactive shell ignores SIGTERM, and would use up the whole grace.
     signalAll(({ leadsTerminal }) => leadsTerminal, "SIGHUP");
-    if (await askToEnd(() => true, GRACE_MS)) return;
+    // A mount has to outlast those that write to it.
+    const isUsers = (each: LiveProcess): boolean => !servesMount(each);
+    if (await askToEnd(isUsers, GRACE_MS)) return;
     // Twice, for a child that was forked between the listing and the signal.
-    for (let pass = 0; pass < 2; pass++) signalAll(() => true, "SIGSTOP");
+    for (let pass = 0; pass < 2; pass++) signalAll(isUsers, "SIGSTOP");
   }
 
   thaw(): void {

@@ -9,6 +9,7 @@ import { LIMITS, MiB } from "../../src/protocol/limits.ts";
 import { agentOperations } from "../../src/protocol/operations.ts";
 import { answerErrors, serve } from "../../src/protocol/serve.ts";
 import { HEADER, PROTOCOL_VERSION } from "../../src/protocol/wire.ts";
+import { Buckets } from "./buckets/buckets.ts";
 import { Cancellations } from "./cancellations.ts";
 import { execHandlers } from "./commands/exec.ts";
 import { Jobs } from "./commands/jobs.ts";
@@ -20,6 +21,7 @@ import type { Environment } from "./environment.ts";
 import { fileHandlers, onPath } from "./files/handlers.ts";
 import { search } from "./files/search.ts";
 import { type Gate, refusal } from "./gate.ts";
+import { Contexts } from "./kernels/contexts.ts";
 import { kernelHandlers } from "./kernels/handlers.ts";
 import { SeenCalls } from "./once.ts";
 import { proxy } from "./ports/proxy.ts";
@@ -60,12 +62,14 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
   const processes = new Map<string, BackgroundProcess>();
   const supervisor = new Supervisor(sessions, processes, gate);
   const jobs = new Jobs(sessions);
+  const contexts = new Contexts(environment);
+  const buckets = new Buckets();
   const seen = new SeenCalls();
   const upgrade = upgrader(() => server);
   const terminal = terminalPeers(sessions);
   const app = new Hono<{ Bindings: object }>();
   answerErrors(app);
-  serveSync(app, { gate, environment, supervisor, jobs, tokenHash });
+  serveSync(app, { gate, environment, supervisor, jobs, contexts, buckets, tokenHash });
   serve(app, agentOperations, {
     ...execHandlers(sessions, cancellations, jobs),
     ...processHandlers(sessions, processes),
@@ -81,7 +85,7 @@ export function startAgent({ port, tokenHash, gate, environment }: AgentOptions)
       return {};
     },
   });
-  serve(app, kernelOperations, kernelHandlers(environment, cancellations, sessions));
+  serve(app, kernelOperations, kernelHandlers(contexts, cancellations, sessions));
 
   function route(request: Request): Response | Promise<Response> {
     const token = request.headers.get(HEADER.token) ?? "";

@@ -14,6 +14,7 @@ import { noTenant } from "../protocol/tenants.ts";
 import type { Caller } from "../protocol/tokens.ts";
 import { audited, Trail } from "./audit-trail.ts";
 import { presenceOf } from "./key.ts";
+import { Notes } from "./notes.ts";
 
 const PAGE = 100;
 
@@ -28,9 +29,11 @@ export class Catalog implements CatalogPeer {
   readonly peers: Peers;
   private readonly names: KeyValues;
   readonly #trail: Trail;
+  readonly #notes: Notes;
 
   constructor(private readonly platform: Pick<Platform, "tenant" | "database" | "peers" | "clock" | "config">) {
     [this.peers, this.names, this.#trail] = [platform.peers, platform.database.kv, new Trail(platform)];
+    this.#notes = new Notes(this.names);
   }
 
   /** Serves `/templates` and `/volumes`, as they stand under `/v1`. */
@@ -69,10 +72,36 @@ export class Catalog implements CatalogPeer {
     return Array.from(keys, ([key]) => key.slice(kind.length + 1));
   }
 
-  async add<T>(kind: Kind, name: string, create: () => Promise<T>): Promise<T> {
+  async note(key: string): Promise<unknown> {
+    return this.#notes.get(key);
+  }
+
+  async notes(prefix: string): Promise<[string, unknown][]> {
+    return this.#notes.list(prefix);
+  }
+
+  async writeNotes(changes: Record<string, unknown>): Promise<void> {
+    await this.#requireTenant();
+    this.#notes.write(changes);
+  }
+
+  async sign(text: string): Promise<string> {
+    await this.#requireTenant();
+    return this.#notes.sign(text);
+  }
+
+  async isSigned(text: string, signature: string): Promise<boolean> {
+    return this.#notes.isSigned(text, signature);
+  }
+
+  /** A Worker may name any tenant, and nothing would ever delete what it made for one that is gone. */
+  async #requireTenant(): Promise<void> {
     const { tenant } = this.platform;
-    // A Worker may name any tenant, and nothing would ever delete what it made for one that is gone.
     if (tenant !== undefined && !(await this.peers.key(presenceOf(tenant)).get())) throw noTenant(tenant);
+  }
+
+  async add<T>(kind: Kind, name: string, create: () => Promise<T>): Promise<T> {
+    await this.#requireTenant();
     this.names.put(`${kind}:${name}`, true);
     try {
       const created = await create();

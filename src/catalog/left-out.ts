@@ -7,13 +7,18 @@ import type { SettingsPatch } from "../protocol/settings.ts";
 export const SYSTEM_NOT_EXPORTED =
   'Installed packages, and all else outside "persist": a platform snapshot cannot leave its deployment.';
 
-function volumesLeftOut({ volumes = [] }: SettingsPatch): string[] {
-  return volumes.length > 0 ? [`The volumes ${volumes.map(({ name }) => name).join(", ")}, and their files.`] : [];
+function volumesLeftOut({ volumes = [], mounts = [] }: SettingsPatch): string[] {
+  return [
+    ...(volumes.length > 0 ? [`The volumes ${volumes.map(({ name }) => name).join(", ")}, and their files.`] : []),
+    ...(mounts.length > 0
+      ? [`The buckets that are mounted at ${mounts.map(({ path }) => path.slice(0, 100)).join(", ")}.`]
+      : []),
+  ];
 }
 
 /** The settings that mean the same in another deployment, without any secret. */
 export function exportedSettings(all: SettingsPatch): Pick<ExportHeader, "settings" | "leftOut"> {
-  const { volumes: _volumes, locationHint: _hint, ...settings } = settingsWith("inForks", all);
+  const { volumes: _volumes, mounts: _mounts, locationHint: _hint, ...settings } = settingsWith("inForks", all);
   const leftOut = volumesLeftOut(all);
   if (typeof settings.network !== "object") return { settings, leftOut };
   const { secrets = {}, ...network } = settings.network;

@@ -40,6 +40,12 @@ const variables = z
     "SANDLOFT_WEBHOOK_URL needs SANDLOFT_WEBHOOK_SECRET, to sign with",
   );
 
+/** The names that Cloudflare's bridge has for two of them. There, 0 stands for none. */
+function withBridgeNames(env: Bindings): Bindings {
+  const [size, most] = [env.WARM_POOL_TARGET, env.WARM_POOL_MAX_INSTANCES].map((value) => Number(value) || undefined);
+  return env.Registry ? { WARM_POOL_SIZE: size, SANDLOFT_MAX_RUNNING: most, ...env } : env;
+}
+
 function fleetConfigOf(env: Bindings): FleetConfig {
   try {
     const set = Object.keys(variables.shape).filter((name) => env[name] !== "");
@@ -76,11 +82,17 @@ export function configOf(given: unknown): Config {
   let fleet: FleetConfig | undefined;
   const config = known.get(env) ?? {
     get fleet() {
-      fleet ??= fleetConfigOf(env);
+      fleet ??= fleetConfigOf(withBridgeNames(env));
       return fleet;
     },
     previewHostname: typeof env.PREVIEW_HOSTNAME === "string" ? env.PREVIEW_HOSTNAME : undefined,
     secretsKeys: listIn(env.SANDLOFT_SECRETS_KEY),
+    get mountable() {
+      // That one holds every sandbox's files.
+      return Object.keys(env).filter(
+        (name) => name !== "SANDLOFT_BUCKET" && Object(env[name]).constructor?.name === "R2Bucket",
+      );
+    },
   };
   known.set(env, config);
   return config;

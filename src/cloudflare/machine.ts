@@ -8,6 +8,7 @@ import type {
   Origin,
 } from "../contracts/machine.ts";
 import { messageOf, SandloftError, unavailable } from "../protocol/errors.ts";
+import { MOUNT_HOST } from "../protocol/mounts.ts";
 import type { Settings } from "../protocol/settings.ts";
 import { within } from "../protocol/waiting.ts";
 import { AGENT_PATH, AGENT_PORT, LOADER_VARIABLE } from "../protocol/wire.ts";
@@ -141,6 +142,9 @@ export class ContainerMachine implements Machine {
 
   async intercept(rules: EgressRules): Promise<void> {
     const proxy = this.requireProxy()({ props: { ...rules, objectId: this.ctx.id.toString() } });
+    // Whichever of this and the catch-all came first gets the host's requests, so both have the same rules.
+    if (rules.mounts) await this.#container.interceptOutboundHttp(MOUNT_HOST, proxy);
+    if (rules.mountsOnly) return;
     await this.#container.interceptOutboundHttps("*", proxy);
     await this.#container.interceptAllOutboundHttp(proxy);
   }

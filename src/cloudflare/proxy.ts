@@ -1,13 +1,16 @@
 import { ContainerProxy as HandlerRouter } from "@cloudflare/containers";
 import type { EgressRules, Routing } from "../contracts/machine.ts";
 import { inject, ofEqualLength, type Swaps, scrubBody, scrubText } from "../egress/injection.ts";
+import { serveMounts } from "../egress/mount-gate.ts";
 import { hostOf, refusalOf } from "../egress/rules.ts";
 import { concat, streamOf } from "../protocol/bytes.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { UNCOUNTED_BYTES } from "../protocol/memory.ts";
+import { MOUNT_HOST } from "../protocol/mounts.ts";
 import type { EgressEntry } from "../protocol/network.ts";
 import { internalRequest } from "./address.ts";
 import { piecesOf, workerdBodies } from "./bodies.ts";
+import { askBucket } from "./buckets.ts";
 import { configOf } from "./config.ts";
 import { bindingsOf, namespaceOf } from "./namespace.ts";
 
@@ -88,6 +91,8 @@ export class ContainerProxy extends HandlerRouter {
     if (props.objectId === undefined) return super.fetch(request);
     const { objectId, policy, routing } = props;
     const url = new URL(request.url);
+    if (url.hostname === MOUNT_HOST)
+      return serveMounts(request, props.mounts ?? [], (mount, call) => askBucket(this.env, mount, call));
     const namespace = namespaceOf(objectId, bindingsOf(this.env), bindingsOf(this.ctx.exports));
     const owner = namespace.get(namespace.idFromString(objectId)) as Owner;
     const report = this.#reporter(owner, request, url);

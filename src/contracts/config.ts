@@ -18,4 +18,6 @@ export interface Config {
   readonly previewHostname: string | undefined;
   /** The first seals secrets. The others still open them, so that a key can be replaced. There may be none. */
   readonly secretsKeys: string[];
+  /** The R2 bindings that a sandbox may mount. */
+  readonly mountable: string[];
 }

@@ -1,5 +1,6 @@
 import type { Env } from "../protocol/fields.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
+import type { Caller } from "../protocol/tokens.ts";
 import type { Routing } from "./machine.ts";
 
 export interface StartOptions {
@@ -37,6 +38,8 @@ export interface Facet {
   env(facts: unknown, sandboxId: string): Env;
   /** What the face's listings filter by. */
   group(facts: unknown): string;
+  /** The input of one of the face's own calls, with what only the facts can supply. */
+  complete(facts: unknown, operation: string, input: object, caller: Caller): object;
   /** A visitor's request to a port that has no preview token, as the app is to get it. Throws to refuse it. */
   admit(facts: unknown, tokens: LastingTokens, port: number, request: Request): Request;
 }

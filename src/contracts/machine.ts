@@ -1,3 +1,4 @@
+import type { Mount } from "../protocol/mounts.ts";
 import type { Policy } from "../protocol/network.ts";
 import type { Settings } from "../protocol/settings.ts";
 
@@ -67,6 +68,10 @@ export interface Routing {
 export interface EgressRules {
   policy?: Policy;
   routing?: Routing;
+  /** What `MOUNT_HOST` serves, whatever the policy. */
+  mounts?: Mount[];
+  /** No other host goes through the proxy. */
+  mountsOnly?: true;
 }
 
 /**

@@ -204,6 +204,15 @@ export interface CatalogPeer {
   sharedNames(cursor: string): Promise<string[]>;
   /** Deletes every template and volume, and then the list. */
   removeAll(): Promise<void>;
+  /** A face's own facts, by key. */
+  note(key: string): Promise<unknown>;
+  /** Without the prefix. */
+  notes(prefix: string): Promise<[string, unknown][]>;
+  /** All or none. Undefined deletes one. */
+  writeNotes(changes: Record<string, unknown>): Promise<void>;
+  /** With a key that goes when the tenant does. */
+  sign(text: string): Promise<string>;
+  isSigned(text: string, signature: string): Promise<boolean>;
 }
 
 /** What stands for a sandbox's object name in a preview's host name, where that cannot itself. */

@@ -40,6 +40,12 @@ export class Pool {
     this.platform.database.kv.put(WANTED_UNTIL, this.platform.clock.now() + this.platform.config.fleet.pool.idleMs);
   }
 
+  /** Ends the spell. One that is still starting goes at the next alarm. */
+  empty(): Promise<void> {
+    this.platform.database.kv.put(WANTED_UNTIL, 0);
+    return this.maintain(0);
+  }
+
   /** The ID of a warm sandbox, if the pool has this fit and one is ready. */
   take(fit: string | undefined): string | undefined {
     if (fit !== this.#fit || this.platform.config.fleet.pool.size === 0) return undefined;

@@ -113,6 +113,10 @@ export class RegistryCore implements Fleet {
     return this.describePool();
   }
 
+  emptyPool(): Promise<void> {
+    return this.#pool.empty();
+  }
+
   async assign(fit: string | undefined, fallback: string, idempotency?: Idempotency): Promise<Assignment> {
     const assign = (): Assignment => {
       const id = this.#pool.take(fit);

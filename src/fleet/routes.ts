@@ -37,6 +37,7 @@ serve(routes, fleetOperations, {
   fleetUsage: (asked, _request, { registry, caller }) => registry.usage(asked, caller.tenant),
   getPool: (_input, _request, { registry }) => registry.describePool(),
   warmPool: (_input, _request, { registry }) => registry.warmPool(),
+  emptyPool: (_input, _request, { registry }) => registry.emptyPool(),
 });
 
 routes.use("/tenants/*", ({ env: { caller }, req }, next) => {

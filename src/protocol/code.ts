@@ -2,40 +2,70 @@ import * as z from "zod";
 import { errorEvent } from "./commands.ts";
 import { env, name, nothing, path, timeoutMs, timestamp } from "./fields.ts";
 import type { Operation, SandboxOperation } from "./operation.ts";
+import { BYTES } from "./wire.ts";
 
-export type Language = "python" | "javascript" | "typescript";
+/** "python", "javascript", "typescript", "bash", or that of a Jupyter kernel. */
+export type Language = string;
 
-const LANGUAGES: Record<string, Language> = {
-  python: "python",
-  python3: "python",
-  javascript: "javascript",
-  js: "javascript",
-  node: "javascript",
-  typescript: "typescript",
-  ts: "typescript",
-};
+const ALIASES = new Map([
+  ["python3", "python"],
+  ["js", "javascript"],
+  ["node", "javascript"],
+  ["ts", "typescript"],
+]);
 
+/** Nothing for text that could name no language. */
 export function languageOf(text: string): Language | undefined {
-  return Object.hasOwn(LANGUAGES, text.toLowerCase()) ? LANGUAGES[text.toLowerCase()] : undefined;
+  const name = text.trim().toLowerCase();
+  return /^[a-z][\w+#.-]{0,31}$/.test(name) ? (ALIASES.get(name) ?? name) : undefined;
 }
 
 const language = z
   .string()
-  .refine(languageOf, 'must be "python", "javascript" or "typescript"')
-  .describe('"python" unless set, or "javascript" or "typescript".');
+  .refine(languageOf, 'must be "python", "javascript", "typescript", "bash" or the name of another language')
+  .describe(
+    '"python" unless set, or "javascript", "typescript", "bash", or any that the image has a Jupyter kernel for.',
+  );
+
+const keepVariables = z
+  .boolean()
+  .optional()
+  .describe("For Python: its variables outlast a sleep. Unless set, as the sandbox's setting of this name says.");
 
 /** All that the agent needs to begin a context, or to begin it again. */
 const contextSpec = z.object({
   id: z.string(),
-  language: z.enum(["python", "javascript", "typescript"]),
+  language: z.string(),
   cwd: z.string(),
   env: env.optional(),
   timeoutMs: timeoutMs.optional(),
+  keepVariables,
 });
 export type ContextSpec = z.infer<typeof contextSpec>;
 
 const contextInfo = contextSpec.omit({ env: true }).extend({ createdAt: timestamp, lastUsedAt: timestamp });
 export type ContextInfo = z.infer<typeof contextInfo>;
+
+const label = z.string().nullish();
+const ticks = z.array(z.union([z.number(), z.string()])).optional();
+const chart = z.object({
+  type: z.enum(["line", "scatter", "bar", "pie", "box_and_whisker", "superchart", "unknown"]),
+  title: z.string().nullable(),
+  elements: z
+    .array(z.record(z.string(), z.any()))
+    .describe("Its lines, bars, slices or boxes, or a superchart's charts."),
+  x_label: label,
+  y_label: label,
+  x_unit: label,
+  y_unit: label,
+  x_ticks: ticks,
+  y_ticks: ticks,
+  x_tick_labels: z.array(z.string()).optional(),
+  y_tick_labels: z.array(z.string()).optional(),
+  x_scale: z.string().optional(),
+  y_scale: z.string().optional(),
+});
+export type Chart = z.infer<typeof chart>;
 
 const text = z.string().optional();
 const base64 = text.describe("Base64.");
@@ -50,7 +80,8 @@ const display = z.object({
   png: base64,
   jpeg: base64,
   pdf: base64,
-  json: z.unknown().optional(),
+  json: z.any().optional(),
+  chart: chart.optional().describe("What a Matplotlib figure shows."),
   data: z.record(z.string(), z.array(z.unknown())).optional().describe("A DataFrame's first rows, by column."),
   extra: z.record(z.string(), z.unknown()).optional().describe("Other forms, by media type."),
   metadata: z.record(z.string(), z.unknown()).optional(),
@@ -73,7 +104,10 @@ const cellOutcome = z.object({
   timedOut: z.boolean(),
   cancelled: z.boolean().optional(),
   truncated: z.boolean(),
-  reset: z.string().optional().describe("Present if the context lost its variables, before or in this cell: why."),
+  reset: z
+    .string()
+    .optional()
+    .describe("Present if the context lost variables, before or in this cell: which, and why."),
 });
 export type CellOutcome = z.infer<typeof cellOutcome>;
 
@@ -100,6 +134,13 @@ const cell = z.strictObject({
   env: env.optional().describe("For this cell alone."),
   timeoutMs: timeoutMs.optional().describe("Then the cell is interrupted, and the variables stay."),
   id: name.optional().describe("A name of your choice, by which /exec/:id/cancel interrupts the cell."),
+  umask: z
+    .int()
+    .min(0)
+    .max(0o777)
+    .optional()
+    .describe("For this cell. With 0, every user can change the files that it makes."),
+  showSavedImages: z.boolean().optional().describe("For Python: a PIL image that is saved to a path is a result too."),
 });
 export type Cell = z.infer<typeof cell>;
 
@@ -134,6 +175,7 @@ export const codeOperations = {
       cwd: path.optional(),
       env: env.optional(),
       timeoutMs: timeoutMs.optional().describe("For each cell that sets none."),
+      keepVariables,
     }),
     output: contextInfo,
     status: 201,
@@ -176,6 +218,13 @@ export const kernelOperations = {
     input: cell.extend({ session, context: contextSpec, used: z.boolean() }),
     output: cellResult,
     events: cellEvent,
+  },
+  giveVariables: {
+    method: "POST",
+    path: "/kernels/variables",
+    summary: "Hand over what a context kept at its last sleep, for its next cell.",
+    input: contextSpec,
+    upload: BYTES,
   },
   endKernel: { method: "DELETE", path: "/kernels/:id", summary: "End a context's kernel, if it has one.", input: byId },
 } as const satisfies Record<string, Operation>;

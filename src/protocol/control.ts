@@ -39,6 +39,7 @@ export const info = z.object({
   storedBytes: z.int(),
   unsavedSince: timestamp.optional().describe("Present while saves fail."),
   saveError: z.string().optional(),
+  mountErrors: z.record(z.string(), z.string()).optional().describe("By path, why one of `mounts` is not mounted."),
   system: systemInfo,
   imageOutdated: z
     .boolean()
@@ -81,6 +82,7 @@ export const sandboxEvent = z.object({
     "address-rule",
     "shared-process-ids",
     "volume-missing",
+    "mount-failed",
     "left-out",
     "journal-missed",
     "merged",

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { encodeText } from "./bytes.ts";
 import { LIMITS } from "./limits.ts";
+import { isCanonical, isWithin } from "./paths.ts";
 
 /** Text that reaches a system call, which ends a string at its first NUL. */
 export const systemText = z.string().refine((text) => !text.includes("\0"), "must not contain a NUL byte");
@@ -76,3 +77,12 @@ export const leftOutPaths = z
 
 const paths = z.array(z.string());
 export const diff = z.object({ added: paths, changed: paths, removed: paths, truncated: z.boolean() });
+
+/** One that Sandloft keeps or fills. */
+export const directory = path
+  .overwrite((text) => text.replace(/(?<=.)\/$/, ""))
+  .refine(isCanonical, 'must be an absolute directory other than "/", with no "." or ".." in it')
+  .refine(
+    (text) => !["/proc", "/sys", "/dev"].some((system) => isWithin(text, system)),
+    "must not be under /proc, /sys or /dev, which hold no files",
+  );

@@ -69,6 +69,12 @@ export const fleetOperations = {
     input: nothing,
     output: pool,
   },
+  emptyPool: {
+    method: "DELETE",
+    path: "/pool",
+    summary: "Stop the warm pool's sandboxes, until the next create or `warmPool`.",
+    input: nothing,
+  },
 } as const satisfies Record<string, Operation>;
 
 const warning = z.object({ check: z.string(), message: z.string() });

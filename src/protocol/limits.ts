@@ -46,6 +46,9 @@ export const LIMITS = {
   cellTextBytes: 8 * MiB,
   cellResultBytes: 12 * MiB,
   contexts: 64,
+  /** What all contexts keep of their variables across a sleep, and how long they have to write it. */
+  keptVariableBytes: 32 * MiB,
+  keepVariablesMs: 10_000,
   sessions: 256,
   runningProcesses: 512,
   finishedProcesses: 128,
@@ -73,6 +76,11 @@ export const LIMITS = {
   /** Those that `exec` and a restore take by themselves. The oldest gives way. */
   automaticCheckpoints: 200,
   volumes: 8,
+  mounts: 8,
+  /** The objects of a mount that works by copying. */
+  copiedObjects: 10_000,
+  /** How long a mount has to begin, and a copy to send its last changes. */
+  mountMs: 60_000,
   labels: 32,
   persistRoots: 16,
   excludePatterns: 256,
@@ -91,6 +99,10 @@ export const LIMITS = {
   lagBytes: 16 * MiB,
   lagPaths: 2000,
   recipeSteps: 200,
+  /** What the faces keep in one tenant's catalog, in rows. */
+  notes: 2000,
+  /** The uploads of one of E2B's builds, which become part of its recipe. */
+  buildUploadBytes: 5 * MiB,
   buildMs: 60 * 60_000,
   /** The end of a build's log that is kept. */
   buildLogBytes: MiB,

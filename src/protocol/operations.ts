@@ -4,6 +4,7 @@ import { controlOperations } from "./control.ts";
 import { fileOperations } from "./files.ts";
 import { historyOperations } from "./history.ts";
 import { jobOperations } from "./jobs.ts";
+import { mountOperations } from "./mounts.ts";
 import { networkOperations } from "./network.ts";
 import { searchOperations } from "./search.ts";
 import { serviceOperations, tunnelOperations } from "./services.ts";
@@ -27,6 +28,7 @@ export const operations = {
   ...historyOperations,
   ...codeOperations,
   ...networkOperations,
+  ...mountOperations,
   ...jobOperations,
   ...serviceOperations,
   ...usageOperations,

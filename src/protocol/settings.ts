@@ -2,35 +2,28 @@ import * as z from "zod";
 import type { Duration } from "./duration.ts";
 import { duration, isDuration, toMs } from "./duration.ts";
 import { SandloftError } from "./errors.ts";
-import { env, path, storageName, systemText } from "./fields.ts";
+import { directory, env, storageName, systemText } from "./fields.ts";
 import { LIMITS, MiB } from "./limits.ts";
+import { mount } from "./mounts.ts";
 import { network } from "./network.ts";
-import { isCanonical, isWithin } from "./paths.ts";
+import { isWithin } from "./paths.ts";
 import { iso } from "./time.ts";
 import { WORKSPACE } from "./wire.ts";
 
 export const SIZES = ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"] as const;
 
-const keptDirectory = path
-  .overwrite((text) => text.replace(/(?<=.)\/$/, ""))
-  .refine(isCanonical, 'must be an absolute directory other than "/", with no "." or ".." in it')
-  .refine(
-    (text) => !["/proc", "/sys", "/dev"].some((system) => isWithin(text, system)),
-    "must not be under /proc, /sys or /dev, which hold no files",
-  );
-
 function areApart(paths: string[]): boolean {
   return paths.every((one, i) => paths.every((other, j) => i === j || !isWithin(one, other)));
 }
 
-const attachment = z.strictObject({ name: storageName, path: keptDirectory, readOnly: z.boolean().optional() });
+const attachment = z.strictObject({ name: storageName, path: directory, readOnly: z.boolean().optional() });
 export type Attachment = z.infer<typeof attachment>;
 
 const instant = z.iso.datetime({ offset: true });
 
 export const settings = z.strictObject({
   persist: z
-    .array(keptDirectory)
+    .array(directory)
     .max(LIMITS.persistRoots)
     .refine(areApart, "must not name a directory twice, or one inside another")
     .describe("Directories kept in the object's storage until destroy. [] keeps nothing."),
@@ -53,6 +46,7 @@ export const settings = z.strictObject({
   size: z.enum(SIZES).describe("The instance type."),
   network: network.describe('What the sandbox may reach. A change to or from "open" restarts the container.'),
   keepSystem: z.boolean().describe("Also keep the rest of the disk across a sleep, by platform snapshot."),
+  keepVariables: z.boolean().describe("Keep the variables of Python contexts across a sleep."),
   storageQuota: z
     .int()
     .min(MiB)
@@ -63,6 +57,11 @@ export const settings = z.strictObject({
     .max(LIMITS.volumes)
     .refine((all) => areApart(all.map(({ path }) => path)), "must not share a path, or lie one inside another")
     .refine((all) => new Set(all.map(({ name }) => name)).size === all.length, "must not name a volume twice"),
+  mounts: z
+    .array(mount)
+    .max(LIMITS.mounts)
+    .refine((all) => areApart(all.map(({ path }) => path)), "must not share a path, or lie one inside another")
+    .describe("Buckets that are mounted at each start. Their files are never saved."),
   budgetUsd: z.number().positive().nullable().describe("At this cost the sandbox is saved and stopped."),
   locationHint: z
     .enum(["wnam", "enam", "sam", "weur", "eeur", "apac", "apac-ne", "apac-se", "oc", "afr", "me"])
@@ -107,8 +106,10 @@ export const DEFAULT_SETTINGS: Settings = {
   size: "standard-1",
   network: "open",
   keepSystem: false,
+  keepVariables: false,
   storageQuota: LIMITS.storedBytes,
   volumes: [],
+  mounts: [],
   budgetUsd: null,
   locationHint: null,
   env: {},

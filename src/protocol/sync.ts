@@ -9,12 +9,14 @@
 //
 // Containers and snapshots outlive deploys. So either side may be of an earlier release, and every later field is
 // optional. src/store/conversations.ts is the object's half.
+
 import * as z from "zod";
 import { outcome } from "./commands.ts";
 import { location } from "./control.ts";
 import type { Env } from "./fields.ts";
 import { LIMITS } from "./limits.ts";
 import type { Version } from "./manifest.ts";
+import type { MountSpec } from "./mounts.ts";
 import type { ServiceSpec } from "./services.ts";
 
 export const SYNC_PATH = {
@@ -66,6 +68,10 @@ export const SYNC_PATH = {
   services: "/sync/services",
   /** `LogRequest` in, `LogReply` out. It answers during a freeze too. */
   log: "/sync/log",
+  /** The names of the mounts to `keep` in. Unmounts the others, once their changes are sent. */
+  unmount: "/sync/unmount",
+  /** A context's `id` in. Out: the variables that it wrote down at the freeze, or no bytes. Agents of release 0.1.0 lack it. */
+  variables: "/sync/variables",
   /** An agent's JavaScript in. Only the loader has it, and then becomes that agent. */
   program: "/sync/program",
   /** Answers with `Sample`s. */
@@ -115,7 +121,14 @@ export interface OpenRequest {
   services?: ServiceSpec[];
   /** Present while outbound requests go through the proxy. */
   egress?: { placeholders: Record<string, string> };
+  mounts?: MountSpec[];
 }
+
+/** Why a mount has failed, by its path. Agents of release 0.1.0 mount nothing, and do not say. */
+export const opened = z.object({
+  mountErrors: z.record(z.string().max(LIMITS.pathLength), z.string().max(2048)).optional(),
+});
+export type Opened = z.infer<typeof opened>;
 
 /** Which files a tree holds. The agent keeps one tree for the sandbox, and one for each volume. */
 export interface Selection {
@@ -256,7 +269,12 @@ export type SaveMessage = z.infer<typeof saveMessage>;
 export type SaveDone = Extract<SaveMessage, { type: "done" }>;
 
 /** What was running at a freeze, in words for an event. Agents of release 0.1.0 do not say. */
-export const frozen = z.object({ ended: names.optional() });
+export const frozen = z.object({
+  ended: names.optional(),
+  /** Why a mount that works by copying could not send its last changes. */
+  unsent: name.optional(),
+});
+export type Frozen = z.infer<typeof frozen>;
 
 export interface LogRequest {
   of: { job: string } | { service: string };

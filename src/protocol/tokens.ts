@@ -27,6 +27,8 @@ export interface Caller {
   token?: string;
   /** The call is this face's, and is only for a sandbox that it made. It is never answered from a sleeper's store. */
   face?: string;
+  /** The face's client named no user, so the `user` of the input is only the usual one. */
+  unnamedUser?: boolean;
   /** Whose namespace the call is in. Without it, the operator's. */
   tenant?: string;
   /** Present for a tenant's key, and absent for the operator's, which can do everything. */

@@ -138,6 +138,8 @@ export const handlers: Table<Operations> = {
   usage: (_input, _call, { usage }) => usage.bill(),
   metrics: ({ last }, _call, { usage }) => usage.metrics(last),
   egressLog: (_input, _call, { egressLog }) => ({ entries: egressLog.list() }),
+  mount: (input, call, { mounts }) => mounts.add(input, call),
+  unmount: ({ path }, _call, { mounts }) => mounts.remove(path),
   createToken: ({ scopes, expiresIn = "1h" }, { caller }, { tokens }) => tokens.create(scopes, expiresIn, caller),
   revokeTokens: (_input, _call, { tokens }) => tokens.revokeAll(),
 };

@@ -1,12 +1,13 @@
 import { describeSystem } from "../catalog/copy.ts";
 import type { Machine } from "../contracts/machine.ts";
+import { withoutCredentials } from "../egress/mounts.ts";
 import { withoutValues } from "../egress/secrets.ts";
 import type { SandboxInfo } from "../protocol/control.ts";
 import { iso, isoOrNull } from "../protocol/time.ts";
 import { isImageOutdated } from "./lifecycle/upkeep.ts";
 import type { Activity } from "./state/activity.ts";
 import { describeTimes } from "./state/deadlines.ts";
-import { shownState } from "./state/record.ts";
+import { shownState, startOf } from "./state/record.ts";
 import type { RecordView } from "./state/records.ts";
 
 export function describeSandbox(records: RecordView, activity: Activity, machine: Machine): SandboxInfo {
@@ -31,5 +32,7 @@ export function describeSandbox(records: RecordView, activity: Activity, machine
     location: current.starts.location ?? null,
     ...settings,
     network: withoutValues(settings.network),
+    mounts: withoutCredentials(settings.mounts),
+    mountErrors: startOf(current)?.mountErrors,
   };
 }

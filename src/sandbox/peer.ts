@@ -48,8 +48,11 @@ export class SandboxAsPeer implements SandboxPeer {
   async #create(creation: Creation, warm: boolean): Promise<SandboxInfo> {
     const { records, configuration, lifecycle } = this.sandbox;
     if ((warm && (await this.#claim(creation))) || (await configuration.create(creation))) {
-      this.#starting = lifecycle.ready({ wake: true }).catch(async (error) => {
-        const unusable = records.live?.run.state === "asleep" || failedWith(error, "ON_START_FAILED");
+      const started = lifecycle
+        .ready({ wake: true })
+        .then(() => this.sandbox.mounts.requireMounted(creation.settings.mounts ?? []));
+      this.#starting = started.catch(async (error) => {
+        const unusable = records.live?.run.state === "asleep" || failedWith(error, "ON_START_FAILED", "MOUNT_FAILED");
         if (unusable) await lifecycle.destroy({ reason: `It could not start: ${messageOf(error)}` });
         throw error;
       });

@@ -46,7 +46,9 @@ function route(
     if (caller.face && sandbox.records.current.run.state === "asleep") {
       await sandbox.lifecycle.ready(call).catch((error) => Promise.reject(call.visitor ? forVisitor(error) : error));
     }
-    const response = await perform(sandbox, name, input, call);
+    const facet = caller.face === undefined ? undefined : sandbox.facets[caller.face];
+    const whole = facet?.complete(sandbox.records.current.face?.facts, name, input, caller) ?? input;
+    const response = await perform(sandbox, name, whole, call);
     // Variables often hold what a token's bearer is not meant to have.
     const isLimited = claims || (caller.scopes && !caller.scopes.includes("manage"));
     return isLimited && operation.output === info

@@ -23,8 +23,10 @@ import { Forwarder } from "./features/forwarding.ts";
 import { History } from "./features/history.ts";
 import { JobKeeper } from "./features/job-keeper.ts";
 import { Jobs } from "./features/jobs.ts";
+import { KeptVariables } from "./features/kept-variables.ts";
 import { logAsker } from "./features/logs.ts";
 import { Merges } from "./features/merges.ts";
+import { Mounts } from "./features/mounts.ts";
 import { Ports } from "./features/ports.ts";
 import { Previews } from "./features/previews.ts";
 import { PrivatePorts } from "./features/private-ports.ts";
@@ -103,7 +105,7 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const disk = new Disk({ records, run, agent, pulse, patience }, platform);
   const saves = new Saves({ records, events, activity, disk }, records.writer("saves"), clock);
   const snapshots = new Snapshots({ records, events, run, saves, pulse, disk }, platform);
-  const setup = new Setup({ records, services: serviceSpecs, run, disk, host }, platform);
+  const setup = new Setup({ records, events, services: serviceSpecs, run, disk, host }, platform);
   const filling = new Filling({ records, settings, events, run, disk, saves }, platform);
   const boot = new Boot({ records, events, run, agent, disk, saves, setup, filling }, platform);
   const onStopped = (params: StopParams): void => {
@@ -111,7 +113,7 @@ export function wire(platform: SandboxPlatform, host: Host) {
     keeper.follow();
   };
   const beforeStop = async (signal: AbortSignal): Promise<void> => {
-    await Promise.all([keeper.closeAll(signal), services.keepLogs(signal)]);
+    await Promise.all([keeper.closeAll(signal), services.keepLogs(signal), contexts.keepVariables(signal)]);
   };
   const shutdown = new Shutdown(
     { records, events, run, disk, saves, snapshots, pulse, patience, beforeStop, onStopped },
@@ -161,10 +163,12 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const runtime: Runtime = lifecycle;
   const reach = { records, runtime, agent, pulse, saves, relay: new Relay(records, activity, bodies) };
   const forwarder = new Forwarder(reach, platform);
+  const contexts = new Contexts(records, forwarder, new KeptVariables({ records, agent, forwarder }, bodies), clock);
   const ports = new Ports(reach, bodies);
   const history = new History({ records, activity, runtime, saves }, clock);
   const restores = new Restores({ records, events, runtime, history, saves, disk });
   const attachments = new Attachments({ records, runtime, agent, pulse, disk }, platform);
+  const mounts = new Mounts({ records, settings, runtime, setup }, platform);
   const privatePorts = new PrivatePorts(records, tokens, clock);
   const previews = new Previews(
     { records, services: serviceSpecs, activity, tokens, runtime, ports, privatePorts, facets },
@@ -185,13 +189,14 @@ export function wire(platform: SandboxPlatform, host: Host) {
     clock,
   );
   const configuration = new Configuration(
-    { ...accounts, settings, runtime, saves, attachments, services, previews, audit, host },
+    { ...accounts, settings, runtime, saves, attachments, mounts, services, previews, audit, host },
     owned,
     platform,
   );
   if (records.stored && machine.running) watcher.follow(machine.watch());
   return {
     records: records as RecordView,
+    facets,
     events,
     activity,
     tokens,
@@ -214,7 +219,8 @@ export function wire(platform: SandboxPlatform, host: Host) {
     diffs: new Diffs({ records, history }, bodies),
     merges: new Merges({ records, events, activity, runtime, history, restores, saves, disk }, platform),
     jobs: new Jobs({ jobs: jobRecords, logs, keeper, runtime, forwarder, history, askForLog }, clock),
-    contexts: new Contexts(records, forwarder, clock),
+    contexts,
+    mounts,
     forks: new Forks({ records, runtime, snapshots, history, services: serviceSpecs }, peers),
     exports: new Exports({ records, history, configuration, services: serviceSpecs }, platform),
     savedFiles: new SavedFiles({ records, runtime, forwarder }, bodies),

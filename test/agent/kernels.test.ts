@@ -2,30 +2,12 @@ import { describe, expect, setDefaultTimeout, test } from "bun:test";
 import fs from "node:fs";
 import * as fc from "fast-check";
 import { Deframer } from "../../container/agent/kernels/wire.ts";
-import { kernelOperations } from "../../src/protocol/code.ts";
+
 import { LIMITS } from "../../src/protocol/limits.ts";
-import { Routes } from "../../src/sdk/routes.ts";
-import { api, collect, count, post, request, scratch, until } from "./agent.ts";
+import { api, collect, count, post, scratch, until } from "./agent.ts";
+import { context } from "./context.ts";
 
 setDefaultTimeout(30_000);
-const kernels = new Routes(kernelOperations, request);
-let contexts = 0;
-
-/** A function that runs cells in a new context. */
-function context(language, more = {}) {
-  const spec = { id: `c${++contexts}`, language, cwd: "/workspace", ...more };
-  const input = (code, options) => ({ code, context: spec, used: false, ...options });
-  const run = (code, options) => kernels.call("runCell", input(code, options));
-  return Object.assign(run, {
-    stream: (code, options) => kernels.subscribe("runCell", input(code, options)),
-    end: () => kernels.call("endKernel", { id: spec.id }),
-    async value(code, options) {
-      const { error, results } = await run(code, options);
-      expect(error).toBeUndefined();
-      return results.at(-1)?.text;
-    },
-  });
-}
 
 /** The events as short texts, with runs of one stream joined. */
 async function transcript(subscription) {

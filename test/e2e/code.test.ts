@@ -18,7 +18,7 @@ test("a context outlasts a sleep, and its next result says that its variables di
     message: expect.stringContaining("runs javascript"),
   });
   await expect(run("1", { context: "absent" })).rejects.toMatchObject({ status: 404 });
-  await expect(box.post("/code", { code: "1", language: "r" })).rejects.toMatchObject({ status: 400 });
+  await expect(box.post("/code", { code: "1", language: "no such" })).rejects.toMatchObject({ status: 400 });
   expect(await box.state()).toBe("asleep");
 
   expect(await run("[typeof x, process.cwd(), process.env.A]")).toMatchObject({

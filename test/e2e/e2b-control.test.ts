@@ -1,4 +1,4 @@
-import { AuthenticationError, Sandbox, SandboxNotFoundError, Secret, Template, Volume } from "e2b";
+import { AuthenticationError, Sandbox, SandboxNotFoundError, Secret, Template } from "e2b";
 import { expect, onTestFinished } from "vitest";
 import { API_KEY } from "../wrangler.ts";
 import { Box, call, origin, test, unique, until, visit } from "./client.ts";
@@ -110,7 +110,7 @@ test("a write just before an auto-pause is kept, and a call resumes it", async (
   await box.files.write("last", "words");
   await until(async () => (await box.getInfo()).state === "paused");
   expect(await box.files.read("last")).toBe("words");
-  expect((await box.runCode("1")).logs.stderr.join()).toContain("variables were reset");
+  expect((await box.runCode("x")).text).toBe("1");
   expect(await secondsLeft(box)).toBe(300);
 });
 
@@ -205,10 +205,5 @@ test("what cannot be honoured is refused, and a wrong key too", async () => {
   ])
     await expect(Sandbox.create(options)).rejects.toThrow(message);
   await expect(Sandbox.create({ apiKey: "e2b_00" })).rejects.toThrow(AuthenticationError);
-  for (const call of [
-    () => Volume.create("v"),
-    () => Secret.create("s", "v"),
-    () => Template.build(Template().fromBaseImage(), "t"),
-  ])
-    await expect(call()).rejects.toThrow("does not implement");
+  await expect(Secret.create("s", "v")).rejects.toThrow("does not implement");
 });

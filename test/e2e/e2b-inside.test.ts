@@ -303,7 +303,7 @@ describe("the interpreter", () => {
       traceback: expect.stringContaining("line 1"),
     });
     expect((await box.runCode("const n: number = 3; n", { language: "ts" })).text).toBe("3");
-    await expect(box.runCode("1", { language: "r" })).rejects.toThrow("python, javascript and typescript");
+    await expect(box.runCode("1", { language: "r" })).rejects.toThrow("install jupyter_client");
     await expect(box.runCode("while True: pass", { timeoutMs: 500 })).rejects.toThrow(TimeoutError);
     expect((await box.runCode("x")).text).toBe("2");
   });

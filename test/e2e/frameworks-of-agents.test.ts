@@ -124,7 +124,9 @@ test("the bridge is never open, keeps to its paths and sessions, and makes a san
     [400, "invalid_request", "POST", "/dev/hydrate"],
     [400, "invalid_request", "GET", "/dev/pty"],
     [400, "invalid_request", "POST", "/dev/tunnel/80"],
-    [501, "mount_error", "POST", "/dev/mount", {}],
+    [400, "invalid_request", "POST", "/dev/mount", {}],
+    [400, "invalid_request", "POST", "/dev/mount", { mountPath: "/m", binding: "BACKUP_BUCKET", options: {} }],
+    [502, "unmount_error", "POST", "/dev/unmount", { mountPath: "/m" }],
   ];
   for (const [status, code, ...call] of refusals) {
     const response = await ask(...call);

@@ -70,6 +70,7 @@ test.each(Object.keys(OWNERS))(
       ...tenantOperations,
       getPool: fleetOperations.getPool,
       warmPool: fleetOperations.warmPool,
+      emptyPool: fleetOperations.emptyPool,
       configOperation,
     }))
       await expectAlike(operation, owner.id ?? name, (id) => ask(method, path.replace(/:\w+/g, id)));

@@ -1,5 +1,6 @@
 import { fromByteString } from "../../../src/protocol/manifest.ts";
 import { MOST_NAMED } from "../../../src/protocol/sync.ts";
+import { servesMount } from "../buckets/fuse.ts";
 import { liveProcesses } from "../linux/marks.ts";
 import { readProc } from "../linux/proc.ts";
 import { labelOf } from "./job.ts";
@@ -15,7 +16,7 @@ export function commandLineOf(pid: number): string {
 
 /** What is running, as a user would name it: one name for each tree, and none for a session's own shell. */
 export function describeRunning(): string[] {
-  const all = liveProcesses().filter(({ pid }) => !isShell(pid));
+  const all = liveProcesses().filter((each) => !isShell(each.pid) && !servesMount(each));
   const pids = new Set(all.map(({ pid }) => pid));
   const names = all
     .filter(({ parent }) => !pids.has(parent))

@@ -1,52 +1,43 @@
-import {
-  type CellEvent,
-  type CellResult,
-  type ContextSpec,
-  gather,
-  type kernelOperations,
-} from "../../../src/protocol/code.ts";
+import { appendFileSync } from "node:fs";
+import { type CellEvent, type CellResult, gather, type kernelOperations } from "../../../src/protocol/code.ts";
 import { type Handlers, wantsEvents } from "../../../src/protocol/serve.ts";
 import type { Cancellations } from "../cancellations.ts";
 import type { Sessions } from "../commands/sessions.ts";
-import type { Environment } from "../environment.ts";
 import { EventStream } from "../events.ts";
-import { Context } from "./context.ts";
+import { MemoryFile } from "../linux/descriptors.ts";
+import type { Context } from "./context.ts";
+import type { Contexts } from "./contexts.ts";
 import type { Emit } from "./output.ts";
-import { Pool } from "./pool.ts";
 
 export function kernelHandlers(
-  environment: Environment,
+  contexts: Contexts,
   cancellations: Cancellations,
   sessions: Pick<Sessions, "resolve">,
 ): Handlers<typeof kernelOperations> {
-  const pool = new Pool(environment);
-  const contexts = new Map<string, Context>();
-
-  function open(spec: ContextSpec, used: boolean): Context {
-    const loss = used ? "The sandbox slept or restarted since this context's previous cell." : undefined;
-    const context = contexts.get(spec.id) ?? new Context(spec, pool, environment, loss);
-    contexts.set(spec.id, context);
-    return context;
-  }
-
-  async function end(id: string): Promise<void> {
-    const context = contexts.get(id);
-    contexts.delete(id);
-    await context?.end();
-  }
-
   return {
     async startKernel(spec) {
       try {
-        await open(spec, false).start();
+        await contexts.open(spec, false).start();
       } catch (error) {
-        await end(spec.id);
+        await contexts.end(spec.id);
         throw error;
       }
     },
-    endKernel: ({ id }) => end(id),
+    endKernel: ({ id }) => contexts.end(id),
+    async giveVariables(spec, request) {
+      const file = new MemoryFile();
+      try {
+        for await (const piece of request.body ?? []) appendFileSync(file.path, piece);
+      } catch (error) {
+        file.close();
+        throw error;
+      }
+      const context = contexts.open(spec, true);
+      if (context.isInUse || context.kept) file.close();
+      else context.kept = file;
+    },
     async runCell({ context: spec, used, session, ...cell }, request) {
-      const context = open(spec, used);
+      const context = contexts.open(spec, used);
       if (session !== undefined) context.follow(sessions.resolve(".", session));
       const run = (emit: Emit, hangUp: AbortSignal): ReturnType<Context["run"]> =>
         cancellations.guard(cell.id, hangUp, (signal) => context.run(cell, emit, signal));

@@ -1,7 +1,7 @@
 // The JavaScript kernel: Node, speaking the protocol that wire.ts describes. rewrite.ts prepares its cells.
 const { AsyncLocalStorage } = require("node:async_hooks");
 const fs = require("node:fs");
-const { createRequire } = require("node:module");
+const { createRequire, isBuiltin } = require("node:module");
 const { Socket } = require("node:net");
 const { Writable } = require("node:stream");
 const { inspect, types } = require("node:util");
@@ -124,17 +124,51 @@ function guardTimers() {
 /** @type {(specifier: string, options?: object) => Promise<any>} */
 let load;
 
+/**
+ * Node remembers for good that a package.json was missing, so it must not look for a package that is not installed yet.
+ * @param {NodeJS.Require} from @param {unknown} specifier @param {string} code
+ */
+function requireInstalled(from, specifier, code) {
+  const name = /^(@[^/]+\/)?\w[^/:]*(?=\/|$)/.exec(String(specifier))?.[0];
+  if (!name || isBuiltin(String(specifier))) return;
+  const endings = ["", ".js", ".json", ".node"];
+  const folders = from.resolve.paths(name) ?? [];
+  if (folders.some((folder) => endings.some((ending) => fs.existsSync(`${folder}/${name}${ending}`)))) return;
+  // A package may import itself by name.
+  const manifests = folders.map((folder) => folder.replace(/node_modules$/, "package.json"));
+  const ownName = new RegExp(`"name"\\s*:\\s*"${name.replace(/\W/g, "\\$&")}"`);
+  if (
+    manifests.some(
+      (file) => file.endsWith(".json") && fs.existsSync(file) && ownName.test(fs.readFileSync(file, "utf8")),
+    )
+  )
+    return;
+  throw Object.assign(new Error(`Cannot find module '${specifier}'`), { code });
+}
+
 /** Makes `require` and `import` resolve from a directory. */
 function enter(/** @type {string} */ cwd) {
   process.chdir(cwd);
   const filename = `${cwd}/[cell].js`;
-  Object.assign(globalThis, { require: createRequire(filename), __dirname: cwd, __filename: filename });
+  const from = createRequire(filename);
+  const guarded = new Proxy(from, {
+    apply(real, self, args) {
+      requireInstalled(from, args[0], "MODULE_NOT_FOUND");
+      return Reflect.apply(real, self, args);
+    },
+  });
+  Object.assign(globalThis, { require: guarded, __dirname: cwd, __filename: filename });
   const options = { filename, importModuleDynamically: vm.constants.USE_MAIN_CONTEXT_DEFAULT_LOADER };
-  load = vm.runInThisContext("(specifier, options) => import(specifier, options)", options);
+  const plainImport = vm.runInThisContext("(specifier, options) => import(specifier, options)", options);
+  load = async (specifier, attributes) => {
+    requireInstalled(from, specifier, "ERR_MODULE_NOT_FOUND");
+    return plainImport(specifier, attributes);
+  };
 }
 
-/** @param {{ number: number, code: string, cwd?: string, env: {}, borrowed: {} }} request */
-function run({ number, code, cwd, env, borrowed }) {
+/** @param {{ number: number, code: string, cwd?: string, env: {}, borrowed: {}, umask?: number }} request */
+function run({ number, code, cwd, env, borrowed, umask }) {
+  const usualUmask = umask === undefined ? undefined : process.umask(umask);
   setVariables(env);
   const before = Object.fromEntries(Object.keys(borrowed).map((name) => [name, process.env[name]]));
   setVariables(borrowed);
@@ -146,12 +180,14 @@ function run({ number, code, cwd, env, borrowed }) {
       if (current !== cell) return;
       current = undefined;
       setVariables(before);
+      if (usualUmask !== undefined) process.umask(usualUmask);
       sendIdle(error);
     },
   };
   current = cell;
   const helpers = {
-    load,
+    // The first cell enters its directory only after this.
+    load: (/** @type {string} */ specifier, /** @type {object} */ options) => load(specifier, options),
     named: (/** @type {object} */ target, /** @type {string} */ value) =>
       Object.defineProperty(target, "name", { value }),
     /** @param {unknown} value */

@@ -3,87 +3,39 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import builtins
 import contextlib
+import functools
 import io
 import json
-import math
 import os
 import select
 import signal
 import subprocess
 import sys
-import threading
 import traceback
 import warnings
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from types import FrameType
 from typing import Any, NoReturn
 
 import IPython
+import sandloft_variables
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.formatters import BaseFormatter
 from IPython.core.interactiveshell import InteractiveShell
+from sandloft_charts import chart_of
+from sandloft_tables import table_of
+from sandloft_wire import OUT, WAKE_FD, clip, read_request, send_display, send_idle, write_frames
 from traitlets.config import Config
 
-MARK = b"\0" + sys.argv[1].encode()
-REQUEST_FD, WAKE_FD = 3, 4
-FRAME_BYTES = 4000
-TABLE_ROWS = 1000
-ERROR_CHARACTERS = 65536
 OWN_FILES = (sys._getframe().f_code.co_filename, os.path.dirname(IPython.__file__))
-FORMATS = {
-    "text/plain": "text",
-    "text/html": "html",
-    "text/markdown": "markdown",
-    "text/latex": "latex",
-    "image/svg+xml": "svg",
-    "image/png": "png",
-    "image/jpeg": "jpeg",
-    "application/pdf": "pdf",
-    "application/javascript": "javascript",
-    "application/json": "json",
-    "application/vnd.sandloft.table": "data",
-}
 
-# Handles of our own, which a cell that closes or redirects its streams leaves alone.
-OUT, ERR = (os.open(f"/proc/self/fd/{fd}", os.O_WRONLY) for fd in (1, 2))
-sending = threading.RLock()
 in_cell = False
+shows_saved_images = False
 failure: dict[str, Any] | None = None
-
-
-def write_frames(fd: int, first: bytes, rest: bytes, payload: bytes) -> None:
-    for at in range(0, len(payload), FRAME_BYTES):
-        part = payload[at : at + FRAME_BYTES]
-        os.write(fd, MARK + (rest if at else first) + len(part).to_bytes(2, "big") + part)
-
-
-def encode_other(value: object) -> str:
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
-
-
-def send(message: dict[str, Any], fd: int = OUT) -> None:
-    try:
-        text = json.dumps(message, default=encode_other, allow_nan=False)
-    except ValueError:
-        # JSON has no NaN or Infinity.
-        text = json.dumps(json.loads(json.dumps(message, default=encode_other), parse_constant=lambda _: None))
-    with sending:
-        write_frames(fd, b"B", b"M", text.encode() + b"\n")
-
-
-def send_display(bundle: dict[str, Any], metadata: dict[str, Any] | None, main: bool) -> None:
-    result: dict[str, Any] = {"main": main, **({"metadata": metadata} if metadata else {})}
-    for media_type, value in bundle.items():
-        if media_type in FORMATS:
-            result[FORMATS[media_type]] = value
-        else:
-            result.setdefault("extra", {})[media_type] = value
-    send({"type": "result", "result": result})
 
 
 class Stderr(io.RawIOBase):
@@ -103,45 +55,13 @@ class Stderr(io.RawIOBase):
         return len(payload)
 
 
-def exact(value: Any, pandas: Any) -> Any:
-    """A table's cell for JSON. What a JavaScript number would round or lose goes as text."""
-    if isinstance(value, dict):
-        return {str(key): exact(item, pandas) for key, item in value.items()}
-    if pandas.api.types.is_list_like(value):
-        return [exact(item, pandas) for item in value]
-    if value is None or pandas.isna(value):
-        return None
-    if hasattr(value, "isoformat"):
-        return value.isoformat()
-    plain = value.item() if isinstance(value, sys.modules["numpy"].generic) else value
-    if isinstance(plain, int):
-        return plain if abs(plain) < 2**53 else str(plain)
-    return plain if isinstance(plain, float) and math.isfinite(plain) else str(plain)
+class PlainData(BaseFormatter):
+    """One more form of a value, for programs to read."""
 
+    describe: Callable[[Any], Any]
 
-class TableFormatter(BaseFormatter):
-    def __call__(self, value: Any) -> dict[str, list[Any]] | None:
-        pandas = sys.modules.get("pandas")
-        if pandas is None or not isinstance(value, pandas.DataFrame):
-            return None
-        head = value.head(TABLE_ROWS)
-        index = head.index
-        # The keys of a groupby are in the index. Only the plain numbering of rows says nothing.
-        is_plain = index.names == [None] and index.equals(pandas.RangeIndex(len(index)))
-        levels = [("index" if name is None else name, index.get_level_values(i)) for i, name in enumerate(index.names)]
-        own = {str(name) for name in head.columns}
-        table: dict[str, list[Any]] = {}
-        for i, (name, column) in enumerate([*([] if is_plain else levels), *head.items()]):
-            is_label = not is_plain and i < len(levels)
-            key, repeats = str(name), 0
-            while key in table or (key in own and (repeats > 0 or is_label)):
-                repeats += 1
-                key = f"{name}.{repeats}"
-            try:
-                table[key] = [exact(cell, pandas) for cell in column]
-            except RecursionError:
-                table[key] = [str(cell) for cell in column]
-        return table
+    def __call__(self, value: Any) -> Any:
+        return self.describe(value)
 
 
 class LastExpression(DisplayHook):
@@ -175,11 +95,6 @@ class Displays(DisplayPublisher):
 class CellNames(CachingCompiler):
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
         return f"<cell {cell_number}>"
-
-
-def clip(text: str) -> str:
-    half = ERROR_CHARACTERS // 2
-    return text if len(text) <= ERROR_CHARACTERS else f"{text[:half]} [...] {text[-half:]}"
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -261,14 +176,48 @@ def set_variables(variables: dict[str, str | None]) -> None:
             os.environ[name] = value
 
 
+@functools.cache
+def watch_saved_images() -> None:
+    try:
+        from PIL.Image import Image
+    except ImportError:
+        return
+    plain_save = Image.save
+
+    @functools.wraps(plain_save)
+    def save(image: Any, fp: Any, *args: Any, **options: Any) -> None:
+        plain_save(image, fp, *args, **options)
+        if shows_saved_images and isinstance(fp, (str, os.PathLike)):
+            IPython.display.display(image)
+
+    Image.save = save
+
+
+def move_variables(order: dict[str, Any]) -> None:
+    """The result names those that were left out."""
+    global failure, in_cell
+    failure = None
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        in_cell = True
+        move = sandloft_variables.dump if order["to"] == "file" else sandloft_variables.load
+        send_display({"application/json": move(shell, order)}, None, main=True)
+    except BaseException as error:
+        failure = describe(error)
+    in_cell = False
+
+
 def run(request: dict[str, Any]) -> None:
-    global cell_number, failure, in_cell
-    cell_number, failure = request["number"], None
+    global cell_number, failure, in_cell, shows_saved_images
+    cell_number, failure, shows_saved_images = request["number"], None, request.get("showSavedImages", False)
+    if shows_saved_images:
+        watch_saved_images()
     if "cwd" in request:
         os.chdir(request["cwd"])
     set_variables(request["env"])
     before = {name: os.environ.get(name) for name in request["borrowed"]}
     set_variables(request["borrowed"])
+    umask = os.umask(request["umask"]) if "umask" in request else None
     # An earlier cell may have installed a handler of its own.
     signal.signal(signal.SIGINT, interrupt)
     try:
@@ -281,6 +230,8 @@ def run(request: dict[str, Any]) -> None:
         in_cell = False
         failure = describe(error)
     set_variables(before)
+    if umask is not None:
+        os.umask(umask)
     # A cell may have put a stream with a buffer in the place of either.
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
@@ -306,13 +257,13 @@ def new_shell() -> Shell:
     config.InteractiveShell.display_page = True
     classes = {"displayhook_class": LastExpression, "display_pub_class": Displays, "compiler_class": CellNames}
     made = Shell.instance(config=config, loop_runner=run_awaiting, separate_in="", **classes)
-    table = TableFormatter(parent=made.display_formatter)
-    made.display_formatter.formatters["application/vnd.sandloft.table"] = table
+    for kind, describer in {"table": table_of, "chart": chart_of}.items():
+        formatter = PlainData(parent=made.display_formatter)
+        formatter.describe = describer
+        made.display_formatter.formatters[f"application/vnd.sandloft.{kind}"] = formatter
     return made
 
 
-os.set_inheritable(REQUEST_FD, False)
-os.set_inheritable(WAKE_FD, False)
 os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
 sys.argv[:] = [""]
 # The second name keeps it from being collected, which would close its buffer under a cell's own wrapper.
@@ -329,10 +280,13 @@ shell.run_cell("None")
 own_pid = os.getpid()
 
 while os.getpid() == own_pid:
-    for pipe in (ERR, OUT):
-        send({"type": "idle", "error": failure if pipe == OUT else None}, pipe)
+    send_idle(failure)
     if not wait_for_cell():
         break
-    run(json.loads(os.pread(REQUEST_FD, os.fstat(REQUEST_FD).st_size, 0)))
+    request = read_request()
+    if "variables" in request:
+        move_variables(request["variables"])
+    else:
+        run(request)
 # A cell's fork comes here too.
 os._exit(0)

@@ -4,18 +4,15 @@ import { decodeText, randomName } from "../../../src/protocol/bytes.ts";
 import { Tail } from "../../../src/protocol/capture.ts";
 import type { CellError } from "../../../src/protocol/code.ts";
 import type { StreamName } from "../../../src/protocol/commands.ts";
-import { SandloftError } from "../../../src/protocol/errors.ts";
+
 import { holdMark } from "../commands/job.ts";
 import type { Variables } from "../environment.ts";
 import { DEV_NULL, MemoryFile, openWithoutBlocking, pipe, readAll } from "../linux/descriptors.ts";
 import { newMark, newScope, scopeOf, setMark } from "../linux/marks.ts";
 import { endAll } from "../linux/signals.ts";
 import { exitCodeOf, spawnMarked } from "../linux/spawn.ts";
-import nodeSource from "./kernel.cjs" with { type: "text" };
-import pythonSource from "./kernel.py" with { type: "text" };
-import { Deframer, type KernelMessage, type KernelRequest } from "./wire.ts";
-
-export type Runtime = "python" | "node";
+import { NODE, type Runtime } from "./runtimes.ts";
+import { type CellRequest, Deframer, type KernelMessage, type KernelRequest } from "./wire.ts";
 
 /** Takes a cell's output. While a promise that it gave is pending, the kernel waits. */
 export type Listener = (message: Exclude<KernelMessage, { type: "idle" }>) => Promise<unknown> | undefined;
@@ -23,27 +20,10 @@ export type Listener = (message: Exclude<KernelMessage, { type: "idle" }>) => Pr
 /** How a cell ended: with the kernel idle again, or gone. */
 export type Ending = { error?: CellError; death?: undefined } | { death: string };
 
-const PYTHON_LOADER = 'import os; exec(compile(os.pread(3, 1 << 20, 0), "<sandloft>", "exec"), {"__name__": "kernel"})';
-// Without the flag, Node aborts when a callback is interrupted.
-const NODE_LOADER = [
-  "--no-force-async-hooks-checks",
-  "-e",
-  'vm.runInThisContext("(function(require){"+fs.readFileSync("/proc/self/fd/3")+"})","[eval]")(require)',
-];
-
-const RUNTIMES = {
-  python: { program: "python3", args: ["-u", "-c", PYTHON_LOADER], source: pythonSource },
-  node: { program: "node", args: NODE_LOADER, source: nodeSource },
+/** What runs a context's cells. */
+export type Interpreter = Pick<Kernel, "ready" | "death" | "variables" | "end"> & {
+  run(request: CellRequest, listener: Listener, interruption: AbortSignal): Promise<Ending>;
 };
-
-function notAvailable(runtime: Runtime, cause: string): SandloftError {
-  if (runtime === "node") {
-    const message = `JavaScript interpreter not available: ${cause}. Use Sandloft's own image, or add Node 22 or later to yours.`;
-    return new SandloftError("JAVASCRIPT_NOT_AVAILABLE", message);
-  }
-  const message = `Python interpreter not available: ${cause}. Use Sandloft's own image, which needs no "-python" variant, or add python3 to yours and run "pip install ipython".`;
-  return new SandloftError("PYTHON_NOT_AVAILABLE", message);
-}
 
 /** How long a dead kernel's last words may take to come out of its pipes. */
 const DRAIN_MS = 20;
@@ -69,11 +49,11 @@ export class Kernel {
     /** What it was started with, or last told of. */
     public variables: Variables,
   ) {
-    const { program, args, source } = RUNTIMES[runtime];
+    const { program, args, source, notAvailable } = runtime;
     const path = Bun.which(program, { PATH: variables.PATH });
     if (!path) {
       this.#request.close();
-      throw notAvailable(runtime, `there is no ${program} on PATH`);
+      throw notAvailable(`there is no ${program} on PATH`);
     }
     const mark = randomName(16);
     const [stdout, stderr, wake, breaker] = [pipe(), pipe(), pipe(), pipe()];
@@ -85,7 +65,7 @@ export class Kernel {
     void this.#listen(stderr[0], "stderr", mark);
     try {
       // Not in the user's directory, where a random.py would stand in for Python's own.
-      this.#child = spawnMarked([path, ...args, mark], this.#mark, {
+      this.#child = spawnMarked([path, ...args(mark)], this.#mark, {
         cwd: "/",
         env: variables,
         stdio: [DEV_NULL, stdout[1], stderr[1], this.#request.fd, wake[0], breaker[0]],
@@ -99,7 +79,7 @@ export class Kernel {
     holdMark(this.#mark, this.#awaitExit(), "the interpreter");
     this.ready = started.then(({ death }) => {
       const lastWords = decodeText(said.bytes("stderr")).trim().split("\n").at(-1);
-      if (death) throw notAvailable(runtime, `${program} did not start (${lastWords || death})`);
+      if (death) throw notAvailable(`${program} did not start (${lastWords || death})`);
     });
     this.ready.catch(() => {});
   }
@@ -140,10 +120,10 @@ export class Kernel {
   async #stop(ended: Promise<Ending>): Promise<void> {
     const giveUpAt = performance.now() + STOP_WITHIN_MS;
     for (let tries = 0; performance.now() < giveUpAt; tries++) {
-      if (this.runtime === "node" && tries % 2 === 1) this.#poke(this.#inputs.breaker);
+      if (this.runtime === NODE && tries % 2 === 1) this.#poke(this.#inputs.breaker);
       else this.#child.kill("SIGINT");
       // Python's `finally` blocks get longer.
-      if (await Promise.race([ended, Bun.sleep(this.runtime === "node" ? NUDGE_MS : 4 * NUDGE_MS)])) return;
+      if (await Promise.race([ended, Bun.sleep(this.runtime === NODE ? NUDGE_MS : 4 * NUDGE_MS)])) return;
     }
     await this.end(`it did not stop within ${STOP_WITHIN_MS / 1000} s of an interrupt`);
   }

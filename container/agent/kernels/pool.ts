@@ -1,15 +1,16 @@
 import type { Environment, Variables } from "../environment.ts";
-import { Kernel, type Runtime } from "./kernel.ts";
+import { Kernel } from "./kernel.ts";
+import { NODE, PYTHON, type Runtime } from "./runtimes.ts";
 
 /** A kernel takes a core for a moment, so warming waits for the call at hand, and the first command, to pass. */
 const WARM_AFTER_MS = 1000;
 const MOST_SPARES = 16;
 
-const SIZE_VARIABLES: Record<Runtime, string[]> = {
-  python: ["PYTHON_POOL_MIN_SIZE"],
+const SIZE_VARIABLES = new Map([
   // TypeScript is JavaScript by the time that a kernel sees it.
-  node: ["JAVASCRIPT_POOL_MIN_SIZE", "TYPESCRIPT_POOL_MIN_SIZE"],
-};
+  [NODE, ["JAVASCRIPT_POOL_MIN_SIZE", "TYPESCRIPT_POOL_MIN_SIZE"]],
+  [PYTHON, ["PYTHON_POOL_MIN_SIZE"]],
+]);
 
 /** Kernels that have started and belong to no context yet. */
 export class Pool {
@@ -36,7 +37,9 @@ export class Pool {
   }
 
   #wanted(runtime: Runtime): number {
-    const sizes = SIZE_VARIABLES[runtime].flatMap((name) => this.environment.variables[name] || []).map(Number);
+    const sizes = (SIZE_VARIABLES.get(runtime) ?? [])
+      .flatMap((name) => this.environment.variables[name] || [])
+      .map(Number);
     if (sizes.length === 0) return this.#used.has(runtime) ? 1 : 0;
     return Math.min(
       sizes.reduce((sum, size) => sum + size),
@@ -54,7 +57,7 @@ export class Pool {
   #lacking(): Runtime | undefined {
     this.#dropStale();
     const count = (runtime: Runtime): number => this.#spares.filter((each) => each.runtime === runtime).length;
-    return (["node", "python"] as const).find((runtime) => count(runtime) < this.#wanted(runtime));
+    return SIZE_VARIABLES.keys().find((runtime) => count(runtime) < this.#wanted(runtime));
   }
 
   #warmSoon(): void {

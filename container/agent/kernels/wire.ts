@@ -6,12 +6,12 @@
 // the stdout and the stderr pipe, after which nothing of that cell's is left in either.
 //
 // The other way, descriptor 3 is a file that holds a `KernelRequest`, and a byte on 4 says to run it.
-import type { CellError, Display } from "../../../src/protocol/code.ts";
+import type { Cell, CellError, Display } from "../../../src/protocol/code.ts";
 import type { StreamName } from "../../../src/protocol/commands.ts";
 import type { Env } from "../../../src/protocol/fields.ts";
 import { LIMITS } from "../../../src/protocol/limits.ts";
 
-export interface KernelRequest {
+export interface CellRequest extends Pick<Cell, "umask" | "showSavedImages"> {
   number: number;
   code: string;
   /** Given once, since a spare kernel does not know its context. */
@@ -20,6 +20,11 @@ export interface KernelRequest {
   env: Env;
   borrowed: Env;
 }
+
+/** Has Python write its variables to a file, within a size and a time, or read them from one. */
+export type VariablesOrder = { to: "file"; path: string; bytes: number; ms: number } | { to: "kernel"; path: string };
+
+export type KernelRequest = CellRequest | { variables: VariablesOrder };
 
 export type KernelMessage =
   | { type: StreamName; bytes: Uint8Array }

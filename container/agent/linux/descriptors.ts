@@ -70,8 +70,12 @@ export class MemoryFile {
     return this;
   }
 
+  get size(): number {
+    return fstatSync(this.fd).size;
+  }
+
   read(): Buffer {
-    const content = Buffer.allocUnsafe(fstatSync(this.fd).size);
+    const content = Buffer.allocUnsafe(this.size);
     return content.subarray(0, readSync(this.fd, content, 0, content.length, 0));
   }
 

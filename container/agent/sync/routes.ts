@@ -1,7 +1,8 @@
 import { mkdirSync } from "node:fs";
 import type { Hono } from "hono";
-import type { LogReply, LogRequest } from "../../../src/protocol/sync.ts";
+import type { Frozen, LogReply, LogRequest, Opened } from "../../../src/protocol/sync.ts";
 import { type AgentStatus, type OpenRequest, type PortTarget, SYNC_PATH } from "../../../src/protocol/sync.ts";
+import type { Buckets } from "../buckets/buckets.ts";
 import { describeRunning } from "../commands/census.ts";
 import type { Jobs } from "../commands/jobs.ts";
 import { logAfter } from "../commands/logs.ts";
@@ -9,6 +10,7 @@ import type { Supervisor } from "../commands/supervisor.ts";
 import type { Environment } from "../environment.ts";
 import { type Gate, refusal } from "../gate.ts";
 import { mendGuest } from "../guest.ts";
+import type { Contexts } from "../kernels/contexts.ts";
 import { SHARES_PROCESS_IDS } from "../linux/processes.ts";
 import { Sampler } from "../metrics.ts";
 import { findListener } from "../ports/find.ts";
@@ -25,12 +27,14 @@ interface Controlled {
   environment: Environment;
   supervisor: Supervisor;
   jobs: Jobs;
+  contexts: Contexts;
+  buckets: Buckets;
   tokenHash: string;
 }
 
 /** The object is the only caller, so its requests are taken as they come. What it stored is not. */
 export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlled): void {
-  const { gate, environment, supervisor, jobs, tokenHash } = controlled;
+  const { gate, environment, supervisor, jobs, contexts, buckets, tokenHash } = controlled;
   const run = crypto.randomUUID();
   const standstill = new Standstill(supervisor, gate.imageCommand);
   const trees = new Trees(standstill);
@@ -63,7 +67,8 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
     return Response.json(status);
   });
   app.post(SYNC_PATH.open, async ({ req }) => {
-    const { env, roots, first, noteOpening, egress, services = [], run: filled = run } = await req.json<OpenRequest>();
+    const request = await req.json<OpenRequest>();
+    const { env, roots, first, noteOpening, egress, services = [], mounts = [], run: filled = run } = request;
     if (!gate.opened) {
       if (!first || filled !== run) return refusal("not-restored");
       nameDisk(tokenHash);
@@ -78,8 +83,13 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
       }
     }
     if (noteOpening && !gate.opened) trees.opening = await Opening.make(roots);
+    const mountErrors = await buckets.keep(mounts);
     gate.open();
     await supervisor.keep(services);
+    return Response.json({ mountErrors } satisfies Opened);
+  });
+  app.post(SYNC_PATH.unmount, async ({ req }) => {
+    await buckets.release((await req.json<{ keep: string[] }>()).keep);
     return Response.json({});
   });
   app.post(SYNC_PATH.metrics, () => Response.json(sampler.samples));
@@ -99,8 +109,12 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
     // An object that was reset asks again, when they have gone.
     if (!gate.frozen) ended = describeRunning();
     jobs.noteFreeze();
-    await gate.freeze();
-    return Response.json({ ended });
+    await gate.freeze(() => contexts.keepVariables());
+    return Response.json({ ended, unsent: await buckets.flush() } satisfies Frozen);
+  });
+  app.post(SYNC_PATH.variables, async ({ req }) => {
+    const kept = contexts.get((await req.json<{ id: string }>()).id)?.kept;
+    return new Response(kept?.read());
   });
   app.post(SYNC_PATH.thaw, async () => {
     gate.thaw();

@@ -4,6 +4,7 @@ import { LIMITS } from "../../../src/protocol/limits.ts";
 import { comparePaths, fromByteString, toByteString } from "../../../src/protocol/manifest.ts";
 import { isWithin } from "../../../src/protocol/paths.ts";
 import type { Selection } from "../../../src/protocol/sync.ts";
+import { mountPoints } from "../buckets/points.ts";
 import { isUpload } from "../files/write.ts";
 import { codeOf } from "../linux/libc.ts";
 import { Mounts } from "../linux/mounts.ts";
@@ -57,7 +58,7 @@ export class Scope {
       .map((root) => ({ path: toByteString(root), onDisk: resolved(toByteString(mount ?? root)) }))
       .sort((a, b) => comparePaths(a.path, b.path));
     this.roots = this.#roots.map(({ path }) => path);
-    this.#skipped = new Set(skip.map(toByteString).flatMap((path) => [path, resolved(path)]));
+    this.#skipped = new Set([...skip, ...mountPoints].map(toByteString).flatMap((path) => [path, resolved(path)]));
   }
 
   /** Equal for scopes that cover the same files, and would describe a version alike. */

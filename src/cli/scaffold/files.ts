@@ -40,6 +40,8 @@ export function projectFiles(projectDir: string, packageRoot: string, installati
       'main = "src/worker.ts"': 'main = "src/index.ts"',
       'dockerfile = "container/Dockerfile"': 'dockerfile = "Dockerfile"',
       'build_context = "."': `build_context = "${buildContext}"`,
+      '# dockerfile = "container/Dockerfile"': '# dockerfile = "Dockerfile"',
+      '# build_context = "."': `# build_context = "${buildContext}"`,
     }),
     "src/index.ts": readFileSync(join(packageRoot, "src", "cli", "template", "index.ts"), "utf8"),
     Dockerfile: adapt(join(packageRoot, "container", "Dockerfile"), {

@@ -1,7 +1,8 @@
 // The HTTP API of Cloudflare's sandbox bridge, as it stands under `/v1`.
-import type { Context } from "hono";
+
 import { Hono } from "hono";
 import * as z from "zod";
+import { bindingsOf } from "../../cloudflare/namespace.ts";
 import { encodeText, randomName, streamOf } from "../../protocol/bytes.ts";
 import type { CommandEvent } from "../../protocol/commands.ts";
 import { shellWord } from "../../protocol/commands.ts";
@@ -14,18 +15,12 @@ import { isUpgrade } from "../../protocol/serve.ts";
 import { EVENT_HEADERS, HEARTBEAT } from "../../protocol/sse.ts";
 import { BYTES, WORKSPACE } from "../../protocol/wire.ts";
 import type { Subscription } from "../../sdk/routes.ts";
-import type { SandboxApi } from "../../sdk/sandbox.ts";
-import { gatewayOf } from "../gateway/auth.ts";
-import type { Env, Gateway } from "../gateway/gateway.ts";
+import { mountOf } from "../gateway/bucket-options.ts";
+import type { Env } from "../gateway/gateway.ts";
 import { tunnelOptions, tunnelsOf } from "../gateway/tunnels.ts";
+import { aboutRoutes } from "./about.ts";
 import { BridgeError, failureResponse } from "./errors.ts";
-
-/** `request` is as it came, with its prefix. */
-type Bindings = { env: Env; request: Request };
-type Asked = Context<{ Bindings: Bindings }>;
-
-const CREATION = { settings: { labels: { via: "bridge" } } };
-const OK = { ok: true };
+import { type Asked, type Bindings, CREATION, ensured, inside, OK, route } from "./route.ts";
 
 const command = z.object({
   argv: z.array(z.string()).min(1),
@@ -42,9 +37,24 @@ const newSession = z.object({
   env: z.record(z.string(), z.string()).optional(),
 });
 
-function inWorkspace(path: string): string {
+const mounting = z
+  .object({
+    mountPath: z.string(),
+    bucket: z.string().optional(),
+    binding: z.string().optional(),
+    options: z.looseObject({}),
+  })
+  .refine(({ bucket, binding }) => (bucket === undefined) !== (binding === undefined), 'Give "bucket" or "binding"');
+
+/** The absolute form of a path that lies in the workspace, and null for any other. */
+export function resolveWorkspacePath(path: string): string | null {
   const whole = tidied(resolveFrom(WORKSPACE, path));
-  if (isWithin(whole, WORKSPACE)) return whole;
+  return isWithin(whole, WORKSPACE) ? whole : null;
+}
+
+function inWorkspace(path: string): string {
+  const whole = resolveWorkspacePath(path);
+  if (whole) return whole;
   throw new BridgeError(403, "invalid_request", `The path must be ${WORKSPACE}, or lie under it.`);
 }
 
@@ -60,44 +70,6 @@ function fileOf(context: Asked): { path: string; session: string | undefined } {
 
 function portOf({ req }: Asked): number {
   return validate(z.object({ port: numeric(exposablePort) }), { port: req.param("port") }).port;
-}
-
-/** `failure` is the code of whatever goes wrong that has none of its own. */
-function route(
-  failure: string,
-  answer: (context: Asked, gateway: Gateway, id: string) => Promise<Response>,
-): (context: Asked) => Promise<Response> {
-  return async (context) => {
-    try {
-      const id = context.req.param("id");
-      if (id !== undefined && !/^[a-z2-7]{1,63}$/.test(id))
-        throw new BridgeError(400, "invalid_request", "A sandbox's ID must be 1-63 of a-z and 2-7.");
-      return await answer(context, await gatewayOf(context.env.env, context.env.request), id ?? "");
-    } catch (error) {
-      return failureResponse(error, failure);
-    }
-  };
-}
-
-/** The bridge knows no missing sandbox, so any ID makes one. */
-async function ensured(gateway: Gateway, id: string, signal: AbortSignal): Promise<SandboxApi> {
-  const api = gateway.api(id, signal);
-  await api.call("info", {}).catch(async (error) => {
-    if (!failedWith(error, "SANDBOX_NOT_FOUND", "FORBIDDEN")) throw error;
-    // With one key for them all, calls that come together make one sandbox.
-    if (error.code === "SANDBOX_NOT_FOUND")
-      await gateway.create(id, CREATION, { key: `bridge ${id}`, body: id }).catch(ignoring("SANDBOX_EXISTS"));
-  });
-  return api;
-}
-
-function inside(
-  failure: string,
-  answer: (context: Asked, api: SandboxApi) => Promise<Response>,
-): (context: Asked) => Promise<Response> {
-  return route(failure, async (context, gateway, id) =>
-    answer(context, await ensured(gateway, id, context.env.request.signal)),
-  );
 }
 
 /** Clients decode each frame alone, and an event's text never ends inside a character. */
@@ -265,21 +237,40 @@ routes.delete(
   }),
 );
 
-for (const name of ["mount", "unmount"]) {
-  const refusal = new BridgeError(
-    501,
-    `${name}_error`,
-    "Sandloft does not support bucket mounts. /workspace is kept without one.",
-  );
-  routes.post(
-    `/sandbox/:id/${name}`,
-    route("", () => Promise.reject(refusal)),
-  );
-}
+routes.post(
+  "/sandbox/:id/mount",
+  route("mount_error", async ({ req, env, json }, gateway, id) => {
+    const { mountPath, bucket, binding, options } = await readJson(req.raw, mounting);
+    // The Worker's own credentials are not a tenant's to use.
+    const mount = mountOf(
+      bucket ?? binding ?? "",
+      mountPath,
+      options,
+      gateway.caller.tenant ? {} : bindingsOf(env.env),
+    );
+    await (await ensured(gateway, id, env.request.signal)).call("mount", mount);
+    return json(OK);
+  }),
+);
 
-/** Serves a request whose path begins with `/v1/sandbox`. */
-export async function serveBridge(request: Request, env: Env): Promise<Response> {
+routes.post(
+  "/sandbox/:id/unmount",
+  inside("unmount_error", async ({ req, json }, api) => {
+    await api.call("unmount", { path: (await readJson(req.raw, z.object({ mountPath: z.string() }))).mountPath });
+    return json(OK);
+  }),
+);
+
+routes.route(
+  "/",
+  aboutRoutes(() => routes.routes),
+);
+
+/** Serves a request for one of the bridge's routes, and gives null for any other. */
+export function serveBridge(request: Request, env: Env, prefix = "/v1"): Response | Promise<Response> | null {
   const url = new URL(request.url);
-  url.pathname = url.pathname.slice("/v1".length);
-  return routes.fetch(new Request(url, request), { env, request });
+  const path = url.pathname.startsWith(prefix) ? url.pathname.slice(prefix.length) : "";
+  if (!/^\/(sandbox(\/|$)|pool\/.|openapi(\.json|\.html)?$)/.test(path)) return null;
+  url.pathname = path;
+  return routes.fetch(new Request(url, request), { env, request, prefix });
 }

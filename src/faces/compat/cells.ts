@@ -13,7 +13,7 @@ import { makeError } from "./translate.ts";
 function checkedLanguage(name: string): Language {
   const language = languageOf(String(name));
   if (language) return language;
-  const message = `Unsupported language '${name}'. Supported languages: python, javascript, typescript`;
+  const message = `Unsupported language '${name}'. Supported languages: python, javascript, typescript, bash`;
   throw makeError(SandboxSecurityError, "INVALID_LANGUAGE", 400, message);
 }
 
@@ -47,8 +47,9 @@ function cellOf(
 }
 
 export async function createCodeContext(api: SandboxApi, options: I.CreateContextOptions): Promise<I.CodeContext> {
-  const { language = "python", cwd, envVars, timeout } = options;
+  const { language = "python", cwd, envVars, timeout, keepVariables } = options;
   const input = {
+    keepVariables,
     language: checkedLanguage(language),
     cwd,
     env: definedOnly(envVars),

@@ -21,7 +21,7 @@ import { timeoutsOf } from "./options.ts";
 import type { Overrides } from "./outbound.ts";
 import { Outbound } from "./outbound.ts";
 import { Schedules } from "./schedules.ts";
-import { translate, translating } from "./translate.ts";
+import { renamed, translate, translating } from "./translate.ts";
 import type { ContainerTimeouts } from "./types.ts";
 
 export interface StartConfig {
@@ -64,6 +64,7 @@ export class Inside implements Host {
   /** Creates the sandbox when a call needs one. */
   readonly api: SandboxApi;
   readonly schedules: Schedules;
+  readonly #send: Direct<Operations>["send"];
   #expected: StoredOptions = {};
   #expectedOfOld = false;
   #nextStart: StartConfig = {};
@@ -71,12 +72,17 @@ export class Inside implements Host {
 
   constructor(private readonly around: Surroundings) {
     this.schedules = new Schedules(around.ctx.storage.sql, () => this.exists);
-    const send: Direct<Operations>["send"] = (name, input, options) =>
+    this.#send = (name, input, options) =>
       around
         .core()
         .perform(name, input, options, () => this.#creation)
         .catch(errorResponse);
-    this.api = new SandboxApi({ send }, translate);
+    this.api = new SandboxApi({ send: this.#send }, translate);
+  }
+
+  /** The same as `api`, for a method whose options have other names than the operation's fields. */
+  naming(names: Record<string, string>): SandboxApi {
+    return new SandboxApi({ send: this.#send }, (error) => translate(renamed(error, names)));
   }
 
   get exists(): boolean {

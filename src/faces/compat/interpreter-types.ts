@@ -2,7 +2,10 @@
 import type { Display } from "../../protocol/code.ts";
 import type { Variables } from "./types.ts";
 
-export type CodeLanguage = "python" | "python3" | "javascript" | "js" | "node" | "typescript" | "ts";
+export type { Chart as ChartData } from "../../protocol/code.ts";
+
+export type CodeLanguage =
+  "python" | "python3" | "javascript" | "js" | "node" | "typescript" | "ts" | "bash" | (string & {});
 
 export interface CodeContext {
   readonly id: string;
@@ -18,6 +21,8 @@ export interface CreateContextOptions {
   envVars?: Variables;
   /** For each cell that sets none. */
   timeout?: number;
+  /** Added: a Python context's variables outlast a sleep. */
+  keepVariables?: boolean;
 }
 
 export interface OutputMessage {
@@ -26,8 +31,6 @@ export interface OutputMessage {
 }
 
 export interface ResultData extends Omit<Display, "main"> {
-  /** Never set: a chart comes as `png`. */
-  chart?: unknown;
   /** Added: it is the value of the last expression. */
   isMainResult: boolean;
 }

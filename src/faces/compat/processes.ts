@@ -51,8 +51,10 @@ export async function streamProcessLogs(
   if (signal?.aborted) source.close();
   signal?.addEventListener("abort", source.close);
   async function* events(): AsyncGenerator<LogEvent | undefined> {
+    let sessionId: string | undefined;
     for await (const event of source) {
-      const common = { processId, timestamp: now() };
+      if (event?.type === "start") sessionId = event.process?.session;
+      const common = { processId, sessionId, timestamp: now() };
       if (!event || event.type === "changes") yield undefined;
       else if (event.type === "start") {
         yield {

@@ -33,8 +33,10 @@ import type { SettingsPatch } from "../../protocol/settings.ts";
 import type { Metrics, SandboxUsage } from "../../protocol/usage.ts";
 import { unlessAborted } from "../../protocol/waiting.ts";
 import { WORKER } from "../../sandbox/accounting/audit.ts";
+import { startOf } from "../../sandbox/state/record.ts";
 import { programOf } from "../../sdk/handle.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
+import type { MountBucketOptions } from "../gateway/bucket-options.ts";
 import type { TunnelInfo, TunnelOptions, Tunnels } from "../gateway/tunnels.ts";
 import { tunnelsOf } from "../gateway/tunnels.ts";
 import * as backups from "./backups.ts";
@@ -47,6 +49,7 @@ import { processHandle, sessionHandle, withExecCallbacks, withProcessCallbacks }
 import type { StartConfig } from "./inside.ts";
 import { Inside } from "./inside.ts";
 import type * as I from "./interpreter-types.ts";
+import { BucketMounts } from "./mounts.ts";
 import { storedOptions } from "./options.ts";
 import type { AnyHandler } from "./outbound.ts";
 import { shareHandlerAccessors } from "./outbound.ts";
@@ -57,8 +60,6 @@ import { type Invocation, Invoker, type Reply } from "./rpc.ts";
 import { done, type Scope, type SessionChoice, sessionOf, withUnsets } from "./scope.ts";
 import { invalid, translate, translating } from "./translate.ts";
 import type * as T from "./types.ts";
-import { NO_MOUNTS } from "./unsupported.ts";
-import type * as U from "./unsupported-types.ts";
 
 /** A lasting shell, with the sandbox's methods run in it. */
 export type ExecutionSession = SessionOf<Sandbox>;
@@ -101,12 +102,14 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   readonly #inside: Inside;
   readonly #invoker = new Invoker();
   readonly #backups = new Lock();
+  readonly #mounts: BucketMounts;
 
   constructor(ctx: DurableObjectState, env: Env) {
     const emptyOnStart = Sandbox.prototype.onStart;
     const inside = new Inside({ ctx, env: bindingsOf(env), object: () => this, core: () => this[core], emptyOnStart });
     super(ctx, env, inside);
     this.#inside = inside;
+    this.#mounts = new BucketMounts(inside.api, () => startOf(this[core].records.live)?.token);
   }
 
   // Hooks
@@ -170,6 +173,12 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     ];
     await translating(() => unlessAborted(this[core].waitForPort(portToCheck, waitMs), signal));
     return Math.max(1, Math.ceil((Date.now() - began) / waitInterval));
+  }
+
+  /** Added: saves and stops. The next call wakes it. */
+  async sleep(): Promise<SandboxInfo | null> {
+    await this.stop();
+    return this.getInfo();
   }
 
   /** Saves and stops. Whatever the signal, processes get SIGTERM and a short grace. */
@@ -259,7 +268,10 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   async createSession({ id, env, cwd, commandTimeoutMs }: T.SessionOptions = {}): Promise<ExecutionSession> {
     const input = { id, cwd, env: env && withUnsets(env), timeoutMs: commandTimeoutMs || undefined };
-    return sessionHandle<Sandbox<Env>>(this, (await this.#api.call("createSession", input)).id);
+    return sessionHandle<Sandbox<Env>>(
+      this,
+      (await this.#inside.naming({ timeoutMs: "commandTimeoutMs" }).call("createSession", input)).id,
+    );
   }
 
   async getSession(id: string): Promise<ExecutionSession> {
@@ -276,7 +288,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   startProcess(command: commands.Command, options: T.ProcessOptions = {}): Promise<T.Process> {
     return withProcessCallbacks(this, options, async (rest) =>
-      processHandle(this, await processes.startProcess(this.#in(options), command, rest)),
+      processHandle(this, await processes.startProcess(this.#in(options, { id: "processId" }), command, rest)),
     );
   }
 
@@ -312,7 +324,17 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   /** What a process's `waitForLog`, `waitForPort` and `waitForExit` call. */
   waitForProcess(input: WaitInput): Promise<WaitResult> {
-    return this.#api.call("waitForProcess", input);
+    return this.#inside
+      .naming({
+        timeoutMs: "timeout",
+        log: "pattern",
+        "port.intervalMs": "interval",
+        "port.port": "port",
+        "port.mode": "mode",
+        "port.path": "path",
+        "port.status": "status",
+      })
+      .call("waitForProcess", input);
   }
 
   async writeFile(
@@ -345,11 +367,11 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   }
 
   renameFile(oldPath: string, newPath: string, session?: SessionChoice): Promise<files.MoveResult> {
-    return files.move(this.#in(session), oldPath, newPath);
+    return files.move(this.#in(session, { from: "oldPath", to: "newPath" }), oldPath, newPath);
   }
 
   moveFile(sourcePath: string, destinationPath: string, session?: SessionChoice): Promise<files.MoveResult> {
-    return files.move(this.#in(session), sourcePath, destinationPath);
+    return files.move(this.#in(session, { from: "sourcePath", to: "destinationPath" }), sourcePath, destinationPath);
   }
 
   exists(path: string, session?: SessionChoice): Promise<files.ExistsResult> {
@@ -369,7 +391,11 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   }
 
   gitCheckout(repoUrl: string, options: T.GitCheckoutOptions = {}): Promise<T.GitCheckoutResult> {
-    return files.gitCheckout(this.#in(options), repoUrl, options);
+    return files.gitCheckout(
+      this.#in(options, { url: "repoUrl", path: "targetDir", timeoutMs: "cloneTimeoutMs" }),
+      repoUrl,
+      options,
+    );
   }
 
   async exposePort(port: number, options: T.ExposePortOptions = {}): Promise<T.ExposedPort> {
@@ -540,7 +566,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   // The code interpreter
 
   createCodeContext(options: I.CreateContextOptions = {}): Promise<I.CodeContext> {
-    return cells.createCodeContext(this.#api, options);
+    return cells.createCodeContext(this.#interpreter.api, options);
   }
 
   async listCodeContexts(): Promise<I.CodeContext[]> {
@@ -712,14 +738,16 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.setDeniedHosts(this.#inside.outbound.listWithout("deniedHosts", host));
   }
 
-  // What Sandloft lacks
+  // Buckets
 
-  async mountBucket(_bucket: string, _mountPath: string, _options?: U.MountBucketOptions): Promise<void> {
-    throw NO_MOUNTS();
+  /** It is mounted again at each wake, until it is unmounted. The sandbox never sees the credentials. */
+  mountBucket(bucket: string, mountPath: string, options: MountBucketOptions = {}): Promise<void> {
+    const variables = { ...bindingsOf(this.env), ...this.envVars, ...this[core].records.live?.settings.env };
+    return this.#mounts.mount(bucket, mountPath, options, variables);
   }
 
-  async unmountBucket(_mountPath: string): Promise<void> {
-    throw NO_MOUNTS();
+  unmountBucket(mountPath: string): Promise<void> {
+    return this.#mounts.unmount(mountPath);
   }
 
   // How `getSandbox` reaches all of the above
@@ -762,7 +790,10 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
   }
 
   get #interpreter(): cells.Interpreter {
-    return { api: this.#api, contexts: this[core].views.contexts.list() };
+    return {
+      api: this.#inside.naming({ timeoutMs: "timeout", env: "envVars" }),
+      contexts: this[core].views.contexts.list(),
+    };
   }
 
   get #backupBucket(): R2Bucket | undefined {
@@ -773,7 +804,8 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return `sandbox-${this[core].records.id}`;
   }
 
-  #in(choice: SessionChoice): Scope {
-    return { api: this.#api, session: sessionOf(choice, this.#defaultSession) };
+  #in(choice: SessionChoice, names: Record<string, string> = {}): Scope {
+    const api = this.#inside.naming({ timeoutMs: "timeout", session: "sessionId", argv: "command", ...names });
+    return { api, session: sessionOf(choice, this.#defaultSession) };
   }
 }

@@ -56,6 +56,8 @@ export function makeError(
 }
 
 export function translate({ code, message, context }: SandloftError): errors.SandboxError {
+  if (code === "VALIDATION_FAILED" && context?.language !== undefined)
+    return makeError(errors.SandboxSecurityError, "INVALID_LANGUAGE", 400, message);
   const [Class, oldCode, status] = CLASSES[code] ?? [errors.SandboxError];
   const reason = code === "CONTAINER_LOST" ? "runtime_replaced" : "sandbox_lifetime_changed";
   const interruption = Class === errors.OperationInterruptedError && { reason, admitted: true, retryable: false };
@@ -98,4 +100,15 @@ export function isPlatformTransientError(error: unknown): boolean {
   if (overloaded === true) return false;
   if (retryable === true || context?.retryable === true) return true;
   return isDurableObjectCodeUpdateReset(error) || /network connection lost|object to be reset/i.test(messageOf(error));
+}
+
+/** A refusal of some fields, with the names that the caller knows them by. */
+export function renamed(error: SandloftError, names: Record<string, string>): SandloftError {
+  if (error.code !== "VALIDATION_FAILED") return error;
+  const fields = new RegExp(`(?<=^|; )(${Object.keys(names).join("|")})(?=[:.])`, "g");
+  return new SandloftError(
+    error.code,
+    error.message.replace(fields, (field) => names[field] ?? field),
+    error.context,
+  );
 }

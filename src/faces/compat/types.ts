@@ -92,6 +92,7 @@ export interface LogEvent {
   timestamp: string;
   data: string;
   processId: string;
+  sessionId?: string;
   command?: string;
   status?: ProcessStatus;
   exitCode?: number;

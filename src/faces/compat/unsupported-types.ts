@@ -1,23 +1,4 @@
-// Types of the 0.x features that throw NOT_SUPPORTED, or of their errors, so that code which names them still compiles.
-
-export type BucketProvider = "r2" | "s3" | "gcs";
-export interface BucketCredentials {
-  accessKeyId: string;
-  secretAccessKey: string;
-}
-export interface LocalMountBucketOptions {
-  localBucket: true;
-  prefix?: string;
-  readOnly?: boolean;
-}
-export interface RemoteMountBucketOptions extends Omit<LocalMountBucketOptions, "localBucket"> {
-  endpoint?: string;
-  provider?: BucketProvider;
-  credentials?: BucketCredentials;
-  credentialProxy?: boolean;
-  s3fsOptions?: string[];
-}
-export type MountBucketOptions = LocalMountBucketOptions | RemoteMountBucketOptions;
+// Types of errors that 0.x has, so that code which names them still compiles.
 
 export type ContainerUnavailableReason = string;
 export type ContainerUnavailableContext = { reason: ContainerUnavailableReason; retryable: boolean };

@@ -15,9 +15,11 @@ import { interpreter } from "./interpreter.ts";
 import { processes } from "./processes.ts";
 import { lookUp, objectNameOf } from "./requests.ts";
 import { download, signedApi, upload } from "./transfers.ts";
+import { receiveUpload } from "./uploads.ts";
+import { volumeContent } from "./volume-content.ts";
 
 const [ENVD_PORT, INTERPRETER_PORT] = [49983, 49999];
-const CONTROL_PATH = /^\/(v[23]\/)?(sandboxes|snapshots|templates|volumes|volumecontent|secrets)(\/|$)/;
+const CONTROL_PATH = /^\/(v[23]\/)?(sandboxes|snapshots|templates|volumes|secrets)(\/|$)/;
 
 const inside = new Hono<InsideEnv>();
 inside.onError((error) => failureResponse(insideFailure(error)));
@@ -76,6 +78,9 @@ export function serveE2b(request: Request, env: Env): Response | Promise<Respons
   const port = host?.port ?? Number(request.headers.get("e2b-sandbox-port") ?? ENVD_PORT);
   if (id === undefined) {
     if (pathname === "/files") return inside.fetch(request, { env, id: "" });
+    if (pathname.startsWith("/volumecontent/")) return volumeContent.fetch(request, env);
+    const upload = request.method === "PUT" && /^\/templates\/uploads\/([0-9a-f]{16,128})$/.exec(pathname)?.[1];
+    if (upload) return receiveUpload(request, env, upload).catch((error) => failureResponse(controlFailure(error)));
     return CONTROL_PATH.test(pathname) ? serveControl(request, env) : null;
   }
   if (idProblem(id)) return failureResponse(notRunning());

@@ -1,23 +1,29 @@
 import { type Context, Hono } from "hono";
 import * as z from "zod";
 import type { ListQuery } from "../../contracts/fleet.ts";
+import { ignoring } from "../../protocol/errors.ts";
 import { KEY_SCOPES, readJson, validate } from "../../protocol/operation.ts";
-import { isWithin } from "../../protocol/paths.ts";
-import { DEFAULT_SETTINGS, type SettingsPatch, settingsPatch } from "../../protocol/settings.ts";
+import { type SettingsPatch, settingsPatch } from "../../protocol/settings.ts";
 import { requireKeyScopes } from "../../protocol/tokens.ts";
+import type { SandboxApi } from "../../sdk/sandbox.ts";
 import type { Gateway } from "../gateway/gateway.ts";
+import { builds } from "./builds.ts";
 import { controlFailure, E2bError, failureResponse, unsupported } from "./errors.ts";
 import type { E2bFacts } from "./facet.ts";
 import { E2B, slotOf } from "./facet.ts";
-import { HOME } from "./inside.ts";
 import { egress, networkOf, shown } from "./network.ts";
-import { findSandbox, pageSize, refuseMemory } from "./requests.ts";
+import { START_SERVICE } from "./recipe.ts";
+import { findSandbox, pageSize, refuseMemory, withHome } from "./requests.ts";
 import { accessOf, cpuCountOf, detailOf, listedOf } from "./shapes.ts";
 import { resolveTemplate, snapshots } from "./snapshots.ts";
+import { dismissKeeper } from "./volume-access.ts";
+import { storedName, volumes } from "./volumes.ts";
 
 const DEFAULT_SECONDS = 300;
 /** Until a new sandbox is up and its timeout begins, this deadline stands in, so that none is ever without one. */
 const STARTING_SECONDS = 600;
+
+const READY_SECONDS = 300;
 
 const seconds = z
   .number()
@@ -56,6 +62,18 @@ function deadlineIn(timeout: number): SettingsPatch {
   return { expiresAt, sleepAfter: Math.max(timeout + 1, DEFAULT_SECONDS) };
 }
 
+async function untilReady(api: SandboxApi): Promise<void> {
+  const name = START_SERVICE;
+  for (const giveUpAt = Date.now() + READY_SECONDS * 1000; ; ) {
+    const service = await api.call("getService", { name, waitMs: 20_000 }).catch(ignoring("SERVICE_NOT_FOUND"));
+    if (!service || service.status === "running" || service.status === "stopped") return;
+    if (service.status !== "failing" && Date.now() < giveUpAt) continue;
+    const { stdout, stderr } = await api.call("serviceLogs", { name });
+    const what = service.status === "failing" ? "keeps failing" : `was not ready in ${READY_SECONDS} s`;
+    throw new E2bError(400, `The template's start command ${what}: ${(stdout + stderr).slice(-500)}`);
+  }
+}
+
 /** Wakes a sandbox and begins its timeout. With `keepLater`, a deadline that is further off stays. */
 async function begin(
   gateway: Gateway,
@@ -65,10 +83,12 @@ async function begin(
 ): Promise<object> {
   const api = gateway.api(id);
   const { expiresAt } = await api.call("wake", {});
+  const sandbox = await findSandbox(gateway, id);
+  if (sandbox.facts.hasStart) await untilReady(api);
   const deadline = deadlineIn(timeout ?? DEFAULT_SECONDS);
   if (!keepLater || !expiresAt || Date.parse(expiresAt) < Date.parse(deadline.expiresAt as string))
     await api.call("update", deadline);
-  return accessOf(await findSandbox(gateway, id), gateway.env);
+  return accessOf(sandbox, gateway.env);
 }
 
 async function findRunning({ env: gateway, req }: Context<{ Bindings: Gateway }>): ReturnType<typeof findSandbox> {
@@ -76,10 +96,6 @@ async function findRunning({ env: gateway, req }: Context<{ Bindings: Gateway }>
   if (sandbox.info.state === "asleep")
     throw new E2bError(404, `sandbox "${sandbox.info.id}" is paused. Connect to it first.`);
   return sandbox;
-}
-
-function withHome(roots: string[]): string[] {
-  return roots.some((root) => isWithin(HOME, root)) ? roots : [...roots.filter((root) => !isWithin(root, HOME)), HOME];
 }
 
 /** E2B's control plane, under both of its path versions. */
@@ -91,7 +107,9 @@ control.use(({ env: gateway, req }, next) => {
   requireKeyScopes(gateway.caller, "E2B's API", ...(isListing ? (["read"] as const) : KEY_SCOPES));
   return next();
 });
+control.route("/", builds);
 control.route("/", snapshots);
+control.route("/", volumes);
 
 control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
   const { env: gateway, req } = context;
@@ -101,11 +119,12 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
   refuseMemory(asked.autoPauseMemory);
   if (asked.mcp) throw unsupported("the mcp option", "Its own MCP server is at /mcp.");
   if (asked.iam || network.httpsPorts?.length) throw unsupported("iam or httpsPorts", "Leave them out.");
-  const { from, settings: inherited } = await resolveTemplate(gateway, templateID);
+  const { from, settings: inherited, defaults, hasStart } = await resolveTemplate(gateway, templateID);
   const settings = validate(settingsPatch, {
     ...inherited,
-    persist: withHome(inherited.persist ?? DEFAULT_SETTINGS.persist),
+    persist: withHome(inherited.persist),
     keepSystem: true,
+    keepVariables: true,
     destroyAfter: "never",
     ...deadlineIn((asked.timeout ?? DEFAULT_SECONDS) + STARTING_SECONDS),
     onExpire: asked.autoPause ? "sleep" : "destroy",
@@ -113,12 +132,14 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
     env: { ...inherited.env, ...asked.envVars },
     labels: asked.metadata ?? {},
     network: networkOf(network, internet),
-    volumes: volumeMounts ?? [],
+    volumes: volumeMounts?.map(({ name, path }) => ({ name: storedName(name), path })) ?? [],
   });
   // E2B's SDK asks for the internet unless it is told otherwise, which is no reason to drop a template's policy.
   if (settings.network === "open" && inherited.network) delete settings.network;
   const face = slotOf({
     templateID,
+    defaults,
+    hasStart,
     network: shown(network),
     allowInternetAccess: internet ?? undefined,
     allowPublicTraffic: network.allowPublicTraffic ?? true,
@@ -126,10 +147,20 @@ control.on("POST", ["/sandboxes", "/v2/sandboxes"], async (context) => {
     volumeMounts: volumeMounts ?? undefined,
   });
   const repeat = { key: req.header("idempotency-key"), body: asked };
+  for (const { name } of settings.volumes ?? []) await dismissKeeper(gateway, name);
   const { id } = await gateway.create(undefined, { settings, from, face }, repeat);
   // Frameworks work in /workspace as the default user. An image that lacks that user just keeps it root's.
-  const handOver = gateway.api(id).exec({ command: "chown user: /workspace" });
-  return context.json((await Promise.all([begin(gateway, id, asked.timeout), handOver]))[0], 201);
+  const handed = ["/workspace", ...(settings.volumes ?? []).map(({ path }) => path)];
+  const handOver = gateway.api(id).exec({ argv: ["chown", `${defaults?.user ?? "user"}:`, ...handed] });
+  const [access] = await Promise.all([begin(gateway, id, asked.timeout), handOver]).catch(async (error) => {
+    // The caller never learns its ID.
+    await gateway
+      .api(id)
+      .call("destroy", {})
+      .catch(() => {});
+    throw error;
+  });
+  return context.json(access, 201);
 });
 
 control.on(
@@ -277,10 +308,8 @@ control.get("/sandboxes/:id/metrics", async (context) => {
 });
 
 control.all("*", ({ req }) => {
-  const instead = /templates/.test(req.path)
-    ? "Build one with `sandloft template build`, or take a snapshot of a prepared sandbox."
-    : /volume/.test(req.path)
-      ? "Create volumes at /v1/volumes. They can then be mounted by name."
-      : "The docs list what is supported.";
+  const instead = req.path.startsWith("/secrets")
+    ? "Put the value in a header rule."
+    : "The docs list what is supported.";
   throw new E2bError(501, `Sandloft does not implement ${req.method} ${req.path.slice(0, 200)}. ${instead}`);
 });

@@ -2,7 +2,7 @@ import type { Context } from "hono";
 import type { Subscription } from "../../sdk/routes.ts";
 import type { SandboxApi } from "../../sdk/sandbox.ts";
 import { gatewayOfToken } from "../gateway/auth.ts";
-import type { Env } from "../gateway/gateway.ts";
+import { type Env, Gateway } from "../gateway/gateway.ts";
 import { E2bError } from "./errors.ts";
 import { E2B, TRAFFIC_TOKEN } from "./facet.ts";
 
@@ -19,7 +19,9 @@ export type InsideEnv = { Bindings: Inside };
 export function apiOf({ env: { env, id }, req }: Context<InsideEnv>): SandboxApi {
   const token = req.header("x-access-token") ?? req.header(TRAFFIC_TOKEN);
   if (!token || !/^[\w.-]+$/.test(token)) throw new E2bError(401, "The sandbox's access token is missing.");
-  return gatewayOfToken(env, req.raw, token, E2B).api(id, req.raw.signal);
+  const { caller } = gatewayOfToken(env, req.raw, token, E2B);
+  const unnamedUser = !req.header("authorization") && !req.query("username");
+  return new Gateway(env, { ...caller, unnamedUser }).api(id, req.raw.signal);
 }
 
 /** It comes as the name in Basic authentication, which is no credential. */

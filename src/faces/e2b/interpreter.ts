@@ -13,6 +13,9 @@ import { apiOf, HOME, type InsideEnv } from "./inside.ts";
 const PRESENT = ["python", "javascript"];
 const DEFAULT_PREFIX = "e2b-";
 
+/** Cells run as root and commands as `user`, who must be able to change what a cell has made. */
+const MANNER = { umask: 0, showSavedImages: true };
+
 const execution = z.object({
   code: z.string(),
   context_id: z.string().nullish(),
@@ -22,7 +25,7 @@ const execution = z.object({
 
 function checkedLanguage(name: string | null | undefined): Language {
   const language = languageOf(name ?? "python");
-  if (!language) throw unsupported(`the language "${name}"`, "There are python, javascript and typescript.");
+  if (!language) throw unsupported(`the language "${name}"`, "That is no language's name.");
   return language;
 }
 
@@ -70,7 +73,9 @@ interpreter.post("/execute", async (context) => {
   if (context_id && language) throw new E2bError(400, "Only one of context_id or language can be provided");
   const api = apiOf(context);
   const id = context_id ?? DEFAULT_PREFIX + checkedLanguage(language);
-  const source = await withContext(api, id, () => api.streamCode({ code, context: id, env: env_vars ?? undefined }));
+  const source = await withContext(api, id, () =>
+    api.streamCode({ code, context: id, env: env_vars ?? undefined, ...MANNER }),
+  );
   const encode = (line: object): Uint8Array => encodeText(`${JSON.stringify(line)}\n`);
   async function* lines(): AsyncGenerator<Uint8Array> {
     try {

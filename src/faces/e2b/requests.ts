@@ -6,11 +6,14 @@ import { nameBehind } from "../../cloudflare/previews.ts";
 import { numeric } from "../../protocol/fields.ts";
 import { idProblem } from "../../protocol/ids.ts";
 import { validate } from "../../protocol/operation.ts";
+import { isWithin } from "../../protocol/paths.ts";
+import { DEFAULT_SETTINGS } from "../../protocol/settings.ts";
 import { isTenantsId } from "../../protocol/tenancy.ts";
 import type { Env, Gateway } from "../gateway/gateway.ts";
 import { E2bError, unsupported } from "./errors.ts";
 import type { E2bSandbox } from "./facet.ts";
 import { E2B } from "./facet.ts";
+import { HOME } from "./inside.ts";
 
 /** A sandbox that was not made through this face does not exist for it. */
 export async function lookUp(gateway: Gateway, id: string): Promise<E2bSandbox | undefined> {
@@ -38,4 +41,8 @@ export function pageSize(limit: string | undefined): number {
 /** The object behind an ID that came with no key and no token. */
 export async function objectNameOf(env: Env, id: string): Promise<string> {
   return (isTenantsId(id) && (await nameBehind(openAliasOf(id), env.Sandbox))) || id;
+}
+
+export function withHome(roots = DEFAULT_SETTINGS.persist): string[] {
+  return roots.some((root) => isWithin(HOME, root)) ? roots : [...roots.filter((root) => !isWithin(root, HOME)), HOME];
 }

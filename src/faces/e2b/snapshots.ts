@@ -1,4 +1,5 @@
 // E2B's snapshots are our templates.
+
 import { Hono } from "hono";
 import * as z from "zod";
 import { randomName } from "../../protocol/bytes.ts";
@@ -9,9 +10,14 @@ import { readJson, validate } from "../../protocol/operation.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
 import type { Gateway } from "../gateway/gateway.ts";
 import { E2bError, unsupported } from "./errors.ts";
+import type { Defaults } from "./facet.ts";
+import { START_SERVICE } from "./recipe.ts";
 import { findSandbox, pageSize, refuseMemory } from "./requests.ts";
+import { parseName, Tags } from "./tags.ts";
 
 const BUILT_IN = ["base", "code-interpreter-v1"];
+/** The name of a template that one of E2B's builds made. */
+const BUILT = /\.[0-9a-f]{12}$/;
 const UNNAMED = "snapshot-";
 
 /** An E2B name may have a team before it and a tag after it. */
@@ -24,16 +30,24 @@ async function findTemplate(gateway: Gateway, id: string): Promise<TemplateInfo 
   return gateway.catalog.call("getTemplate", { name: nameOf(id) }).catch(ignoring("TEMPLATE_NOT_FOUND"));
 }
 
-/** What a `templateID` stands for: the default image, a snapshot, or an image of wrangler.toml. */
+/** What a `templateID` stands for: the default image, a build, a snapshot, or an image of wrangler.toml. */
 export async function resolveTemplate(
   gateway: Gateway,
   id: string,
-): Promise<{ from?: string; settings: SettingsPatch }> {
-  if (BUILT_IN.includes(id)) return { settings: {} };
-  const template = await findTemplate(gateway, id);
-  if (template) return { from: template.name, settings: template.settings };
+): Promise<{ from?: string; settings: SettingsPatch; defaults?: Defaults; hasStart?: boolean }> {
+  if (id === "base") return { settings: {} };
+  const build = BUILT_IN.includes(id) ? undefined : await new Tags(gateway).resolve(id);
+  const template = BUILT_IN.includes(id) ? undefined : await findTemplate(gateway, build?.template ?? id);
+  if (template) {
+    // Its settings are not known yet.
+    if (build && template.status === "building" && !template.readyVersion)
+      throw new E2bError(400, `template '${id}' is still being built`);
+    const hasStart = template.services.some(({ name }) => name === START_SERVICE);
+    return { from: template.name, settings: template.settings, defaults: build?.defaults, hasStart };
+  }
   // Any sandbox can say, and one that is only asked is never created.
   const images = await gateway.peer("-images").images();
+  if (BUILT_IN.includes(id)) return { settings: images.includes("data") ? { image: "data" } : {} };
   if (images.includes(id)) return { settings: { image: id } };
   throw new E2bError(
     404,
@@ -68,7 +82,8 @@ snapshots.get("/snapshots", async (context) => {
     });
     found.push(
       ...page.templates.filter(
-        (each) => (!sandboxID || each.sandbox === sandboxID) && (!name || each.name === nameOf(name)),
+        (each) =>
+          (sandboxID ? each.sandbox === sandboxID : !BUILT.test(each.name)) && (!name || each.name === nameOf(name)),
       ),
     );
     cursor = page.cursor;
@@ -79,6 +94,12 @@ snapshots.get("/snapshots", async (context) => {
 
 snapshots.delete("/templates/:id", async (context) => {
   const { env: gateway, req } = context;
+  const [tags, { name }] = [new Tags(gateway), parseName(req.param("id"))];
+  const tagged = (await tags.of(name)).map(([tag]) => tag);
+  if (tagged.length > 0) {
+    await tags.remove(name, tagged);
+    return context.body(null, 204);
+  }
   const template = await findTemplate(gateway, req.param("id"));
   if (!template) throw new E2bError(404, `template '${req.param("id")}' not found`);
   await gateway.catalog.call("deleteTemplate", { name: template.name });
@@ -86,6 +107,9 @@ snapshots.delete("/templates/:id", async (context) => {
 });
 
 snapshots.get("/templates/aliases/:alias", async (context) => {
-  await resolveTemplate(context.env, context.req.param("alias"));
-  return context.json({ templateID: context.req.param("alias"), public: false });
+  const [tags, alias] = [new Tags(context.env), context.req.param("alias")];
+  const { name, tag } = parseName(alias);
+  const isBuilt = (await tags.of(name)).some(([each]) => each === (tag ?? each));
+  if (!isBuilt) await resolveTemplate(context.env, alias);
+  return context.json({ templateID: isBuilt ? name : alias, public: false });
 });

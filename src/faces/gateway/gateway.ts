@@ -7,14 +7,16 @@ import { callerForEither } from "../../cloudflare/first-release.ts";
 import type { SandboxNamespace } from "../../cloudflare/namespace.ts";
 import { peersIn, reaching, registryOf } from "../../cloudflare/peers.ts";
 import type { Fleet, ListQuery } from "../../contracts/fleet.ts";
-import type { Creation, SandboxPeer } from "../../contracts/peers.ts";
+import type { CatalogPeer, Creation, SandboxPeer } from "../../contracts/peers.ts";
 import { createSandbox } from "../../fleet/creation.ts";
 import { encodeText } from "../../protocol/bytes.ts";
 import type { SandboxInfo } from "../../protocol/control.ts";
 import { SandloftError } from "../../protocol/errors.ts";
+import { fleetOperations } from "../../protocol/fleet.ts";
 import { scoped } from "../../protocol/tenancy.ts";
 import type { Caller } from "../../protocol/tokens.ts";
 import { requireKeyScopes } from "../../protocol/tokens.ts";
+import { Routes } from "../../sdk/routes.ts";
 import { SandboxApi } from "../../sdk/sandbox.ts";
 import { spend } from "./rates.ts";
 
@@ -43,6 +45,16 @@ export class Gateway {
 
   get catalog(): ReturnType<typeof catalogOf> {
     return catalogOf(this.env.Sandbox, this.caller);
+  }
+
+  get fleet(): Routes<typeof fleetOperations> {
+    return new Routes(fleetOperations, (path, init) => this.toRegistry(path, init));
+  }
+
+  get catalogPeer(): CatalogPeer {
+    return peersIn(() => this.env.Sandbox)
+      .of(this.caller.tenant)
+      .catalog();
   }
 
   peer(id: string): SandboxPeer {

@@ -7,7 +7,6 @@ import { addressesIn } from "../../egress/rules.ts";
 import { sealSecrets } from "../../egress/secrets.ts";
 import { logUnexpected, SandloftError } from "../../protocol/errors.ts";
 import { LIMITS } from "../../protocol/limits.ts";
-import type { Network } from "../../protocol/network.ts";
 import { isWithin } from "../../protocol/paths.ts";
 import type { SettingsPatch } from "../../protocol/settings.ts";
 import { expiryFrom, requireImage } from "../../protocol/settings.ts";
@@ -24,6 +23,7 @@ import { startOf } from "../state/record.ts";
 import type { Records, RecordView, Writer } from "../state/records.ts";
 import type { StoredSettings } from "../state/settings.ts";
 import type { Attachments } from "./attachments.ts";
+import type { Mounts } from "./mounts.ts";
 import type { Previews } from "./previews.ts";
 import type { Services } from "./services.ts";
 
@@ -40,6 +40,7 @@ interface Needs {
   runtime: Runtime;
   saves: Pick<Saves, "follow" | "noteUse">;
   attachments: Attachments;
+  mounts: Mounts;
   services: Pick<Services, "prepare">;
   previews: Pick<Previews, "registerOpenAlias">;
   audit: Pick<Audit, "note" | "noteCreate">;
@@ -102,7 +103,7 @@ export class Configuration {
     const { records, settings, events, activity, meter, reporter, saves } = this.needs;
     if (!records.live?.identity.pooled) return false;
     this.#check(given, {});
-    const stored = this.#asStored(given, "open");
+    const stored = this.#asStored(given, {});
     const { incarnation } = records.live.identity;
     events.clear();
     reporter.forgetEvents();
@@ -122,7 +123,7 @@ export class Configuration {
   async update(patch: SettingsPatch): Promise<void> {
     const { records, settings, runtime, attachments } = this.needs;
     const present: Record<string, unknown> = records.current.settings;
-    const changed = Object.entries(this.#asStored(patch, records.settings.network)).filter(
+    const changed = Object.entries(this.#asStored(patch, records.settings)).filter(
       ([key, value]) => value !== undefined && JSON.stringify(value) !== JSON.stringify(present[key]),
     );
     const changes: SettingsPatch = Object.fromEntries(changed);
@@ -132,8 +133,10 @@ export class Configuration {
       if (changes.locationHint !== undefined && changes.locationHint !== records.settings.locationHint) {
         throw invalid("locationHint: it counts only when a sandbox is created. Fork the sandbox to move it.");
       }
-      if (changes.volumes) await attachments.change(changes.volumes, () => this.#apply(changes));
-      else this.#apply(changes);
+      const { mounts, ...others } = changes;
+      if (mounts) await this.needs.mounts.change(() => mounts);
+      if (others.volumes) await attachments.change(others.volumes, () => this.#apply(others));
+      else this.#apply(others);
     }
     // Processes that are running would otherwise keep the old rules until the next call.
     if (!patch.network) return;
@@ -174,7 +177,7 @@ export class Configuration {
     const { copy, from } = creation;
     const { bodies } = this.platform;
     const fill: Fill | undefined = copy ? (store, limits) => takeIn(store, copy, { ...limits, bodies }) : imported;
-    const settings = { ...copy?.settings, ...this.#asStored(creation.settings, copy?.settings.network ?? "open") };
+    const settings = { ...copy?.settings, ...this.#asStored(creation.settings, copy?.settings ?? {}) };
     if (copy?.fromRecipe && settings.env) settings.env = { ...copy.settings.env, ...settings.env };
     const inherited = (!creation.settings.volumes && settings.volumes) || [];
     if (inherited.length > 0) settings.volumes = await attachments.existing(held, inherited);
@@ -224,12 +227,17 @@ export class Configuration {
   }
 
   /** Turns a duration into a time, refuses a policy that this Worker could not enforce, and seals its secrets. */
-  #asStored(given: SettingsPatch, before: Network): SettingsPatch {
+  #asStored(given: SettingsPatch, before: SettingsPatch): SettingsPatch {
     const now = this.platform.clock.now();
-    const changes = given.expiresAt ? { ...given, expiresAt: expiryFrom(now, given.expiresAt) } : given;
+    const changes = { ...given };
+    if (given.expiresAt) changes.expiresAt = expiryFrom(now, given.expiresAt);
+    if (given.mounts) changes.mounts = this.needs.mounts.asStored(given.mounts, before.mounts ?? []);
     if (typeof changes.network !== "object") return changes;
     this.platform.machine.requireProxy();
-    return { ...changes, network: sealSecrets(changes.network, before, this.platform.config.secretsKeys) };
+    return {
+      ...changes,
+      network: sealSecrets(changes.network, before.network ?? "open", this.platform.config.secretsKeys),
+    };
   }
 
   #check(changes: SettingsPatch, present: SettingsPatch): void {
@@ -246,7 +254,9 @@ export class Configuration {
     if (changes.expiresAt && Date.parse(expiryFrom(clock.now(), changes.expiresAt) ?? "") <= clock.now()) {
       throw invalid(`expiresAt: ${changes.expiresAt} has already passed.`);
     }
-    const { volumes, persist } = this.owned.resolve({ ...present, ...changes });
+    const whole = this.owned.resolve({ ...present, ...changes });
+    const { volumes, persist } = whole;
+    this.needs.mounts.check(whole);
     const covering = volumes.find(({ path }) => persist.some((root) => isWithin(root, path)));
     if (covering)
       throw invalid(`volumes: ${covering.path} would cover a directory of "persist". Attach it inside or beside.`);

@@ -18,6 +18,7 @@ import { Collection } from "../state/collection.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Call } from "./call.ts";
 import type { Forwarder } from "./forwarding.ts";
+import type { KeptVariables } from "./kept-variables.ts";
 import { dropLongFields } from "./uploads.ts";
 
 interface StoredContext {
@@ -42,6 +43,7 @@ export class Contexts {
   constructor(
     private readonly records: RecordView,
     private readonly forwarder: Forwarder,
+    private readonly kept: KeptVariables,
     private readonly clock: Clock,
   ) {
     this.#all = new Collection(records, "context");
@@ -63,6 +65,8 @@ export class Contexts {
     if (call.visitor && (input.env || input.timeoutMs)) {
       throw new SandloftError("FORBIDDEN", 'This token cannot do that: "env" and "timeoutMs" need the scope "exec".');
     }
+    if (input.keepVariables && spec.language !== "python")
+      throw new SandloftError("VALIDATION_FAILED", "keepVariables: only Python's can be kept.");
     const context = this.#add(spec);
     // A kernel runs whatever its directory holds for it to import, so a visitor's context waits for its first cell.
     if (call.visitor) return describe(context);
@@ -79,21 +83,41 @@ export class Contexts {
     const { context: id, language: named, ...cell } = input;
     const language = languageOf(named ?? "python") as Language;
     const fallback = { id: `default-${language}`, language, cwd: WORKSPACE };
-    const { spec, used, lastUsedAt } =
-      id === undefined ? (this.#all.get(fallback.id) ?? this.#add(fallback)) : this.#find(id);
+    const {
+      spec: stored,
+      used,
+      lastUsedAt,
+    } = id === undefined ? (this.#all.get(fallback.id) ?? this.#add(fallback)) : this.#find(id);
+    const spec = this.#withDefaults(stored);
     if ((named !== undefined || id === undefined) && language !== spec.language) {
       throw new SandloftError("VALIDATION_FAILED", `Context '${spec.id}' runs ${spec.language}, not ${language}.`);
     }
     dropLongFields(input);
+    await this.kept.give(spec);
     const response = await this.forwarder.forward(
       kernelOperations.runCell,
       Object.assign(cell, { context: spec, used }),
       call,
     );
+    // A language that the image lacks must not use up a place.
+    if (response.status === 400 && !used && spec.id === `default-${language}`) this.#all.delete(spec.id);
     const stale = response.ok && (!used || this.clock.now() - lastUsedAt > LAG_MS);
     const now = stale && this.#all.get(spec.id);
     if (now) this.#all.set(spec.id, { ...now, used: true, lastUsedAt: this.clock.now() });
     return response;
+  }
+
+  /** Takes what they have written down, from a container that is about to stop. A failure costs only variables. */
+  async keepVariables(signal: AbortSignal): Promise<void> {
+    for (const { spec, used } of this.#all.values()) {
+      if (used && this.#withDefaults(spec).keepVariables)
+        await this.kept.take(spec.id, signal).catch(() => signal.throwIfAborted());
+    }
+  }
+
+  #withDefaults(spec: ContextSpec): ContextSpec {
+    const keeps = spec.language === "python" && (spec.keepVariables ?? this.records.settings.keepVariables);
+    return { ...spec, keepVariables: keeps || undefined };
   }
 
   async restart(id: string, call: Call): Promise<void> {
@@ -108,6 +132,7 @@ export class Contexts {
   }
 
   async #endKernel(id: string, call: Call): Promise<void> {
+    this.kept.delete(id);
     if (this.records.current.run.state !== "asleep")
       await this.forwarder.call(kernelOperations.endKernel, { id }, call);
   }

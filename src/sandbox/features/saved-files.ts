@@ -147,10 +147,10 @@ async function readSaved(
     read.name === "readArchive" && (read.input.compress || read.input.gitignore || read.input.exclude?.length);
 
   if (read.input.checkpoint === undefined) {
-    // The image or a snapshot may have what the store leaves out, and a volume is in a store of its own.
-    const { volumes, keepSystem } = records.settings;
+    // The image or a snapshot may have what the store leaves out, and a volume or a bucket has its own files.
+    const { volumes, mounts, keepSystem } = records.settings;
     const unsure = tree.version.exclude.length > 0 && (node === "ENOENT" || keepSystem);
-    const nearVolume = volumes.some((volume) =>
+    const nearVolume = [...volumes, ...mounts].some((volume) =>
       typeof node === "string"
         ? tree.version.roots.some((root) => isWithin(volume.path, root))
         : isWithin(toByteString(volume.path), node.path),

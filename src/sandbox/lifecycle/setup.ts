@@ -1,16 +1,20 @@
 import type { Host } from "../../contracts/host.ts";
 import type { EgressRules } from "../../contracts/machine.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
+import { specOf } from "../../egress/mounts.ts";
 import { placeholderOf, secretsOf } from "../../egress/secrets.ts";
 import { encodeText } from "../../protocol/bytes.ts";
 import { hashOf } from "../../protocol/codec.ts";
+import { ignoring } from "../../protocol/errors.ts";
 import type { Env } from "../../protocol/fields.ts";
+import type { Mount } from "../../protocol/mounts.ts";
 import type { ServiceSpec } from "../../protocol/services.ts";
 import { settingsWith } from "../../protocol/setting-effects.ts";
 import type { AgentStatus, OpenRequest } from "../../protocol/sync.ts";
-import { SYNC_PATH } from "../../protocol/sync.ts";
+import { opened, SYNC_PATH } from "../../protocol/sync.ts";
 import { unlessAborted } from "../../protocol/waiting.ts";
 import type { Collection } from "../state/collection.ts";
+import type { Events } from "../state/events.ts";
 import { startOf } from "../state/record.ts";
 import type { RecordView } from "../state/records.ts";
 import type { Disk } from "./disk.ts";
@@ -20,13 +24,14 @@ import type { Held } from "./turns.ts";
 interface Needs {
   records: RecordView;
   services: Collection<ServiceSpec>;
+  events: Events;
   run: Run;
   disk: Disk;
   host: Pick<Host, "routing" | "facets">;
 }
 
 /**
- * What a container has to be told: variables, directories, services and network rules. Whether it is up to date is
+ * What a container has to be told: variables, directories, services, mounts and network rules. Whether it is up to date is
  * worked out from a digest, so no change has to announce itself, not even one that a deploy made to the class.
  */
 export class Setup {
@@ -65,8 +70,8 @@ export class Setup {
   /** With `restored`, the status of the agent that has just been given the files, this also lets calls in. */
   async apply(held: Held, restored?: AgentStatus): Promise<void> {
     const { records, services, run, disk } = this.needs;
-    const { persist, volumes, network } = records.settings;
-    const { proxied, internet } = run.start;
+    const { persist, volumes, network, mounts } = records.settings;
+    const { proxied, internet, mounted } = run.start;
     const digest = this.#digest;
     // An interception cannot be taken off, so one that has no rules left passes what the start itself would.
     const rules = this.rules ?? (proxied && !this.sealed && { policy: internet ? undefined : { allow: [] } });
@@ -81,12 +86,41 @@ export class Setup {
       roots: [...persist, ...volumes.map(({ path }) => path)],
       services: services.values().flatMap(({ access: _, ...spec }) => (spec.stopped ? [] : spec)),
       egress: rules ? { placeholders: Object.fromEntries(placeholders) } : undefined,
+      mounts: mounts.map(specOf),
     };
     // If this is cut short, the container has neither the old setup nor the new.
-    run.amend({ setup: undefined, proxied: rules ? true : proxied });
-    if (rules) await unlessAborted(this.platform.machine.intercept(rules), held.signal);
-    await disk.tell(held, SYNC_PATH.open, request);
-    run.amend({ setup: digest });
+    const served = mounts.length > 0 || mounted ? { mounts } : undefined;
+    run.amend({ setup: undefined, proxied: rules ? true : proxied, mounted: served && true });
+    if (rules || served)
+      await unlessAborted(
+        this.platform.machine.intercept({ ...(rules || { mountsOnly: true }), ...served }),
+        held.signal,
+      );
+    const reply = await disk.tell(held, SYNC_PATH.open, request);
+    run.amend({ setup: digest, mountErrors: this.#noteMountErrors(reply) });
+  }
+
+  /** Has the container unmount all but these, while it can still reach their buckets to send what is left. */
+  async release(held: Held, keep: Mount[]): Promise<void> {
+    const { run, disk } = this.needs;
+    if (run.state !== "running" || !run.start.mounted) return;
+    run.amend({ setup: undefined });
+    await disk
+      .tell(held, SYNC_PATH.unmount, { keep: keep.map((each) => specOf(each).name) })
+      .catch(ignoring("ROUTE_NOT_FOUND"));
+  }
+
+  #noteMountErrors(reply: unknown): Record<string, string> | undefined {
+    const { records, events, run } = this.needs;
+    const told = opened.safeParse(reply).data?.mountErrors;
+    const failed = records.settings.mounts.flatMap(({ path }) => {
+      const error = told
+        ? told[path]
+        : "The container still runs an earlier release's agent. Put the sandbox to sleep once.";
+      if (error && error !== run.start.mountErrors?.[path]) events.add("mount-failed", `${path}: ${error}`);
+      return error ? [[path, error]] : [];
+    });
+    return failed.length > 0 ? Object.fromEntries(failed) : undefined;
   }
 
   get #env(): Env {

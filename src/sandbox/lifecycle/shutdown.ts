@@ -1,8 +1,9 @@
 import type { StopParams } from "../../contracts/host.ts";
 import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { failedWith, SandloftError } from "../../protocol/errors.ts";
+import { LIMITS } from "../../protocol/limits.ts";
 import { misbehaved } from "../../protocol/reply.ts";
-import { frozen, SYNC_PATH } from "../../protocol/sync.ts";
+import { type Frozen, frozen, SYNC_PATH } from "../../protocol/sync.ts";
 import { within } from "../../protocol/waiting.ts";
 import { pauseOf } from "../../store/transfer.ts";
 import type { Events } from "../state/events.ts";
@@ -20,7 +21,7 @@ import type { Held } from "./turns.ts";
 
 /** After this long of failed saves, a sandbox that should stop does so, even with no snapshot to keep its files. */
 const GIVE_UP_MS = { failing: 3_600_000, silent: 10 * 60_000 };
-/** The agent gives processes 3 s to end. */
+/** The agent gives the interpreter 10 s for its variables, and processes 3 s to end. */
 const FREEZE_MS = 20_000;
 
 /** `unattended`: no caller hears of a failure. `rescueAtOnce`: a snapshot is better than one more minute of running. */
@@ -34,10 +35,11 @@ const MANNERS: Record<Stopper, { urgency: Hurry["urgency"]; unattended: boolean;
 
 const MOST_ENDED_NAMED = 12;
 
-function describeEnded(ended: string[]): string {
+function describeFreeze({ ended = [], unsent }: Frozen): string {
   const more = ended.length > MOST_ENDED_NAMED ? `, and ${ended.length - MOST_ENDED_NAMED} more` : "";
   const names = ended.slice(0, MOST_ENDED_NAMED).map((name) => name.slice(0, 120));
-  return ended.length > 0 ? ` It ended: ${names.join(", ")}${more}.` : "";
+  const loss = unsent ? ` The last changes in a mount are lost: ${unsent}` : "";
+  return (ended.length > 0 ? ` It ended: ${names.join(", ")}${more}.` : "") + loss;
 }
 
 export interface StopRequest {
@@ -119,7 +121,7 @@ export class Shutdown {
       const ended = await this.hurried(phase, () => this.#secureFiles(held, phase.by));
       if (!ended) return;
       await pulse.readMeter();
-      reason += describeEnded(ended);
+      reason += describeFreeze(ended);
       run.enter(held, { state: "stopping", start: run.start, reason });
     }
     this.lastSlept = run.container;
@@ -166,9 +168,9 @@ export class Shutdown {
   }
 
   /** Names the processes that it ended. It gives nothing if the container had to be given up, and throws if that is to go on running. */
-  async #secureFiles(held: Held, by: Stopper): Promise<string[] | undefined> {
+  async #secureFiles(held: Held, by: Stopper): Promise<Frozen | undefined> {
     const { records, run, saves, snapshots, pulse, patience, beforeStop } = this.needs;
-    let ended: string[] = [];
+    let ended: Frozen = {};
     try {
       if (by === "silence" && pulse.silentSince !== undefined) throw saves.failed(misbehaved("does not answer"));
       // A save that cannot work is no reason to end the processes.
@@ -177,7 +179,7 @@ export class Shutdown {
         // A container that is gone is for the save to find. One that is there may still be running its writers.
         held.signal.throwIfAborted();
         if (!(await pulse.isLost(error))) throw saves.failed(error);
-        return [];
+        return {};
       });
       const { leftOut } = await this.save(held, { fullScan: true });
       const limit = { ms: FREEZE_MS, error: () => misbehaved("was slow with its logs"), outer: held.signal };
@@ -198,8 +200,10 @@ export class Shutdown {
     }
   }
 
-  async #freeze(held: Held): Promise<string[]> {
-    return frozen.safeParse(await this.needs.disk.tell(held, SYNC_PATH.freeze, {}, FREEZE_MS)).data?.ended ?? [];
+  async #freeze(held: Held): Promise<Frozen> {
+    const { run, disk } = this.needs;
+    const ms = FREEZE_MS + (run.start.mounted ? LIMITS.mountMs : 0);
+    return frozen.safeParse(await disk.tell(held, SYNC_PATH.freeze, {}, ms)).data ?? {};
   }
 
   /** Call it when a save has stood in the way of a stop. */

@@ -28,6 +28,10 @@ export interface Start {
   unread?: true;
   /** Its HTTP goes through the proxy, which cannot be undone. */
   proxied?: true;
+  /** The same for the host of its mounts. */
+  mounted?: true;
+  /** Why a mount has failed, by its path. */
+  mountErrors?: Record<string, string>;
   /** A digest of the settings, services and rules that it was last given. */
   setup?: string;
   /** The class's `onStart` has yet to succeed. */

@@ -2,7 +2,7 @@
 FROM sandloft-test:latest AS sandloft
 FROM debian:bookworm-slim
 RUN mkdir -p /usr/share/man/man1 && apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      chromium curl default-jdk-headless jupyter-notebook nginx python3-django \
+      chromium curl default-jdk-headless jupyter-notebook nginx python3-django r-cran-irkernel \
  && ln -sf /dev/stdout /var/log/nginx/access.log && ln -sf /dev/stderr /var/log/nginx/error.log
 COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
 RUN micromamba create --yes --quiet --root-prefix /tmp/mamba --prefix /opt/node --override-channels -c conda-forge nodejs=24 \

@@ -9,7 +9,7 @@ import {
   SessionTerminatedError,
   ValidationFailedError,
 } from "../../../src/index.ts";
-import { fails, like, scenario } from "../worker/scenario.ts";
+import { eventsOf, fails, like, scenario } from "../worker/scenario.ts";
 
 async function serve(box, port) {
   await box.startProcess(
@@ -85,4 +85,29 @@ scenario("errors have their facts as properties", async ({ box }) => {
   await fails(session.exec("exit 3"), SessionTerminatedError, { sessionId: session.id, command: "exit 3" });
   const backupId = crypto.randomUUID();
   await fails(box.restoreBackup({ id: backupId, dir: "/workspace" }), BackupNotFoundError, { backupId });
+});
+
+scenario("a refusal names the option that was passed, and a log's events name their session", async ({ box }) => {
+  for (const [call, message] of [
+    [() => box.exec("true", { timeout: -1 }), /^timeout:/],
+    [() => box.createSession({ commandTimeoutMs: -1 }), /^commandTimeoutMs:/],
+    [() => box.startProcess("true", { processId: ".." }), /^processId:/],
+    [() => box.gitCheckout("https://a.example/b", { targetDir: "\0" }), /^targetDir:/],
+    [() => box.runCode("1", { envVars: { "a b": "" } }), /^envVars:/],
+    [() => box.moveFile("a", ""), /^destinationPath:/],
+  ])
+    await fails(call(), ValidationFailedError, { message });
+  const session = await box.createSession();
+  const events = await eventsOf(box.streamProcessLogs((await session.startProcess("echo a")).id));
+  like(
+    events,
+    ["process_info", "stdout", "exit"].map((type) => ({ type, sessionId: session.id })),
+  );
+});
+
+scenario("sleep() gives the sandbox as it then is", async ({ own }) => {
+  const box = own();
+  like(await box.sleep(), null);
+  await box.exec("true");
+  like(await box.sleep(), { state: "asleep" });
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import * as sandloft from "../../../src/index.ts";
 import { eventsOf, fails, like, scenario } from "../worker/scenario.ts";
 
-const { getSandbox, SandboxError } = sandloft;
+const { getSandbox } = sandloft;
 
 scenario("getSandbox: checks the ID and the options at once", ({ env }) => {
   for (const [id, code] of [
@@ -52,10 +52,6 @@ scenario("the raw stub has the methods, and its errors have a name and a code", 
   like(await stub.exec("echo raw"), { stdout: "raw" });
   like(await (await stub.startProcess("exit 4")).waitForExit(), { exitCode: 4 });
   await assert.rejects(async () => stub.readFile("/missing"), { name: "FileNotFoundError", code: "FILE_NOT_FOUND" });
-});
-
-scenario("mounts say that they are not supported, and what to use", async ({ box }) => {
-  await fails(box.mountBucket("b", "/mnt"), SandboxError, { code: "NOT_SUPPORTED", message: /volumes/ });
 });
 
 scenario("the stream helpers are each other's reverse", async () => {

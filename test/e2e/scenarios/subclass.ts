@@ -9,7 +9,10 @@ scenario(
       [1, 2, 3].map(() => box.exec("cat starts; echo $FROM_CLASS", { sessionId: null })),
     );
     like(firstCalls, Array(3).fill({ stdout: "prepared\nyes\n" }));
-    like([await box.getInfo(), await box.shout("hi")], [{ sleepAfter: "45m", destroyAfter: "2d" }, "HI"]);
+    like(
+      [await box.getInfo(), await box.shout("hi")],
+      [{ sleepAfter: "45m", destroyAfter: "2d", labels: { team: "a" } }, "HI"],
+    );
     await box.writeFile("page.txt", "overridden");
     await box.stop();
     like(await box.getState(), { status: "stopped" });

@@ -8,6 +8,8 @@ import "../scenarios/extras.ts";
 import "../scenarios/files.ts";
 import "../scenarios/handles.ts";
 import "../scenarios/interpreter.ts";
+import "../scenarios/modules.ts";
+import "../scenarios/mounts.ts";
 import "./resolver.ts";
 import "../scenarios/outbound.ts";
 import "../scenarios/ports.ts";
@@ -16,6 +18,7 @@ import "../scenarios/subclass.ts";
 import "../scenarios/tenants.ts";
 import "../scenarios/workspaces.ts";
 
+export { WarmPool } from "../../../src/faces/bridge/index.ts";
 export * from "../../../src/worker.ts";
 export { Fields, Outbound } from "./outbound.ts";
 export { Subclass } from "./subclass.ts";

@@ -5,6 +5,8 @@ const realFetch = globalThis.fetch;
 globalThis.fetch = (input, init) => {
   const request = new Request(input, init);
   const { protocol, host, pathname, search } = new URL(request.url);
+  // The S3 server of s3.ts is reached by its address.
+  if (host.startsWith("127.0.0.1:") && pathname.startsWith("/data/")) return realFetch(input, init);
   const base =
     host === "down.test"
       ? env.SITE_HTTP.replace("http:", "https:")

@@ -5,6 +5,7 @@ export class Subclass extends Sandbox {
   defaultPort = 8080;
   sleepAfter = "45m";
   envVars = { FROM_CLASS: "yes" };
+  labels = { team: "a" };
   sandboxSettings = { destroyAfter: "2d" };
   #heard = [];
 

@@ -32,6 +32,7 @@ const NOT_RUN_HERE = {
   "deploying.md sh 1": "It needs a Cloudflare account.",
   "rehearsing.md sh 1": "It is `npm start` with the profile, which test/e2e/profile.test.ts covers.",
   "tenants.md toml 1": "test/e2e/rates.test.ts runs the same bindings, with lower limits.",
+  "buckets.md json 1": "It needs an account at AWS. test/e2e/mounts.test.ts has both kinds of mount.",
   "tools.md sh 1": "It needs Claude Code.",
 };
 
