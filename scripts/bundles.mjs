@@ -40,12 +40,18 @@ function writeModule(path, constants) {
 export async function buildBundles() {
   /** @type {import("esbuild").BuildOptions} */
   const forBun = { platform: "node", external: ["bun", "bun:*"], keepNames: true, mainFields: ["module", "main"] };
-  const [page, agent, loader] = await Promise.all([
+  const [page, docs, agent, loader] = await Promise.all([
     bundle("src/faces/dashboard/page/main.tsx", { target: "es2022" }),
+    bundle("src/faces/dashboard/page/docs.ts", { target: "es2022" }),
     bundle("container/agent/main.ts", forBun),
     bundle("container/agent/loader.ts", { ...forBun, keepNames: false, format: "iife" }),
   ]);
-  writeModule("src/faces/dashboard/built.ts", { SCRIPT: page.js, STYLE: page.css });
+  writeModule("src/faces/dashboard/built.ts", {
+    SCRIPT: page.js,
+    STYLE: page.css,
+    DOCS_SCRIPT: docs.js,
+    DOCS_STYLE: docs.css,
+  });
   const BUILD = createHash("sha256").update(agent.js).digest("hex").slice(0, 16);
   writeModule("src/cloudflare/built.ts", { BUILD, LOADER: loader.js, SOURCE: agent.js });
 }

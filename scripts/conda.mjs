@@ -4,12 +4,13 @@ import { basename, join } from "node:path";
 import { cacheDir, SetupError, say } from "./common.mjs";
 
 /**
- * Installs a conda-forge package into the cache folder, once, and returns its prefix.
+ * Installs conda-forge packages into the cache folder, once, and returns its prefix.
  * @param {string} name The folder's name.
- * @param {string} spec The package, with any version.
+ * @param {string[]} specs Each with any version.
  * @returns {string}
  */
-export function condaPrefix(name, spec) {
+export function condaPrefix(name, ...specs) {
+  const spec = specs.join(", ");
   const tools = join(cacheDir, "tools");
   const link = join(tools, name);
   if (existsSync(link)) return link;
@@ -20,7 +21,7 @@ export function condaPrefix(name, spec) {
   const attempt = mkdtempSync(`${link}-`);
   const prefix = join(attempt, "prefix");
   const downloads = join(attempt, "downloads");
-  const args = ["create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge", spec];
+  const args = ["create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge", ...specs];
   const { status } = spawnSync("micromamba", args, {
     stdio: ["ignore", 2, 2],
     env: { ...process.env, MAMBA_ROOT_PREFIX: downloads, CONDA_PKGS_DIRS: downloads },

@@ -12,6 +12,7 @@ import { buildImage, TEST_IMAGE } from "./engine/image.ts";
 import { withEngine } from "./engine/index.ts";
 import { OwnContainers } from "./engine/own-containers.ts";
 import { attempt, type Command, run } from "./process.ts";
+import { pythonTool } from "./python/tools.ts";
 import { requirePrograms } from "./system.ts";
 import { tally } from "./tally.ts";
 
@@ -105,7 +106,14 @@ function agentTests(filters: string[], report: string): Promise<number> {
 }
 
 async function endToEndTests(filters: string[], report: string): Promise<number> {
-  await requirePrograms("The end-to-end tests", { chromium: "chromium", python3: "python3" });
+  await requirePrograms("The end-to-end tests", {
+    chromium: "chromium",
+    python3: "python3",
+    git: "git",
+    ssh: "openssh-client",
+    rsync: "rsync",
+  });
+  process.env.SANDLOFT_TEST_PYTHON = pythonTool("python");
   process.env.SANDLOFT_TEST_WEED = join(condaPrefix("seaweedfs-4", "seaweedfs=4"), "bin", "weed");
   return runEndToEnd(vitest("e2e", filters, report));
 }

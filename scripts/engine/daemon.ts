@@ -9,7 +9,7 @@ import { attempt, lines, signalProcess, waitFor } from "../process.ts";
 import { createBridge, createNamespace, inNamespace, removeNetwork } from "./network.ts";
 
 /** Room for the image's layers and a few dozen builds of the agent. */
-const BUILD_CACHE_LIMIT = "8GB";
+const BUILD_CACHE_LIMIT = "16GB";
 const STOP_MS = 20_000;
 
 export class Daemon {

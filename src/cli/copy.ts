@@ -1,9 +1,9 @@
 // Files and folders, to and from a sandbox.
 import * as fs from "node:fs";
-import { dirname, join, relative, sep } from "node:path";
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { SingleBar } from "cli-progress";
-import ignore, { type Ignore } from "ignore";
+
 import * as tar from "tar";
 import { piecesIn, randomName } from "../protocol/bytes.ts";
 import type { FileEntry } from "../protocol/files.ts";
@@ -11,6 +11,7 @@ import { formatBytes } from "../protocol/format.ts";
 import type { SandboxHandle } from "../sdk/client.ts";
 import { CliError } from "./errors.ts";
 import { plain } from "./print.ts";
+import { askGit, select } from "./selection.ts";
 
 export interface CopyOptions {
   /** Copy what .gitignore names too. */
@@ -46,49 +47,41 @@ export async function* withProgress(
   }
 }
 
-type Rules = { base: string; patterns: Ignore }[];
-
-function withRulesOf(directory: string, rules: Rules): Rules {
-  const file = join(directory, ".gitignore");
-  if (!fs.statSync(file, { throwIfNoEntry: false })?.isFile()) return rules;
-  return [
-    ...rules,
-    {
-      base: directory,
-      patterns: ignore({ ignorecase: false, allowRelativePaths: true }).add(fs.readFileSync(file, "utf8")),
-    },
-  ];
+async function sendTree(sandbox: SandboxHandle, root: string, names: string[], to: string): Promise<number> {
+  const sizes = names.map((name) => fs.lstatSync(join(root, name))).map((stats) => (stats.isFile() ? stats.size : 0));
+  const total = sizes.reduce((sum, size) => sum + size, 0);
+  await sandbox.writeArchive(to, withProgress(archiveOf(root, [".", ...names]), total, { bytes: 0 }));
+  return total;
 }
 
-/** Those of the folders above, up to the top of the repository, if it is in one. */
-function inheritedRules(directory: string): Rules {
-  const above: string[] = [];
-  for (let each = directory; !fs.existsSync(join(each, ".git")); each = dirname(each)) {
-    if (each === dirname(each)) return [];
-    above.unshift(dirname(each));
-  }
-  const rules = above.reduce((all: Rules, each) => withRulesOf(each, all), []);
-  // A folder that was asked for by name is wanted, even if it is ignored.
-  return isIgnored(rules, directory, true) ? [] : rules;
+export function archiveOf(cwd: string, names: string[]): AsyncIterable<Uint8Array> {
+  // `tar` takes a name that begins with "@" for another archive.
+  const entries = names.map((name) => (name === "." ? name : `./${name}`));
+  return tar.create({ cwd, noDirRecurse: true, strict: true }, entries);
 }
 
-/** As in git, the deepest file that has an opinion decides. */
-function isIgnored(rules: Rules, path: string, isDirectory: boolean): boolean {
-  const verdicts = rules.map(({ base, patterns }) =>
-    patterns.test(relative(base, path).split(sep).join("/") + (isDirectory ? "/" : "")),
-  );
-  return verdicts.findLast(({ ignored, unignored }) => ignored || unignored)?.ignored ?? false;
+/** A linked worktree's or a submodule's `.git` only points to its history. True if the copy would not have that. */
+function pointsOutside(root: string, name: string): boolean {
+  const file = join(root, name);
+  if (basename(file) !== ".git" || !fs.lstatSync(file).isFile()) return false;
+  const target = /^gitdir: (.*)/.exec(fs.readFileSync(file, "utf8"))?.[1] ?? "";
+  const isInside = !isAbsolute(target) && !relative(root, resolve(dirname(file), target)).startsWith("..");
+  return !isInside && askGit(dirname(file), "rev-parse") !== undefined;
 }
 
-function* walk(directory: string, outer: Rules | undefined): Generator<{ path: string; size: number }> {
-  const rules = outer && withRulesOf(directory, outer);
-  for (const entry of fs.readdirSync(directory, { withFileTypes: true })) {
-    const path = join(directory, entry.name);
-    if (rules && isIgnored(rules, path, entry.isDirectory())) continue;
-    if (entry.isFile() || entry.isDirectory() || entry.isSymbolicLink())
-      yield { path, size: entry.isFile() ? fs.statSync(path).size : 0 };
-    if (entry.isDirectory()) yield* walk(path, entry.name === ".git" ? undefined : rules);
-  }
+/** Gives such a checkout a `.git` of its own: what it shares with others, and over that its own branch and index. */
+async function sendHistory(sandbox: SandboxHandle, checkout: string, to: string): Promise<number> {
+  const places = (askGit(checkout, "rev-parse", "--git-common-dir", "--git-dir") ?? "").trimEnd().split("\n");
+  const [shared = "", own = ""] = places.map((each) => resolve(checkout, each));
+  const links = /^(worktrees|modules|commondir|gitdir|locked|config\.worktree)(\/|$)/;
+  const namesIn = (folder: string): string[] =>
+    select(folder, { all: true }).flatMap(({ name }) => (links.test(name) ? [] : name));
+  const ofOtherCheckout = /^(\w*HEAD|index|logs\/HEAD|MERGE_\w+|rebase-\w+|sequencer|BISECT_\w+)(\/|$)/;
+  const common = own === shared ? [] : namesIn(shared).filter((name) => !ofOtherCheckout.test(name));
+  const bytes = (await sendTree(sandbox, shared, common, to)) + (await sendTree(sandbox, own, namesIn(own), to));
+  const config = fs.readFileSync(join(shared, "config"), "utf8");
+  await sandbox.writeFile(`${to}/config`, config.replace(/^\s*(worktree|bare)\s*=.*\n/gm, ""));
+  return bytes;
 }
 
 /** Makes `to` hold what `from` holds, and gives the bytes sent. */
@@ -101,13 +94,11 @@ export async function upload(sandbox: SandboxHandle, from: string, to: string, {
     return counter.bytes;
   }
   const root = fs.realpathSync(from);
-  const found = [...walk(root, all ? undefined : inheritedRules(root))];
-  const total = found.reduce((sum, { size }) => sum + size, 0);
-  const names = [".", ...found.map(({ path }) => `./${relative(root, path)}`)];
-  await sandbox.writeArchive(
-    to,
-    withProgress(tar.create({ cwd: root, noDirRecurse: true, strict: true }, names), total, counter),
-  );
+  const names = select(root, { all }).map(({ name }) => name);
+  const pointers = names.filter((name) => pointsOutside(root, name));
+  const rest = names.filter((name) => !pointers.includes(name));
+  let total = await sendTree(sandbox, root, rest, to);
+  for (const name of pointers) total += await sendHistory(sandbox, dirname(join(root, name)), `${to}/${name}`);
   return total;
 }
 

@@ -2,8 +2,9 @@
 import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parse } from "dotenv";
+import { toMs } from "../protocol/duration.ts";
 import { messageOf } from "../protocol/errors.ts";
-import type { CreateOptions } from "../sdk/client.ts";
+
 import { CliError } from "./errors.ts";
 
 export function collect(value: string, earlier: string[] = []): string[] {
@@ -40,12 +41,29 @@ export function addEnvOptions(command: Command): Command {
     .option("--env-file <path>", "read variables from a .env file (repeatable)", collect);
 }
 
+/** A value in quotes, which may span lines, or else the rest of a line. */
+const ASSIGNMENT =
+  /[ \t]*(?:export[ \t]+)?[\w.-]+(?:[ \t]*=|:[ \t])[ \t]*(?:(["'`])(?:\\\1|(?!\1)[\s\S])*\1.*|(?!["'`]|[ \t]).*)/y;
+
+/** dotenv passes over a line that it cannot read. The line itself is not shown, since it may hold a secret. */
+function requireUnderstood(text: string): void {
+  for (let at = 0; at < text.length; ) {
+    ASSIGNMENT.lastIndex = at;
+    const [taken] = ASSIGNMENT.exec(text) ?? /^(\s+|#.*)/.exec(text.slice(at)) ?? [];
+    if (!taken)
+      throw new Error(`line ${text.slice(0, at).split("\n").length} is not NAME=value, or leaves a quote open.`);
+    at += taken.length;
+  }
+}
+
 /** Windows PowerShell saves as UTF-16. Each decoder drops its own BOM. */
 function readEnvFile(path: string): Record<string, string> {
   try {
     const bytes = readFileSync(path);
     const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-    return parse(new TextDecoder(encoding, { fatal: true }).decode(bytes));
+    const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    requireUnderstood(text);
+    return parse(text);
   } catch (error) {
     throw new CliError(`--env-file ${path}: ${messageOf(error)}`);
   }
@@ -60,42 +78,16 @@ export function envOf({ env, envFile = [] }: EnvOptions): Record<string, string>
   return Object.keys(all).length > 0 ? all : undefined;
 }
 
-export interface SettingOptions
-  extends EnvOptions,
-    Pick<CreateOptions, "from" | "filesOnly" | "image" | "size" | "keepSystem"> {
-  label?: string[];
-  allow?: string[];
-  offline?: boolean;
-  budget?: number;
+/** Of `<id>:<path>`. */
+export function remotePath(text: string): { id: string; path: string } | undefined {
+  const [, id, path] = /^([A-Za-z0-9][\w.-]*):(.*)$/s.exec(text) ?? [];
+  return id ? { id, path: path || "." } : undefined;
 }
 
-export function addSettingOptions(command: Command): Command {
-  return addEnvOptions(command)
-    .option("--from <template>", "begin from a template")
-    .option("--files-only", "do without the packages that the template has installed")
-    .option("--image <name>", "an image of wrangler.toml")
-    .option("--size <type>", "the instance type, such as standard-2")
-    .option("-l, --label <key=value>", "add a label (repeatable)", collect)
-    .option("--allow <host>", "reach only such hosts, or the presets npm, pypi, apt and github (repeatable)", collect)
-    .option("--offline", "reach nothing")
-    .option("--budget <dollars>", "stop the sandbox at this cost", positive);
-}
-
-export function settingsOf(options: SettingOptions): CreateOptions {
-  const { from, filesOnly, image, size, keepSystem, label, allow, offline, budget } = options;
-  if (allow && offline) throw new CliError("--allow and --offline cannot be used together.");
-  const network = offline ? "none" : allow && { allow };
-  return {
-    from,
-    filesOnly,
-    image,
-    size,
-    keepSystem,
-    network,
-    budgetUsd: budget,
-    env: envOf(options),
-    labels: label && pairs(label, "--label"),
-  };
+export function seconds(text: string): number {
+  const value = /^[\d.]+$/.test(text) ? Number(text) : toMs(text) / 1000;
+  if (!(value > 0)) throw new InvalidArgumentError("It must be a number of seconds, or a duration such as 10m.");
+  return value;
 }
 
 export function addJson(command: Command): Command {

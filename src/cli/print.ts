@@ -24,3 +24,10 @@ export function show<T>(options: Json, value: T, text: (value: T) => string): vo
   const output = options.json ? JSON.stringify(value, null, 2) : text(value);
   if (output) console.log(output);
 }
+
+/** `Array.fromAsync`, which Node 20 lacks. */
+export async function gathered<T>(source: AsyncIterable<T>): Promise<T[]> {
+  const all: T[] = [];
+  for await (const each of source) all.push(each);
+  return all;
+}

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { Command } from "commander";
 import { SandloftError } from "../protocol/errors.ts";
 import { addAudit } from "./commands/audit.ts";
+import { addCompletion } from "./commands/completion.ts";
 import { addCp } from "./commands/cp.ts";
 import { addDeploy } from "./commands/deploy.ts";
 import { addDev } from "./commands/dev.ts";
@@ -19,8 +20,12 @@ import { addSandboxCommands } from "./commands/sandboxes.ts";
 import { addSearch } from "./commands/search.ts";
 import { addServiceCommands } from "./commands/services.ts";
 import { addShell } from "./commands/shell.ts";
+import { addSsh } from "./commands/ssh.ts";
+import { addSync } from "./commands/sync.ts";
 import { addTemplateCommands } from "./commands/template.ts";
 import { addTenantCommands } from "./commands/tenants.ts";
+import { addTokenCommands } from "./commands/tokens.ts";
+import { addVolumeCommands } from "./commands/volumes.ts";
 import { CliError } from "./errors.ts";
 import type { Host } from "./host.ts";
 
@@ -32,7 +37,9 @@ const COMMANDS: ((program: Command, host: Host) => void)[] = [
   addSandboxCommands,
   addExec,
   addShell,
+  addSsh,
   addCp,
+  addSync,
   addSearch,
   addJobCommands,
   addServiceCommands,
@@ -41,13 +48,16 @@ const COMMANDS: ((program: Command, host: Host) => void)[] = [
   addForward,
   addHistoryCommands,
   addTemplateCommands,
+  addVolumeCommands,
   addExportCommands,
+  addTokenCommands,
   addTenantCommands,
   addAudit,
   addDoctor,
+  addCompletion,
 ];
 /** These exit with a remote command's code, so our own failure needs one that stands apart, as ssh's does. */
-const AS_SSH = ["run", "exec", "shell"];
+const AS_SSH = ["run", "exec", "shell", "ssh"];
 
 /** Runs the `sandloft` command, and sets the process's exit code. */
 export async function runCli(host: Host, args: string[]): Promise<void> {

@@ -1,6 +1,7 @@
 import { text } from "node:stream/consumers";
 import WebSocket from "ws";
 import { messageOf } from "../protocol/errors.ts";
+import { TENANT_HEADER } from "../protocol/wire.ts";
 import { findTarget } from "./connection.ts";
 import { CliError } from "./errors.ts";
 import type { Host } from "./host.ts";
@@ -8,7 +9,11 @@ import type { Host } from "./host.ts";
 /** Resolves once it is open, and paused, so that nothing is missed before the caller listens. */
 export function open(host: Host, id: string, route: string): Promise<WebSocket> {
   const { url, apiKey } = findTarget(host);
-  const headers = { authorization: `Bearer ${apiKey.split(",")[0]?.trim()}` };
+  const tenant = process.env.SANDLOFT_TENANT;
+  const headers = {
+    authorization: `Bearer ${apiKey.split(",")[0]?.trim()}`,
+    ...(tenant && { [TENANT_HEADER]: tenant }),
+  };
   const socket = new WebSocket(`${url.replace(/\/+$/, "")}/v1/sandboxes/${encodeURIComponent(id)}${route}`, {
     headers,
   });

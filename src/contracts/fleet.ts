@@ -1,5 +1,5 @@
 import type { SandboxEvent } from "../protocol/control.ts";
-import type { Summary } from "../protocol/fleet.ts";
+import type { Sort, Summary } from "../protocol/fleet.ts";
 import type { Quantities } from "../protocol/usage.ts";
 import type { FaceSlot } from "./host.ts";
 
@@ -58,6 +58,10 @@ export interface ListQuery {
   cursor?: string;
   limit: number;
   oldestFirst?: boolean;
+  /** Text in the ID or in a label. */
+  search?: string;
+  /** In place of the order of creation. */
+  sort?: Sort;
   /** An ISO 8601 time in UTC. */
   createdFrom?: string;
   /** Only those that this face made. */

@@ -12,16 +12,21 @@ export function prefixOf({ prefix = "" }: Mount): string {
   return `${prefix}/`.replace(/^\/+/, "").replace(/\/+$/, "/");
 }
 
-export function specOf(mount: Mount): MountSpec {
-  const { path, readOnly = false, copy = false, s3fsOptions = [], bucket, endpoint } = mount;
-  const spec = { path, readOnly, copy, s3fsOptions };
-  return { ...spec, name: hashOf(encodeText(JSON.stringify([spec, bucket, endpoint, prefixOf(mount)]))).slice(0, 24) };
+function digestOf(parts: unknown[], length: number): string {
+  return hashOf(encodeText(JSON.stringify(parts))).slice(0, length);
 }
 
-/** Nothing if no configured key opens them. */
-export function credentialsOf({ locked = {} }: StoredMount, keys: string[]): Credentials | undefined {
+export function specOf(mount: StoredMount): MountSpec {
+  const { path, readOnly = false, copy = false, s3fsOptions = [], bucket, endpoint } = mount;
+  const spec = { path, readOnly, copy, s3fsOptions };
+  const login = digestOf([mount.locked, mount.credentials, mount.region], 8);
+  return { ...spec, name: digestOf([spec, bucket, endpoint, prefixOf(mount)], 24), login };
+}
+
+/** Nothing if no configured key opens them. A class's own mounts are never stored, and so never sealed. */
+export function credentialsOf({ locked = {}, credentials }: StoredMount, keys: string[]): Credentials | undefined {
   const text = unseal(locked, keys);
-  return text === undefined ? undefined : JSON.parse(text);
+  return text === undefined ? credentials : JSON.parse(text);
 }
 
 /** The form to store. The same input gives the same result, so that repeating a setting writes nothing. */
@@ -39,7 +44,7 @@ export function sealMounts(mounts: StoredMount[], before: StoredMount[], keys: s
     );
     if (!credentials && !old)
       throw new SandloftError("VALIDATION_FAILED", `credentials: are required for the mount at ${mount.path}.`);
-    const text = JSON.stringify(credentials);
+    const text = JSON.stringify(credentials ?? old?.credentials);
     const isSame =
       old?.locked &&
       (!credentials || (unseal(old.locked, keys.slice(0, 1)) === text && !keys[0] === !old.locked.sealed));
@@ -48,5 +53,5 @@ export function sealMounts(mounts: StoredMount[], before: StoredMount[], keys: s
 }
 
 export function withoutCredentials(mounts: StoredMount[]): Mount[] {
-  return mounts.map(({ locked: _, ...mount }) => mount);
+  return mounts.map(({ locked: _, credentials: _plain, ...mount }) => mount);
 }

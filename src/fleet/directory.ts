@@ -1,6 +1,8 @@
 import type { Sql } from "../contracts/database.ts";
 import type { FaceListing, ListQuery, SandboxReport } from "../contracts/fleet.ts";
 import type { AtRest } from "../egress/secrets.ts";
+import type { Sort } from "../protocol/fleet.ts";
+import type { Prices } from "../protocol/usage.ts";
 
 /** A sandbox's latest report, with a face's token as it is stored. */
 export type Listing = Omit<SandboxReport, "events" | "gone" | "face"> & {
@@ -13,6 +15,21 @@ const HAS_FACE = "entry ->> '$.face' IS NOT NULL";
 
 /** The pool's sandboxes are not listed, so each row's `shown` is its state or, for those, this. */
 const POOLED = "pooled";
+
+type Condition = [sql: string, ...values: (string | number)[]];
+type Page = { entries: Listing[]; cursor: string | null };
+
+const HAS_TEXT = `(instr(lower(s.entry ->> '$.summary.id'), lower(?)) OR EXISTS
+  (SELECT 1 FROM json_each(s.entry, '$.summary.labels') WHERE instr(lower(key || '=' || value), lower(?))))`;
+
+function orderOf(sort: Sort, prices: Prices): string {
+  if (sort !== "costUsd") return `s.entry ->> '$.summary.${sort}' ${sort === "id" ? "COLLATE NOCASE" : "DESC"}`;
+  const amount = (of: string, item: string): string => `coalesce(s.entry ->> '$.${of}.${item}', 0)`;
+  const costs = Object.entries(prices).map(
+    ([item, price]) => `(${amount("usage", item)} - ${amount("unclaimed", item)}) * ${price}`,
+  );
+  return `${costs.join(" + ")} DESC`;
+}
 
 /** Every sandbox, as it last reported itself, in the order of creation. */
 export class Directory {
@@ -101,11 +118,9 @@ export class Directory {
       .map(({ id }) => id);
   }
 
-  list({ tenant, states, labels = [], cursor, limit, oldestFirst, createdFrom, face }: ListQuery): {
-    entries: Listing[];
-    cursor: string | null;
-  } {
-    const conditions: [sql: string, ...values: (string | number)[]][] = [["s.shown != ?", POOLED]];
+  list(query: ListQuery, prices: Prices): Page {
+    const { tenant, states, labels = [], search, sort, cursor, limit, oldestFirst, createdFrom, face } = query;
+    const conditions: Condition[] = [["s.shown != ?", POOLED]];
     // The first whole label leads the search, so that a rare one costs no more than its matches.
     const lead = labels.find(([, value]) => value !== undefined);
     const order = lead ? "l.seq" : "s.seq";
@@ -115,7 +130,8 @@ export class Directory {
       conditions.push(value === undefined ? [`${has})`, key] : [`${has} AND value = ?)`, key, value]);
     }
     if (tenant !== undefined) conditions.push(tenant === null ? ["s.tenant IS NULL"] : ["s.tenant = ?", tenant]);
-    if (cursor)
+    if (search) conditions.push([HAS_TEXT, search, search]);
+    if (cursor && !sort)
       conditions.push([
         `${order} ${oldestFirst ? ">" : "<"} ?`,
         tenant ? this.#seqAt(tenant, Number(cursor), oldestFirst) : Number(cursor),
@@ -127,6 +143,10 @@ export class Directory {
     const from = lead
       ? "labels l CROSS JOIN sandboxes s ON s.seq = l.seq"
       : `sandboxes s${face ? " INDEXED BY sandboxes_of_faces" : ""}`;
+    if (sort) {
+      if (states) conditions.push([`s.shown IN (SELECT value FROM json_each(?))`, JSON.stringify(states)]);
+      return this.#sorted(from, conditions, orderOf(sort, prices), Number(cursor ?? 0), limit);
+    }
     const direction = oldestFirst ? 1 : -1;
     // One search for each state, since only then does the index give them in order.
     const rows = (states ? [...new Set(states)] : [undefined]).flatMap((state) => {
@@ -141,6 +161,16 @@ export class Directory {
       entries: page.map(({ entry }) => JSON.parse(entry)),
       cursor: rows.length > limit ? String(page.at(-1)?.[tenant ? "ordinal" : "seq"]) : null,
     };
+  }
+
+  /** No index has these orders, so it reads every row that matches. The cursor counts rows. */
+  #sorted(from: string, conditions: Condition[], order: string, offset: number, limit: number): Page {
+    const query = `SELECT s.entry FROM ${from} WHERE ${conditions.map(([sql]) => sql).join(" AND ")}
+      ORDER BY ${order}, s.seq DESC LIMIT ? OFFSET ?`;
+    const values = conditions.flatMap(([, ...rest]) => rest);
+    const rows = this.sql.exec<{ entry: string }>(query, ...values, limit + 1, offset).toArray();
+    const entries = rows.slice(0, limit).map(({ entry }) => JSON.parse(entry));
+    return { entries, cursor: rows.length > limit ? String(offset + limit) : null };
   }
 
   /** The place in the whole order from which a tenant's page goes on. The sandbox that ended the last may be gone. */

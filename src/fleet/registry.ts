@@ -75,7 +75,7 @@ export class RegistryCore implements Fleet {
 
   async list(query: ListQuery): Promise<{ sandboxes: Listed[]; cursor: string | null }> {
     const { peers, config } = this.platform;
-    const { entries, cursor } = this.#directory.list(query);
+    const { entries, cursor } = this.#directory.list(query, config.fleet.prices);
     // Another class's sandboxes count towards the cap and the costs, but the API could not reach them.
     const reachable = entries.filter(
       ({ summary, objectId }) => peers.of(summary.tenant).objectIdOf(summary.id) === objectId,

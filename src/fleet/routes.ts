@@ -24,11 +24,17 @@ routes.use("/pool", ({ env }, next) => {
   return next();
 });
 serve(routes, fleetOperations, {
-  async listSandboxes({ own, state, label, cursor, limit = 100 }, _request, { registry, caller: { tenant } }) {
+  async listSandboxes(
+    { own, state, label, search, sort, cursor, limit = 100 },
+    _request,
+    { registry, caller: { tenant } },
+  ) {
     const page = await registry.list({
       tenant: tenant ?? (own ? null : undefined),
       states: state,
       labels: label?.map(labelOf),
+      search,
+      sort,
       cursor,
       limit,
     });

@@ -39,6 +39,10 @@ export const info = z.object({
   storedBytes: z.int(),
   unsavedSince: timestamp.optional().describe("Present while saves fail."),
   saveError: z.string().optional(),
+  overBudget: z
+    .boolean()
+    .optional()
+    .describe("It has used its `budgetUsd`, and starts again only once that is raised."),
   mountErrors: z.record(z.string(), z.string()).optional().describe("By path, why one of `mounts` is not mounted."),
   system: systemInfo,
   imageOutdated: z

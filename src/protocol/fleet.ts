@@ -19,9 +19,13 @@ const summary = info
     image: true,
     size: true,
     labels: true,
+    overBudget: true,
   })
   .extend({ costUsd: z.number() });
 export type Summary = z.infer<typeof summary>;
+
+export const SORTS = ["lastActiveAt", "costUsd", "storedBytes", "id"] as const;
+export type Sort = (typeof SORTS)[number];
 
 const day = z.iso.date("must be a day such as 2030-01-31");
 const pool = z.object({ size: z.int(), ready: z.int() });
@@ -42,6 +46,17 @@ export const fleetOperations = {
         .refine((all) => all.length <= 16, "may be given at most 16 times")
         .optional()
         .describe("`key=value` (or `key:value`), or a bare key. Repeat it to require several."),
+      search: z
+        .string()
+        .max(256)
+        .optional()
+        .describe("Only those with this text in the ID or in a label's `key=value`, in any case."),
+      sort: z
+        .enum(SORTS)
+        .optional()
+        .describe(
+          "The highest first, or by ID from A. A change between two pages can make one come twice or not at all.",
+        ),
       cursor: z
         .string()
         .regex(/^\d{1,15}$/, "must be the cursor of an earlier page")

@@ -5,9 +5,9 @@ export function formatBytes(bytes: number): string {
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
 }
 
-/** A sandbox often costs a small part of a cent. */
+/** A sandbox often costs a small part of a cent. Every amount has the same digits, so that a column lines up. */
 export function formatUsd(usd: number): string {
-  return `$${usd.toFixed(usd >= 1 ? 2 : usd >= 0.001 || usd === 0 ? 4 : 6)}`;
+  return usd > 0 && usd < 0.00005 ? "<$0.0001" : `$${usd.toFixed(4)}`;
 }
 
 export function formatSeconds(seconds: number): string {

@@ -66,7 +66,11 @@ export const mount = z
 export type Mount = z.infer<typeof mount>;
 
 /** What the agent is told of a mount. `name` is the bucket's at `MOUNT_HOST`, and changes with any of the rest. */
-export type MountSpec = Pick<Mount, "path" | "readOnly" | "copy" | "s3fsOptions"> & { name: string };
+export type MountSpec = Pick<Mount, "path" | "readOnly" | "copy" | "s3fsOptions"> & {
+  name: string;
+  /** Changes with the credentials, and is too short to tell anything of them. */
+  login: string;
+};
 
 export const mountOperations = {
   mount: {

@@ -8,6 +8,7 @@ import { mountOperations } from "./mounts.ts";
 import { networkOperations } from "./network.ts";
 import { searchOperations } from "./search.ts";
 import { serviceOperations, tunnelOperations } from "./services.ts";
+import { sshOperations } from "./ssh.ts";
 import { terminalOperations } from "./terminal.ts";
 import { tokenOperations } from "./tokens.ts";
 import { usageOperations } from "./usage.ts";
@@ -29,6 +30,7 @@ export const operations = {
   ...codeOperations,
   ...networkOperations,
   ...mountOperations,
+  ...sshOperations,
   ...jobOperations,
   ...serviceOperations,
   ...usageOperations,

@@ -140,6 +140,7 @@ export const handlers: Table<Operations> = {
   egressLog: (_input, _call, { egressLog }) => ({ entries: egressLog.list() }),
   mount: (input, call, { mounts }) => mounts.add(input, call),
   unmount: ({ path }, _call, { mounts }) => mounts.remove(path),
+  openSsh: ({ publicKey }, call, { ssh }) => ssh.open(publicKey, call),
   createToken: ({ scopes, expiresIn = "1h" }, { caller }, { tokens }) => tokens.create(scopes, expiresIn, caller),
   revokeTokens: (_input, _call, { tokens }) => tokens.revokeAll(),
 };

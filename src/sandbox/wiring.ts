@@ -7,6 +7,7 @@ import { Scheduler } from "../catalog/scheduler.ts";
 import type { Host, StopParams } from "../contracts/host.ts";
 import type { Creation } from "../contracts/peers.ts";
 import type { SandboxPlatform } from "../contracts/platform.ts";
+import type { SandboxInfo } from "../protocol/control.ts";
 import { logUnexpected } from "../protocol/errors.ts";
 import type { ServiceSpec } from "../protocol/services.ts";
 import type { SettingsPatch } from "../protocol/settings.ts";
@@ -34,6 +35,7 @@ import { Relay } from "./features/relay.ts";
 import { Restores } from "./features/restores.ts";
 import { SavedFiles } from "./features/saved-files.ts";
 import { Services } from "./features/services.ts";
+import { Ssh } from "./features/ssh.ts";
 import { Usage } from "./features/usage.ts";
 import { describeSandbox } from "./info.ts";
 import { Agent } from "./lifecycle/agent.ts";
@@ -226,7 +228,8 @@ export function wire(platform: SandboxPlatform, host: Host) {
     savedFiles: new SavedFiles({ records, runtime, forwarder }, bodies),
     services,
     usage: new Usage({ records, meter, agent, pulse }, clock),
-    describe: () => describeSandbox(records, activity, machine),
+    ssh: new Ssh(records, forwarder),
+    describe: (): SandboxInfo => ({ ...describeSandbox(records, activity, machine), overBudget: meter.overBudget }),
   };
 }
 

@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import { piecesIn, randomName, streamOf } from "../protocol/bytes.ts";
-import type { TemplateInfo } from "../protocol/catalog.ts";
+import type { TemplateInfo, VolumeInfo } from "../protocol/catalog.ts";
 import { catalogOperations } from "../protocol/catalog.ts";
 import { createOperation } from "../protocol/control.ts";
 import { failedWith, SandloftError } from "../protocol/errors.ts";
@@ -11,7 +11,7 @@ import { configOperation } from "../protocol/fleet.ts";
 import { historyOperations, importOperation } from "../protocol/history.ts";
 import type { Input, Output } from "../protocol/operation.ts";
 import type { Recipe } from "../protocol/recipe.ts";
-import { Fleet, fleetTable } from "./fleet.ts";
+import { Fleet, fleetTable, paged } from "./fleet.ts";
 import { OwnedSandbox, SandboxHandle } from "./handle.ts";
 import type { Content } from "./parts.ts";
 import { partsOf } from "./parts.ts";
@@ -22,7 +22,7 @@ import { type Connection, Transport } from "./transport.ts";
 export type { AuditEntry, Destroyed } from "../protocol/audit.ts";
 export type { TemplateInfo, VolumeInfo } from "../protocol/catalog.ts";
 export type { CellEvent, CellResult } from "../protocol/code.ts";
-export type { CommandEvent, ExecResult, ProcessInfo } from "../protocol/commands.ts";
+export type { CommandEvent, ProcessInfo } from "../protocol/commands.ts";
 export type { SandboxInfo } from "../protocol/control.ts";
 export { type ErrorCode, SandloftError } from "../protocol/errors.ts";
 export type { FileEntry } from "../protocol/files.ts";
@@ -33,9 +33,11 @@ export type { Recipe } from "../protocol/recipe.ts";
 export type { SearchResult } from "../protocol/search.ts";
 export type { Settings } from "../protocol/settings.ts";
 export type { KeyInfo, TenantInfo } from "../protocol/tenants.ts";
+export { fetchPreview } from "./fetching.ts";
 export type { ListOptions } from "./fleet.ts";
 export type { Command, ExecOptions, OwnedSandbox, SandboxHandle } from "./handle.ts";
 export { type RecipeBuilder, recipe } from "./recipe.ts";
+export type { ExecOutcome as ExecResult } from "./sandbox.ts";
 export type { Connection };
 
 const named = z.object({ name: z.string() });
@@ -94,6 +96,20 @@ export class Sandloft extends Fleet {
   /** A handle on one that exists. It sends nothing yet. */
   sandbox(id: string): SandboxHandle {
     return new SandboxHandle(this.#transport, id);
+  }
+
+  listTemplates(): AsyncGenerator<TemplateInfo> {
+    return paged(
+      (cursor) => this.api.call("listTemplates", { cursor }),
+      ({ templates }) => templates,
+    );
+  }
+
+  listVolumes(): AsyncGenerator<VolumeInfo> {
+    return paged(
+      (cursor) => this.api.call("listVolumes", { cursor }),
+      ({ volumes }) => volumes,
+    );
   }
 
   /**

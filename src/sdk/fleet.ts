@@ -14,7 +14,7 @@ type Table = typeof fleetTable;
 
 export type ListOptions = Omit<Input<Table["listSandboxes"]>, "label" | "cursor"> & { labels?: Record<string, string> };
 
-async function* paged<Page extends { cursor: string | null }, Item>(
+export async function* paged<Page extends { cursor: string | null }, Item>(
   load: (cursor: string | undefined) => Promise<Page>,
   itemsOf: (page: Page) => Item[],
 ): AsyncGenerator<Item> {

@@ -1,6 +1,6 @@
 import { decodeText, randomName } from "../protocol/bytes.ts";
 import type { CellEvent, CellResult } from "../protocol/code.ts";
-import type { CommandEvent, CommandOutput, ExecResult, ProcessInfo } from "../protocol/commands.ts";
+import type { CommandEvent, CommandOutput, ProcessInfo } from "../protocol/commands.ts";
 import type { Preview, SandboxInfo, SaveResult } from "../protocol/control.ts";
 import { ignoring, SandloftError } from "../protocol/errors.ts";
 import type { FileEntry, WatchEvent } from "../protocol/files.ts";
@@ -25,7 +25,7 @@ import type { SettingsPatch } from "../protocol/settings.ts";
 import type { SandboxUsage } from "../protocol/usage.ts";
 import { type Content, partsOf } from "./parts.ts";
 import type { Body, Subscription } from "./routes.ts";
-import { type CellOptions, SandboxApi } from "./sandbox.ts";
+import { type CellOptions, type ExecOutcome, SandboxApi } from "./sandbox.ts";
 import type { Transport } from "./transport.ts";
 
 type Options<Name extends keyof Operations, Given extends string = never> = Omit<Input<Operations[Name]>, Given>;
@@ -64,7 +64,7 @@ export class SandboxHandle {
   }
 
   /** A command that fails resolves, with its exit code. An abort kills it, and resolves with the output so far. */
-  exec(command: Command, { stdin, signal, ...options }: ExecOptions = {}): Promise<ExecResult> {
+  exec(command: Command, { stdin, signal, ...options }: ExecOptions = {}): Promise<ExecOutcome> {
     return this.api.exec({ ...programOf(command), ...options }, { stdin, signal });
   }
 

@@ -21,6 +21,9 @@ export interface Download {
   bytes(limit: number, tooLarge: () => SandloftError): Promise<Uint8Array>;
 }
 
+/** `success`: its exit code is 0. */
+export type ExecOutcome = ExecResult & { success: boolean };
+
 export type CellInput = Input<Operations["runCode"]>;
 type LiveCellEvent = Exclude<CellEvent, { type: "error" }>;
 
@@ -45,7 +48,7 @@ export class SandboxApi extends Routes<Operations> {
   }
 
   /** An abort kills the command, which then answers with its output so far. */
-  async exec(input: ExecInput, { stdin, signal }: { stdin?: Body; signal?: AbortSignal } = {}): Promise<ExecResult> {
+  async exec(input: ExecInput, { stdin, signal }: { stdin?: Body; signal?: AbortSignal } = {}): Promise<ExecOutcome> {
     const { id, release } = await this.#cancellable(input.id, signal);
     try {
       const response = await this.send("exec", { ...input, id }, { body: stdin, headers: { accept: RAW_RESULT } });
@@ -56,6 +59,7 @@ export class SandboxApi extends Routes<Operations> {
       const middle = start + stdoutBytes;
       return {
         ...head,
+        success: head.exitCode === 0,
         ...textOf("stdout", bytes.subarray(start, middle)),
         ...textOf("stderr", bytes.subarray(middle)),
       };

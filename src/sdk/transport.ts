@@ -3,6 +3,7 @@ import { errorIn, messageOf, SandloftError } from "../protocol/errors.ts";
 import { validate } from "../protocol/operation.ts";
 import { tenantId } from "../protocol/tenancy.ts";
 import { TENANT_HEADER } from "../protocol/wire.ts";
+import { patientFetch } from "./fetching.ts";
 import type { Fetch } from "./routes.ts";
 
 export interface Connection {
@@ -40,18 +41,6 @@ async function deservesRetry(response: Response, init: RequestInit): Promise<boo
   // With no code, the failure is of something on the way.
   const broke = code === undefined ? response.status >= 502 : code === "OPERATION_INTERRUPTED";
   return UNBEGUN.includes(code ?? "") || (broke && isRepeatable(init));
-}
-
-type Dispatcher = { dispatch(options: object, handler: unknown): boolean };
-
-/** Node and Bun give up on a reply after five silent minutes, and hanging up would kill a long command. */
-function patientFetch(url: string, init: RequestInit): Promise<Response> {
-  // Node makes its dispatcher when `Response` is first used.
-  const usual: Dispatcher | undefined = Response && Object(globalThis)[Symbol.for("undici.globalDispatcher.1")];
-  const dispatcher: Dispatcher | undefined = usual && {
-    dispatch: (options, handler) => usual.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler),
-  };
-  return fetch(url, { ...init, dispatcher, timeout: false } as RequestInit);
 }
 
 /** HTTP to a Sandloft Worker, with the key, and with retries only where nothing could happen twice. */

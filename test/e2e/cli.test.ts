@@ -1,50 +1,13 @@
-import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import * as fs from "node:fs";
 import { connect } from "node:net";
-import { tmpdir } from "node:os";
-import { dirname, resolve } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { announceServer } from "../../scripts/servers.mjs";
 import { API_KEY } from "../wrangler.ts";
+import { BIN, bash, begin, cli, home, output, start, write } from "./cli-runner.ts";
 import { Box, origin, send, test, unique, until, visit } from "./client.ts";
 
-const BIN = resolve("scripts/sandloft.ts");
 const box = new Box();
-const home = fs.realpathSync(fs.mkdtempSync(`${tmpdir()}/sandloft-cli-`));
-
-function start(argv, { env, ...options } = {}) {
-  const child = spawn(argv[0], argv.slice(1), {
-    cwd: home,
-    env: { ...process.env, SANDLOFT_URL: origin, SANDLOFT_API_KEY: API_KEY, BIN, ...env },
-    ...options,
-  });
-  const seen = { child, stdout: "", stderr: "" };
-  for (const name of ["stdout", "stderr"]) {
-    child[name].setEncoding("utf8").on("data", (text) => {
-      seen[name] += text;
-    });
-  }
-  seen.ended = once(child, "close").then(([code]) => ({ code, stdout: seen.stdout, stderr: seen.stderr }));
-  return seen;
-}
-const begin = (args, options) => start([process.execPath, BIN, ...args], options);
-/** Its stdin stays open, as a CI job's often does. */
-const cli = (...args) => begin(args).ended;
-const output = async (...args) => {
-  const result = await cli(...args);
-  expect(result).toMatchObject({ code: 0, stderr: "" });
-  return result.stdout;
-};
-const bash = (script) => start(["bash", "-c", `sandloft() { "${process.execPath}" "$BIN" "$@"; }; ${script}`]).ended;
-
-function write(files) {
-  for (const [path, content] of Object.entries(files)) {
-    fs.mkdirSync(dirname(`${home}/${path}`), { recursive: true });
-    fs.writeFileSync(`${home}/${path}`, content);
-  }
-}
 
 beforeAll(async () => {
   write({

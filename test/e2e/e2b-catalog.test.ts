@@ -99,6 +99,27 @@ test("tags stay with their builds, a failure leaves the last good one, and what 
   expect([await exists("app"), await namesOf(client)]).toEqual([false, []]);
 }, 240_000);
 
+test("builds and snapshots share their names, a build follows its base, and a base goes with its last user", async () => {
+  const { key: apiKey, client } = await newTenant();
+  const build = (template, name) => Template.build(template, name, { apiKey });
+  const box = await create({ apiKey });
+  const snapshotWith = async (text) => {
+    await box.files.write("file", text);
+    await box.createSnapshot({ name: "ground" });
+    await build(Template().fromTemplate("ground").runCmd("true"), "parent");
+  };
+  await snapshotWith("old");
+  await Sandbox.deleteSnapshot("ground", { apiKey });
+  await snapshotWith("new");
+  expect(await (await create({ template: "parent", apiKey })).files.read("file")).toBe("new");
+  await expect(box.createSnapshot({ name: "parent" })).rejects.toThrow("name of a build");
+  await expect(build(Template().fromBaseImage(), "ground")).rejects.toThrow("name of a snapshot");
+
+  await build(Template().fromTemplate("parent").runCmd("true"), "child");
+  for (const name of ["parent", "child"]) await Sandbox.deleteSnapshot(name, { apiKey });
+  expect(await namesOf(client)).toEqual(["ground"]);
+});
+
 test("a build that cannot be honoured says why, and an upload needs its own pass", async () => {
   const { key: apiKey } = await newTenant();
   const build = (template, more) => Template.build(template, "refused", { apiKey, ...more });

@@ -134,3 +134,31 @@ test("a mount that cannot work says why and changes nothing, and one that fails 
   const { client } = await newTenant();
   await expect(client.create({ mounts: [{ path: "/m", bucket: "BACKUP_BUCKET" }] })).rejects.toThrow("a tenant cannot");
 });
+
+test.for([false, true])(
+  "moving a mount's parent takes nothing from the bucket (copy: %s)",
+  async (copy, { create }) => {
+    const mount = remote({ copy, path: "/workspace/project/data" });
+    await s3.put(`${mount.prefix}/file`, "kept");
+    const box = await create({ mounts: [mount] });
+    const { id } = await box.post("/checkpoints", {});
+    await box.sh("mv project old");
+    await box.post("/checkpoints", {});
+    // With FUSE it cannot remove the directory that the mount is now in.
+    await box.post(`/checkpoints/${id}/restore`).catch(() => {});
+    await box.call("DELETE", `/mounts?path=${mount.path}`);
+    await box.post("/sleep");
+    expect(await s3.get(`${mount.prefix}/file`)).toBe("kept");
+  },
+);
+
+test("new credentials are tried before they count, and a destroy sends what is left", async ({ create }) => {
+  const mount = remote({ copy: true });
+  const box = await create({ mounts: [mount] });
+  const wrong = { ...mount, credentials: { ...credentials, secretAccessKey: "wrong" } };
+  await expect(box.patch({ mounts: [wrong] })).rejects.toThrow("SignatureDoesNotMatch");
+  await expect(box.patch({ mounts: [], volumes: [{ name: "none-such", path: "/v" }] })).rejects.toThrow("none-such");
+  await box.write("data/last", "words");
+  await box.call("DELETE", "");
+  expect(await s3.get(`${mount.prefix}/last`)).toBe("words");
+});

@@ -52,6 +52,27 @@ fits = os.urandom(20 << 20)`);
   });
 });
 
+test("what fails to load spoils nothing unnamed, and a cell that meets a sleep has its variables", async ({
+  create,
+}) => {
+  const box = await create({ keepVariables: true });
+  const run = runIn(box);
+  await run(`import os, tempfile, fractions
+class Odd(Exception):
+    def __init__(self, a, b): super().__init__(a)
+broken = [1, Odd(1, 2), "hello", fractions.Fraction(1, 2)]; alias = broken; holder = {"all": broken}
+name = "hello"; third = fractions.Fraction(1, 3)
+with tempfile.TemporaryDirectory() as gone: os.chdir(gone)`);
+  await box.post("/processes", { command: "trap 'sleep 1; exit' TERM; touch /tmp/set; sleep 99 & wait" });
+  await expect.poll(() => box.sh("ls /tmp")).toContain("set");
+  const sleeping = box.post("/sleep");
+  await expect.poll(() => box.state()).not.toBe("running");
+  const back = await run("[name, str(third)]");
+  await sleeping;
+  expect(back.results[0]?.json).toEqual(["hello", "1/3"]);
+  expect(back.reset).toMatch(/broken \(TypeError.*alias \(it shares a part with broken\), holder \(it shares/);
+});
+
 test("a context chooses for itself, and a restart drops what was kept", async ({ create }) => {
   const box = await create();
   for (const id of ["kept", "restarted"]) await box.post("/contexts", { id, keepVariables: true });

@@ -35,13 +35,11 @@ export class Buckets {
         true,
       );
       const errors: Record<string, string> = {};
-      const mounting = specs
-        .filter(({ name }) => !this.#all.has(name))
-        .map((spec) =>
-          this.#mount(spec).catch((error) => {
-            errors[spec.path] = messageOf(error).slice(0, 2000);
-          }),
-        );
+      const mounting = specs.map((spec) =>
+        this.#ensure(spec).catch((error) => {
+          errors[spec.path] = messageOf(error).slice(0, 2000);
+        }),
+      );
       await Promise.all(mounting);
       return errors;
     });
@@ -61,9 +59,17 @@ export class Buckets {
     return failures.find(Boolean)?.slice(0, NAME_LENGTH);
   }
 
+  /** New credentials are tried, but need no new mount: the Worker signs with whichever it has. */
+  async #ensure(spec: MountSpec): Promise<void> {
+    const mounted = this.#all.get(spec.name);
+    if (mounted && mounted.spec.login === spec.login) return;
+    await requireReachable(spec.name);
+    if (mounted) mounted.spec.login = spec.login;
+    else await this.#mount(spec);
+  }
+
   async #mount(spec: MountSpec): Promise<void> {
     const { name, path } = spec;
-    await requireReachable(name);
     const made = await mkdir(path, { recursive: true });
     if ((await readdir(path)).length > 0)
       throw new Error("The directory is not empty, and a mount would hide what is there.");

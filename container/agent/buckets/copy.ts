@@ -1,5 +1,5 @@
 import { createWriteStream, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { chmod, lstat, mkdir, readdir, rename, rm } from "node:fs/promises";
+import { chmod, lstat, mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { S3Client } from "bun";
@@ -8,6 +8,7 @@ import { LIMITS } from "../../../src/protocol/limits.ts";
 import { Lock } from "../../../src/protocol/lock.ts";
 import { hasDotSegment, type MountSpec } from "../../../src/protocol/mounts.ts";
 import { isUpload } from "../files/write.ts";
+import { codeOf } from "../linux/libc.ts";
 import type { Mounted } from "./points.ts";
 
 const EVERY_MS = 1000;
@@ -32,9 +33,21 @@ function noteCopies(): void {
   writeFileSync(NOTE, JSON.stringify([...copies]));
 }
 
+function unlessGone(error: unknown): undefined {
+  if (!["ENOENT", "ENOTDIR"].includes(codeOf(error) ?? "")) throw error;
+}
+
+/** Stands for what is neither a file nor a directory, and so can be no object. */
+const ODD = "odd";
+
 async function stampOf(path: string): Promise<string | undefined> {
-  const found = await lstat(path, { bigint: true }).catch(() => undefined);
-  return found?.isFile() ? `${found.ino} ${found.size} ${found.mtimeNs}` : undefined;
+  const found = await lstat(path, { bigint: true }).catch(unlessGone);
+  if (!found || found.isDirectory()) return undefined;
+  return found.isFile() ? `${found.ino} ${found.size} ${found.mtimeNs}` : ODD;
+}
+
+async function inodeOf(path: string): Promise<bigint | undefined> {
+  return (await stat(path, { bigint: true }).catch(unlessGone))?.ino;
 }
 
 /** A bucket as ordinary files, kept in step both ways. Where both sides have changed a file, the sandbox's wins. */
@@ -43,6 +56,8 @@ export class Copy implements Mounted {
   readonly #agreed = new Map<string, { etag?: string; stamp?: string }>();
   readonly #passes = new Lock();
   readonly #ended = new AbortController();
+  /** The directory that they agreed on. */
+  #inode: bigint | undefined;
 
   private constructor(
     readonly spec: MountSpec,
@@ -88,7 +103,16 @@ export class Copy implements Mounted {
 
   async #pass(): Promise<void> {
     this.#ended.signal.throwIfAborted();
-    const etags = await this.#list();
+    const inode = await inodeOf(this.spec.path);
+    if (inode === undefined) return;
+    const listed = await this.#list();
+    if (!listed && this.#inode === undefined)
+      throw new Error(`A copy holds at most ${LIMITS.copiedObjects} objects. Mount a prefix, or use FUSE.`);
+    // The files of a directory that was moved away have not been deleted.
+    if (inode !== this.#inode) this.#agreed.clear();
+    this.#inode = inode;
+    // A bucket that has grown too large to follow still gets what is written.
+    const etags = listed ?? new Map([...this.#agreed].map(([key, { etag }]) => [key, etag]));
     const entries = await readdir(this.spec.path, { recursive: true, withFileTypes: true }).catch(() => []);
     const local = entries
       .filter((entry) => entry.isFile() && entry.name !== ARRIVING && !isUpload(entry.name))
@@ -102,14 +126,13 @@ export class Copy implements Mounted {
     if (failure) throw failure;
   }
 
-  async #list(): Promise<Map<string, string | undefined>> {
+  async #list(): Promise<Map<string, string | undefined> | undefined> {
     const etags = new Map<string, string | undefined>();
     for (let continuationToken: string | undefined, more = true; more; ) {
       const page = await this.bucket.list({ continuationToken });
       for (const { key, eTag } of page.contents ?? [])
         if (!hasDotSegment(key) && !key.split("/").includes("")) etags.set(key, eTag);
-      if (etags.size > LIMITS.copiedObjects)
-        throw new Error(`A copy holds at most ${LIMITS.copiedObjects} objects. Mount a prefix, or use FUSE.`);
+      if (etags.size > LIMITS.copiedObjects) return undefined;
       [continuationToken, more] = [page.nextContinuationToken, page.isTruncated === true];
     }
     return etags;
@@ -120,6 +143,7 @@ export class Copy implements Mounted {
     const [stamp, agreed = {}] = [await stampOf(path), this.#agreed.get(key)];
     // Its files are being removed, which must not reach the bucket.
     this.#ended.signal.throwIfAborted();
+    if (stamp === ODD || (!stamp && (await inodeOf(this.spec.path)) !== this.#inode)) return;
     const [changedHere, changedThere] = [stamp !== agreed.stamp, etag !== agreed.etag];
     const sends = changedHere && !this.spec.readOnly;
     if (sends && stamp) {

@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from "node:fs";
 import type { Subprocess } from "bun";
 import { LIMITS } from "../../../src/protocol/limits.ts";
-import { toByteString } from "../../../src/protocol/manifest.ts";
+import { fromByteString } from "../../../src/protocol/manifest.ts";
 import { MOUNT_HOST, type MountSpec } from "../../../src/protocol/mounts.ts";
 import { IMAGE_ENV } from "../environment.ts";
 import { type LiveProcess, newMark, newScope } from "../linux/marks.ts";
@@ -36,10 +36,10 @@ export function servesMount({ mark }: LiveProcess): boolean {
 /** A bucket through s3fs, which sends a file when that is closed. */
 export class Fuse implements Mounted {
   #child: Subprocess | undefined;
-  readonly #point: string;
+  readonly #first: string;
 
   private constructor(readonly spec: MountSpec) {
-    this.#point = realpathSync(spec.path);
+    this.#first = realpathSync(spec.path);
   }
 
   static async start(spec: MountSpec): Promise<Fuse> {
@@ -64,7 +64,12 @@ export class Fuse implements Mounted {
   }
 
   get #isMounted(): boolean {
-    return Mounts.now().points.has(toByteString(this.#point));
+    return Mounts.now().buckets.has(this.spec.name);
+  }
+
+  get #point(): string {
+    const now = Mounts.now().buckets.get(this.spec.name);
+    return now === undefined ? this.#first : fromByteString(now);
   }
 
   #unmount(lazily: boolean): ReturnType<typeof runTool> {
@@ -73,7 +78,9 @@ export class Fuse implements Mounted {
 
   async #launch(): Promise<void> {
     const { name, readOnly, s3fsOptions = [] } = this.spec;
-    const options = [...OPTIONS, ...(readOnly ? ["ro"] : []), ...s3fsOptions].flatMap((each) => ["-o", each]);
+    const options = [...OPTIONS, ...(readOnly ? ["ro"] : []), ...s3fsOptions, `fsname=${name}`, "subtype=s3fs"].flatMap(
+      (each) => ["-o", each],
+    );
     const env = { ...IMAGE_ENV, ...Object.fromEntries(KEYS.map((key) => [key, "none"])) };
     const child = spawnMarked([requireTool("s3fs"), name, this.#point, "-f", ...options], MARK, {
       cwd: "/",

@@ -11,13 +11,16 @@ import importlib
 import io
 import os
 import pickle
+import pickletools
 import sys
 import time
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 # The last one that numbers its memo's entries, so that one variable which fails to load shifts no other's.
 PROTOCOL = 3
+WHOLE_AT_ONCE = ("BINUNICODE", "BINBYTES", "SHORT_BINBYTES", "GLOBAL")
 
 
 class LeftOut(Exception):
@@ -82,8 +85,11 @@ def dump(shell: Any, order: dict[str, Any]) -> None:
     buffer.deadline = deadline
     pickler = dill.Pickler(buffer, PROTOCOL)
     pickler.persistent_id = lambda value: reference_to(value, namespace)
+    cwd = "."
+    with contextlib.suppress(OSError):
+        cwd = os.getcwd()
     with open(order["path"], "wb") as file:
-        pickle.dump({"cwd": os.getcwd(), "path": sys.path, "imports": imports}, file)
+        pickle.dump({"cwd": cwd, "path": sys.path, "imports": imports}, file)
         for name, value in own.items():
             buffer.seek(0)
             buffer.truncate()
@@ -100,6 +106,21 @@ def dump(shell: Any, order: dict[str, Any]) -> None:
                 pickle.dump((name, reason_of(error)), file)
 
 
+def entries_used(stored: bytes) -> set[Any]:
+    return {entry for code, entry, _ in pickletools.genops(stored) if code.name.endswith("GET")}
+
+
+def entries_made(stored: bytes) -> Iterator[tuple[Any, bytes | None]]:
+    """Each entry that a pickle adds to the memo. For a text or an imported name, also a pickle that adds only that."""
+    steps = ((code.name, value, at) for code, value, at in pickletools.genops(stored))
+    made, step = next(steps), next(steps)
+    for following in steps:
+        if step[0].endswith("PUT"):
+            alone = stored[made[2] : following[2]] + pickle.STOP if made[0] in WHOLE_AT_ONCE else None
+            yield step[1], alone
+        made, step = step, following
+
+
 def load(shell: Any, order: dict[str, Any]) -> dict[str, str]:
     """Gives why, for each name that has not come back."""
     import dill
@@ -114,6 +135,21 @@ def load(shell: Any, order: dict[str, Any]) -> dict[str, str]:
     # Without `ignore`, dill would move an instance to whichever class has its class's name now.
     unpickler = Unpickler(source, ignore=True)
     lost = {}
+    # The entries of the memo that a variable left half made as it failed, and that variable.
+    spoilt: dict[Any, str] = {}
+
+    def read(stored: bytes) -> Any:
+        source.data = io.BytesIO(stored)
+        return unpickler.load()
+
+    def salvage(name: str, stored: bytes) -> None:
+        for entry, alone in entries_made(stored):
+            spoilt[entry] = name
+            if alone:
+                with contextlib.suppress(Exception):
+                    read(alone)
+                    del spoilt[entry]
+
     with open(order["path"], "rb") as file:
         header = pickle.load(file)
         sys.path[:] = header["path"]
@@ -124,10 +160,13 @@ def load(shell: Any, order: dict[str, Any]) -> dict[str, str]:
             try:
                 if isinstance(stored, str):
                     raise LeftOut(stored)
-                source.data = io.BytesIO(stored)
-                namespace[name] = unpickler.load()
+                if spoilt and (shared := entries_used(stored) & spoilt.keys()):
+                    raise LeftOut(f"it shares a part with {spoilt[min(shared)]}")
+                namespace[name] = read(stored)
             except Exception as error:
                 lost[name] = reason_of(error)
+                if isinstance(stored, bytes):
+                    salvage(name, stored)
     for name in header["imports"]:
         with contextlib.suppress(Exception):
             importlib.import_module(name)

@@ -18,6 +18,8 @@ function mediumOf(type: string, options: string): Medium {
 export class Mounts {
   static #latest: Mounts | undefined;
   readonly points = new Set<string>();
+  /** Where each of s3fs is now, by its name. A mount moves with its parent. */
+  readonly buckets = new Map<string, string>();
   readonly #media = new Map<number, Medium>();
   readonly #ofRoot: Medium = "remote";
 
@@ -29,9 +31,10 @@ export class Mounts {
   }
 
   private constructor(private readonly table: string) {
-    const lines = table.matchAll(/^\d+ \d+ (\d+):(\d+) \S+ (\S+) .*? - (\S+) \S* (\S*)$/gm);
-    for (const [, major, minor, point = "", type = "", options = ""] of lines) {
+    const lines = table.matchAll(/^\d+ \d+ (\d+):(\d+) \S+ (\S+) .*? - (\S+) (\S*) (\S*)$/gm);
+    for (const [, major, minor, point = "", type = "", source = "", options = ""] of lines) {
       this.points.add(unescaped(point));
+      if (type === "fuse.s3fs") this.buckets.set(source, unescaped(point));
       this.#media.set(Number(major) * 2 ** 20 + Number(minor), mediumOf(type, options));
       if (point === "/") this.#ofRoot = mediumOf(type, options);
     }

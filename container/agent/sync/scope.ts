@@ -58,7 +58,8 @@ export class Scope {
       .map((root) => ({ path: toByteString(root), onDisk: resolved(toByteString(mount ?? root)) }))
       .sort((a, b) => comparePaths(a.path, b.path));
     this.roots = this.#roots.map(({ path }) => path);
-    this.#skipped = new Set([...skip, ...mountPoints].map(toByteString).flatMap((path) => [path, resolved(path)]));
+    const skipped = [...skip, ...mountPoints].map(toByteString).flatMap((path) => [path, resolved(path)]);
+    this.#skipped = new Set([...skipped, ...this.mounts.buckets.values()]);
   }
 
   /** Equal for scopes that cover the same files, and would describe a version alike. */

@@ -9,7 +9,7 @@ import { connect } from "../connection.ts";
 import { type CopyOptions, download, upload } from "../copy.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
-import { addJson } from "../options.ts";
+import { addJson, remotePath } from "../options.ts";
 import { type Json, plain, show } from "../print.ts";
 
 const DETAILS = `
@@ -22,11 +22,6 @@ Examples:
   sandloft cp . demo:app
   sandloft cp demo:dist ./out`;
 
-function remote(text: string): { id: string; path: string } | undefined {
-  const [, id, path] = /^([A-Za-z0-9][\w.-]*):(.*)$/s.exec(text) ?? [];
-  return id ? { id, path: path || "." } : undefined;
-}
-
 function standsForContents(source: string): boolean {
   return /(^|\/)\.\/*$/.test(source);
 }
@@ -37,7 +32,7 @@ async function copy(
   target: string,
   options: CopyOptions,
 ): Promise<{ path: string; bytes: number } | undefined> {
-  const [from, to] = [remote(source), remote(target)];
+  const [from, to] = [remotePath(source), remotePath(target)];
   if (to && !from) {
     const sandbox = connect(host).sandbox(to.id);
     if (source === "-")
@@ -65,11 +60,11 @@ export function addCp(program: Command, host: Host): void {
     .description("copy files and folders to or from a sandbox")
     .argument("<source>")
     .argument("<target>")
-    .option("-a, --all", "also copy what .gitignore names")
+    .option("-a, --all", "also copy what git ignores")
     .addHelpText("after", DETAILS)
     .action(async (source: string, target: string, options: CopyOptions & Json) => {
       const copied = await copy(host, source, target, options);
-      const place = remote(target) ? `${remote(target)?.id}:` : "";
+      const place = remotePath(target) ? `${remotePath(target)?.id}:` : "";
       if (copied) show(options, copied, ({ path, bytes }) => `Copied ${formatBytes(bytes)} to ${plain(place + path)}`);
     });
 }

@@ -3,7 +3,7 @@ import { formatTime } from "../../protocol/format.ts";
 import type { JobInfo } from "../../protocol/jobs.ts";
 import { connect } from "../connection.ts";
 import type { Host } from "../host.ts";
-import { addEnvOptions, addJson, type EnvOptions, envOf, positive } from "../options.ts";
+import { addEnvOptions, addJson, type EnvOptions, envOf, seconds } from "../options.ts";
 import { type Json, plain, show, table } from "../print.ts";
 import { programOf, wordsAfterOptions } from "../remote-command.ts";
 
@@ -32,7 +32,7 @@ export function addJobCommands(program: Command, host: Host): void {
     .option("--name <name>", "one is chosen unless set")
     .option("-C, --cwd <path>", "the directory to run in")
     .option("-u, --user <name>", "run as this user, not root")
-    .option("-t, --timeout <seconds>", "kill it after this long; an hour unless set", positive)
+    .option("-t, --timeout <duration>", "kill it after this long; an hour unless set", seconds)
     .passThroughOptions()
     .action(async (id: string, given: string[], options: StartFlags, self: Command) => {
       const words = wordsAfterOptions(self, given);

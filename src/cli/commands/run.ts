@@ -7,18 +7,10 @@ import { connect } from "../connection.ts";
 import { type CopyOptions, upload } from "../copy.ts";
 
 import type { Host } from "../host.ts";
-import {
-  addEnvOptions,
-  addJson,
-  addSettingOptions,
-  type EnvOptions,
-  envOf,
-  positive,
-  type SettingOptions,
-  settingsOf,
-} from "../options.ts";
+import { addEnvOptions, addJson, type EnvOptions, envOf, seconds } from "../options.ts";
 import { show } from "../print.ts";
 import { programOf, relay, runRemote, wordsAfterOptions } from "../remote-command.ts";
+import { addSettingOptions, type SettingOptions, settingsOf } from "../settings.ts";
 
 interface CommandOptions {
   cwd?: string;
@@ -37,7 +29,7 @@ function addCommandOptions(command: Command): Command {
   return addJson(command)
     .option("-C, --cwd <path>", "the directory to run in")
     .option("-u, --user <name>", "run as this user, not root")
-    .option("-t, --timeout <seconds>", "kill the command after this long", positive)
+    .option("-t, --timeout <duration>", "kill the command after this long", seconds)
     .option("-n, --no-stdin", "give the command no input")
     .passThroughOptions();
 }
@@ -67,12 +59,12 @@ async function execute(
 }
 
 export function addRun(program: Command, host: Host): void {
-  addCommandOptions(addSettingOptions(program.command("run")))
+  addCommandOptions(addSettingOptions(program.command("run"), "run"))
     .summary("run a command on a copy of this folder, in a throwaway sandbox")
     .description("Copy this folder to a new sandbox, run a command there, and destroy the sandbox.")
     .argument("<command...>")
     .option("--no-copy", "leave /workspace empty")
-    .option("-a, --all", "also copy what .gitignore names")
+    .option("-a, --all", "also copy what git ignores")
     .addHelpText(
       "after",
       `${AS_SSH}\n\nExamples:\n  sandloft run --allow npm 'npm ci && npm test'\n  sandloft run --offline python3 script.py`,

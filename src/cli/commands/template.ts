@@ -3,16 +3,17 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import { ignoring, messageOf } from "../../protocol/errors.ts";
 import { storageName } from "../../protocol/fields.ts";
+import { formatBytes, formatTime } from "../../protocol/format.ts";
 import { KiB, LIMITS, MiB } from "../../protocol/limits.ts";
 import { validate } from "../../protocol/operation.ts";
 import type { Recipe } from "../../protocol/recipe.ts";
 import { recipe as recipeSchema } from "../../protocol/recipe.ts";
-import type { Sandloft } from "../../sdk/client.ts";
+import type { Sandloft, TemplateInfo } from "../../sdk/client.ts";
 import { connect } from "../connection.ts";
 import { CliError } from "../errors.ts";
 import type { Host } from "../host.ts";
 import { addJson, collect, pairs } from "../options.ts";
-import { type Json, plain, show } from "../print.ts";
+import { gathered, type Json, plain, show, table } from "../print.ts";
 
 const DETAILS = `
 The file is a recipe as JSON if its name ends in .json, and otherwise a
@@ -76,8 +77,55 @@ async function readRecipe(client: () => Sandloft, directory: string, options: Bu
   return { ...recipe, ...((from ?? image) === undefined && (await baseOf(client(), base))), ...chosen };
 }
 
+function describe(all: TemplateInfo[]): string {
+  const rows = all.map(({ name, status, version, createdAt, storedBytes, shared }) => [
+    name,
+    status,
+    version,
+    formatTime(createdAt),
+    formatBytes(storedBytes),
+    shared ? "yes" : "",
+  ]);
+  return table([["NAME", "STATUS", "VERSION", "CREATED", "STORED", "SHARED"], ...rows]);
+}
+
 export function addTemplateCommands(program: Command, host: Host): void {
-  const templates = program.command("template").description("build templates, and share them");
+  const templates = program.command("template").description("make, list, share and delete templates");
+  const command = (name: string, description: string): Command =>
+    addJson(templates.command(name)).description(description).argument("<name>");
+
+  addJson(templates.command("ls"))
+    .description("list the templates")
+    .action(async (options: Json) => show(options, await gathered(connect(host).listTemplates()), describe));
+
+  command("create", "make a template of a sandbox as it is now")
+    .argument("<id>", "the sandbox")
+    .option("--checkpoint <name>", "as it was then")
+    .option("--keep-network", "keep its network policy too, with its secrets")
+    .action(async (name: string, sandbox: string, options: Json & { checkpoint?: string; keepNetwork?: true }) => {
+      const { checkpoint, keepNetwork } = options;
+      const made = await connect(host).api.call("createTemplate", { name, sandbox, checkpoint, keepNetwork });
+      show(options, made, () =>
+        [describe([made]), ...made.leftOut.map((each) => `Left out: ${plain(each)}`)].join("\n"),
+      );
+    });
+
+  command("info", "describe a template").action(async (name: string, options: Json) =>
+    show(options, await connect(host).api.call("getTemplate", { name }), (found) =>
+      `${describe([found])}\n${plain(found.error ?? "")}`.trim(),
+    ),
+  );
+
+  command("logs", "print the output of its latest build").action(async (name: string, options: Json) =>
+    show(options, await connect(host).api.call("templateLogs", { name }), ({ log }) => log.trimEnd()),
+  );
+
+  command("rm", "delete a template. Sandboxes made from it keep their files").action(
+    async (name: string, options: Json) => {
+      await connect(host).api.call("deleteTemplate", { name });
+      show(options, { name }, () => "");
+    },
+  );
   addJson(templates.command("share"))
     .description("let every tenant create sandboxes from one of the operator's templates")
     .argument("<name>")

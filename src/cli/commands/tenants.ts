@@ -6,7 +6,7 @@ import type { TenantInfo, TenantLimits } from "../../protocol/tenants.ts";
 import { connect } from "../connection.ts";
 import type { Host } from "../host.ts";
 import { addJson, durationOf } from "../options.ts";
-import { type Json, show, table } from "../print.ts";
+import { gathered, type Json, show, table } from "../print.ts";
 
 type LimitFlags = Json & { maxRunning?: number | "none"; budget?: number | "none" };
 
@@ -53,7 +53,7 @@ export function addTenantCommands(program: Command, host: Host): void {
   );
 
   command("ls", "list the tenants").action(async (options: Json) =>
-    show(options, await Array.fromAsync(connect(host).listTenants()), describe),
+    show(options, await gathered(connect(host).listTenants()), describe),
   );
 
   command("rm", "delete a tenant, with all its sandboxes, templates, volumes and keys")
@@ -76,7 +76,7 @@ export function addTenantCommands(program: Command, host: Host): void {
   command("keys", "list a tenant's keys")
     .argument("<tenant>")
     .action(async (id: string, options: Json) => {
-      const keys = await Array.fromAsync(connect(host).listKeys(id));
+      const keys = await gathered(connect(host).listKeys(id));
       const rows = keys.map(({ id, name = "", scopes, expiresAt }) => [
         id,
         name,

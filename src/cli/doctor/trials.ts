@@ -47,7 +47,8 @@ function unlessFixed(error: unknown): never {
 
 /** How long after the first piece the last one came. */
 async function spreadOf(pieces: AsyncIterable<unknown>): Promise<number> {
-  const times = await Array.fromAsync(pieces, () => Date.now());
+  const times: number[] = [];
+  for await (const _ of pieces) times.push(Date.now());
   return (times.at(-1) ?? 0) - (times[0] ?? 0);
 }
 

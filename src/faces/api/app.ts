@@ -8,7 +8,7 @@ import { requireKeyScopes, requireOperator } from "../../protocol/tokens.ts";
 import { gatewayOf } from "../gateway/auth.ts";
 import type { Env, Gateway } from "../gateway/gateway.ts";
 import { allowListedOrigins } from "../gateway/origins.ts";
-import { DOCS_STYLE, docsPage } from "./docs.ts";
+import { docsPage } from "./docs.ts";
 import { openApiDocument } from "./openapi.ts";
 import { configWarnings } from "./warnings.ts";
 
@@ -25,9 +25,11 @@ answerErrors(api);
 api.get("/health", (context) => context.json({ ok: true }));
 api.get("/openapi.json", (context) => context.json(openApiDocument()));
 api.get("/docs", (context) =>
-  context.html(docsPage(), 200, { "content-security-policy": "default-src 'none'; style-src 'self'" }),
+  context.html(docsPage(), 200, {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'",
+  }),
 );
-api.get("/docs.css", (context) => context.body(DOCS_STYLE, 200, { "content-type": "text/css" }));
+
 api.use("/v1/*", allowListedOrigins);
 
 api.all("/v1/sandboxes/:id/*", async ({ env, req }) => {

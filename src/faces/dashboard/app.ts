@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { randomName } from "../../protocol/bytes.ts";
-import { SCRIPT, STYLE } from "./built.ts";
+import { DOCS_SCRIPT, DOCS_STYLE, SCRIPT, STYLE } from "./built.ts";
 
 const ICON =
   '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16"><path d="M8 1 1 7v8h14V7z" fill="#c9802b"/></svg>';
@@ -8,6 +8,8 @@ const COMMON = { "x-content-type-options": "nosniff", "referrer-policy": "no-ref
 const FILES: Record<string, [type: string, text: string]> = {
   "/dashboard.js": ["text/javascript", SCRIPT],
   "/dashboard.css": ["text/css", STYLE],
+  "/docs.js": ["text/javascript", DOCS_SCRIPT],
+  "/docs.css": ["text/css", DOCS_STYLE],
   "/icon.svg": ["image/svg+xml", ICON],
 };
 

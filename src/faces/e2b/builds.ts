@@ -17,7 +17,7 @@ import { E2bError, unsupported } from "./errors.ts";
 
 import { step, Translation } from "./recipe.ts";
 import { withHome } from "./requests.ts";
-import { resolveTemplate } from "./snapshots.ts";
+import { findTemplate, resolveTemplate } from "./snapshots.ts";
 import { type Build, checkedTags, DEFAULT_TAG, parseName, Tags } from "./tags.ts";
 import { describeUpload, readUpload, uploadsTooLarge } from "./uploads.ts";
 
@@ -96,7 +96,13 @@ async function begin(gateway: Gateway, build: Build, asked: z.infer<typeof start
   });
   // The same steps give the same template, which is then not built again. An archive's bytes differ with its times.
   const isForced = asked.force || asked.steps.some(({ force }) => force);
-  const basis = JSON.stringify([build.name, asked.steps, { ...recipe, steps: undefined }, isForced && build.id]);
+  const basis = JSON.stringify([
+    build.name,
+    asked.steps,
+    { ...recipe, steps: undefined },
+    base.edition,
+    isForced && build.id,
+  ]);
   const template = `${build.name.replace(/^[_-]+/, "").slice(0, 48) || "e2b"}.${hashOf(encodeText(basis)).slice(0, 12)}`;
   const begun = { ...build, template, from: base.from, defaults, origins };
   const earlier = await gateway.catalog.call("getTemplate", { name: template }).catch(ignoring("TEMPLATE_NOT_FOUND"));
@@ -117,6 +123,8 @@ builds.post("/v3/templates", async ({ env: gateway, req, json }) => {
   const asked = await readJson(req.raw, request);
   const { name, tag } = parseName(asked.name);
   if (!/^[\w-]{1,128}$/.test(name)) throw new E2bError(400, 'A name has 1-128 letters, digits, "-" or "_".');
+  if (await findTemplate(gateway, name))
+    throw new E2bError(409, `'${name}' is the name of a snapshot or a template. Give the build another.`);
   const given = checkedTags([...(tag === undefined ? [] : [tag]), ...(asked.tags ?? [])]);
   const tags = given.length > 0 ? given : [DEFAULT_TAG];
   const build = { id: crypto.randomUUID(), name, tags, createdAt: Date.now(), size: sizeFor(asked) };

@@ -25,7 +25,7 @@ function nameOf(id: string): string {
   return id.replace(/^.*\//, "").replace(/:default$/, "");
 }
 
-async function findTemplate(gateway: Gateway, id: string): Promise<TemplateInfo | undefined> {
+export async function findTemplate(gateway: Gateway, id: string): Promise<TemplateInfo | undefined> {
   if (!storageName.safeParse(nameOf(id)).success) return undefined;
   return gateway.catalog.call("getTemplate", { name: nameOf(id) }).catch(ignoring("TEMPLATE_NOT_FOUND"));
 }
@@ -34,7 +34,7 @@ async function findTemplate(gateway: Gateway, id: string): Promise<TemplateInfo 
 export async function resolveTemplate(
   gateway: Gateway,
   id: string,
-): Promise<{ from?: string; settings: SettingsPatch; defaults?: Defaults; hasStart?: boolean }> {
+): Promise<{ from?: string; settings: SettingsPatch; defaults?: Defaults; hasStart?: boolean; edition?: unknown }> {
   if (id === "base") return { settings: {} };
   const build = BUILT_IN.includes(id) ? undefined : await new Tags(gateway).resolve(id);
   const template = BUILT_IN.includes(id) ? undefined : await findTemplate(gateway, build?.template ?? id);
@@ -43,7 +43,8 @@ export async function resolveTemplate(
     if (build && template.status === "building" && !template.readyVersion)
       throw new E2bError(400, `template '${id}' is still being built`);
     const hasStart = template.services.some(({ name }) => name === START_SERVICE);
-    return { from: template.name, settings: template.settings, defaults: build?.defaults, hasStart };
+    const edition = [template.createdAt, template.readyVersion];
+    return { from: template.name, settings: template.settings, defaults: build?.defaults, hasStart, edition };
   }
   // Any sandbox can say, and one that is only asked is never created.
   const images = await gateway.peer("-images").images();
@@ -68,6 +69,8 @@ snapshots.post("/sandboxes/:id/snapshots", async (context) => {
   const name = nameOf(asked.name ?? UNNAMED + randomName(16));
   if (name.includes(":")) throw unsupported("tags", "Give each snapshot a name of its own.");
   validate(z.object({ name: storageName }), { name });
+  if ((await new Tags(gateway).of(name.toLowerCase())).length > 0)
+    throw new E2bError(409, `'${name}' is the name of a build. Give the snapshot another.`);
   const { info } = await findSandbox(gateway, req.param("id"));
   return context.json(snapshotOf(await gateway.catalog.call("createTemplate", { name, sandbox: info.id })), 201);
 });

@@ -117,6 +117,9 @@ export class Tags {
       changes[BUILDS + build.id] = undefined;
     }
     await catalogPeer.writeNotes(changes);
+    const bases = loose.filter(({ id }) => BUILDS + id in changes).map(({ from }) => from);
+    const owners = builds.filter(({ template }) => template && bases.includes(template)).map((each) => each.name);
+    for (const owner of new Set(owners)) await this.tidy(owner);
   }
 
   async #isReady(build: Build | undefined): Promise<boolean> {

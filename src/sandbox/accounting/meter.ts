@@ -26,6 +26,15 @@ export class Meter {
     return new SandloftError("BUDGET_EXCEEDED", message);
   }
 
+  /** A wrong price in the Worker must not keep a sandbox from being described. */
+  get overBudget(): true | undefined {
+    try {
+      return this.refusal && true;
+    } catch {
+      return undefined;
+    }
+  }
+
   /** The soonest that a sandbox with a container could reach its budget. */
   get checkAt(): number | undefined {
     const { budgetUsd } = this.records.settings;

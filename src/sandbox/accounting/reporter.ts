@@ -129,7 +129,15 @@ export class Reporter {
 
   #news({ run, settings, identity, face, signingKey }: SandboxRecord, state = shownState(run)): string {
     const forFace = face && [face, signingKey];
-    return JSON.stringify([state, settingsWith("reported", settings), identity, forFace, this.sources.events.news]);
+    const { events, meter } = this.sources;
+    return JSON.stringify([
+      state,
+      settingsWith("reported", settings),
+      identity,
+      forFace,
+      events.news,
+      meter.overBudget,
+    ]);
   }
 
   async #send(record: SandboxRecord, starting: boolean): Promise<ReportReply> {
@@ -170,7 +178,18 @@ export class Reporter {
       objectId: this.platform.objectId,
       incarnation: identity.incarnation,
       serial: this.#serial,
-      summary: { id, tenant, state, ...times, expiresAt, storedBytes: records.store.storedBytes, image, size, labels },
+      summary: {
+        id,
+        tenant,
+        state,
+        ...times,
+        expiresAt,
+        storedBytes: records.store.storedBytes,
+        image,
+        size,
+        labels,
+        overBudget: this.sources.meter.overBudget,
+      },
       usage: totalAt(meter, now),
       unclaimed: meter.unclaimed,
       events: identity.pooled ? [] : events.since(record.report.eventSeq),

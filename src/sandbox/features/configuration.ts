@@ -134,9 +134,9 @@ export class Configuration {
         throw invalid("locationHint: it counts only when a sandbox is created. Fork the sandbox to move it.");
       }
       const { mounts, ...others } = changes;
-      if (mounts) await this.needs.mounts.change(() => mounts);
-      if (others.volumes) await attachments.change(others.volumes, () => this.#apply(others));
-      else this.#apply(others);
+      const apply = async (): Promise<void> =>
+        others.volumes ? attachments.change(others.volumes, () => this.#apply(others)) : this.#apply(others);
+      await (mounts ? this.needs.mounts.change(() => mounts, { rest: { settings: others, apply } }) : apply());
     }
     // Processes that are running would otherwise keep the old rules until the next call.
     if (!patch.network) return;

@@ -93,11 +93,12 @@ export class Contexts {
       throw new SandloftError("VALIDATION_FAILED", `Context '${spec.id}' runs ${spec.language}, not ${language}.`);
     }
     dropLongFields(input);
-    await this.kept.give(spec);
+
     const response = await this.forwarder.forward(
       kernelOperations.runCell,
       Object.assign(cell, { context: spec, used }),
       call,
+      spec.language === "python" ? () => this.kept.give(spec) : undefined,
     );
     // A language that the image lacks must not use up a place.
     if (response.status === 400 && !used && spec.id === `default-${language}`) this.#all.delete(spec.id);

@@ -58,7 +58,8 @@ export class Forwarder {
     private readonly platform: Pick<SandboxPlatform, "machine" | "bodies">,
   ) {}
 
-  async forward(operation: Operation, input: object, call: Call): Promise<Response> {
+  /** `prepare` runs before each attempt, since each may meet another container. */
+  async forward(operation: Operation, input: object, call: Call, prepare?: () => Promise<void>): Promise<Response> {
     const { runtime, agent, pulse, saves } = this.reach;
     const { machine, bodies } = this.platform;
     const { path, upload } = encoded(operation, input, call, bodies);
@@ -68,6 +69,7 @@ export class Forwarder {
 
     for (let attempt = 1; ; attempt++) {
       while (!runtime.isReady) await runtime.ready(call);
+      if (prepare) await prepare();
       const { container } = runtime;
       const watch = pulse.watch(call.signal, { timeoutMs });
       const { signal, waitFor } = watch;

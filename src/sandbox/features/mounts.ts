@@ -5,7 +5,7 @@ import { LIMITS } from "../../protocol/limits.ts";
 import { Lock } from "../../protocol/lock.ts";
 import type { Mount } from "../../protocol/mounts.ts";
 import { isWithin } from "../../protocol/paths.ts";
-import type { Settings } from "../../protocol/settings.ts";
+import type { Settings, SettingsPatch } from "../../protocol/settings.ts";
 import type { Runtime } from "../lifecycle/runtime.ts";
 import type { Setup } from "../lifecycle/setup.ts";
 import { startOf } from "../state/record.ts";
@@ -18,6 +18,12 @@ interface Needs {
   settings: StoredSettings;
   runtime: Runtime;
   setup: Pick<Setup, "release">;
+}
+
+/** The other settings of the same change. */
+interface Rest {
+  settings: SettingsPatch;
+  apply(): Promise<void>;
 }
 
 function invalid(message: string): SandloftError {
@@ -48,7 +54,7 @@ export class Mounts {
     return sealMounts(mounts, before, config.secretsKeys);
   }
 
-  check({ mounts, persist, volumes }: Settings): void {
+  check({ mounts, persist, volumes }: Pick<Settings, "mounts" | "persist" | "volumes">): void {
     if (mounts.length > LIMITS.mounts) throw invalid(`mounts: a sandbox has at most ${LIMITS.mounts}.`);
     for (const { path } of mounts) {
       const nested = mounts.find((other) => other.path !== path && isWithin(other.path, path));
@@ -70,7 +76,7 @@ export class Mounts {
     const edit = (present: Mount[]): Mount[] => [...present.filter(({ path }) => path !== mount.path), mount];
     this.#checked(edit(this.needs.records.settings.mounts));
     await this.needs.runtime.ready({ signal });
-    await this.change(edit, mount.path);
+    await this.change(edit, { wanted: mount.path });
   }
 
   remove(path: string): Promise<void> {
@@ -80,15 +86,16 @@ export class Mounts {
     });
   }
 
-  /** What is new has to mount, and so has the one at the path `wanted`. */
-  change(edit: (present: Mount[]) => Mount[], wanted?: string): Promise<void> {
+  /** What has changed has to mount, and so has the one at the path `wanted`. With `rest`, both are done or neither. */
+  change(edit: (present: Mount[]) => Mount[], { wanted, rest }: { wanted?: string; rest?: Rest } = {}): Promise<void> {
     return this.#changes.run(async () => {
       const before = this.needs.records.settings.mounts;
-      const after = this.#checked(edit(before));
-      const names = before.map((each) => specOf(each).name);
+      const after = this.#checked(edit(before), rest?.settings);
+      const keyOf = (mount: Mount): string => JSON.stringify(specOf(mount));
       await this.#goTo(after);
       try {
-        this.requireMounted(after.filter((each) => each.path === wanted || !names.includes(specOf(each).name)));
+        this.requireMounted(after.filter((each) => each.path === wanted || !before.map(keyOf).includes(keyOf(each))));
+        await rest?.apply();
       } catch (error) {
         await this.#goTo(before);
         throw error;
@@ -96,10 +103,10 @@ export class Mounts {
     });
   }
 
-  #checked(given: Mount[]): Mount[] {
+  #checked(given: Mount[], others: SettingsPatch = {}): Mount[] {
     const { settings } = this.needs.records;
     const mounts = this.asStored(given, settings.mounts);
-    this.check({ ...settings, mounts });
+    this.check({ mounts, persist: others.persist ?? settings.persist, volumes: others.volumes ?? settings.volumes });
     return mounts;
   }
 

@@ -174,17 +174,17 @@ export class Lifecycle implements Runtime {
       run.beginDestroy();
       return true;
     };
-    const volumesAtStake = (): boolean =>
+    const changesAtStake = (): boolean =>
       (run.state === "running" || run.state === "rewriting" || run.state === "saving") &&
-      writableVolumes(records.settings).length > 0;
+      (writableVolumes(records.settings).length > 0 || records.settings.mounts.some(({ readOnly }) => !readOnly));
 
     await pulse.readMeter();
-    const begun = !volumesAtStake()
+    const begun = !changesAtStake()
       ? begin("")
       : await shutdown.hurried({ by: "caller", wanted }, () =>
           this.undisturbed(async (held) => {
-            if (!volumesAtStake() || !wanted()) return begin("");
-            if (begin(await shutdown.secureVolumes(held))) return true;
+            if (!changesAtStake() || !wanted()) return begin("");
+            if (begin(await shutdown.secureShared(held))) return true;
             await shutdown.thaw(held);
             return false;
           }),

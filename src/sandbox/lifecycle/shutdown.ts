@@ -142,14 +142,15 @@ export class Shutdown {
   }
 
   /**
-   * Saves the volumes, which outlive a sandbox that is to be destroyed. A failure stops one destroy, and not the
-   * next. Gives what the event should add.
+   * Saves the volumes and sends to the buckets, which outlive a sandbox that is to be destroyed. A failure stops one
+   * destroy, and not the next. Gives what the event should add.
    */
-  async secureVolumes(held: Held): Promise<string> {
+  async secureShared(held: Held): Promise<string> {
     const { saves, pulse } = this.needs;
     try {
-      await this.#freeze(held);
+      const { unsent } = await this.#freeze(held);
       await saves.saveVolumes(held, { fullScan: true });
+      return describeFreeze({ unsent });
     } catch (cause) {
       held.signal.throwIfAborted();
       if (saves.destroyWasRefused || (await pulse.isLost(cause))) return VOLUME_CHANGES_LOST;
@@ -158,7 +159,6 @@ export class Shutdown {
       saves.noteDestroyRefused();
       throw new SandloftError(code, `${message} Destroy it again to give up the volume's unsaved changes.`);
     }
-    return "";
   }
 
   /** If this fails, the next call that the agent refuses has it done again. */

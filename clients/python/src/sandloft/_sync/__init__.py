@@ -1,0 +1,1 @@
+# Made by `npm run generate`. Do not edit it.
