@@ -24,10 +24,11 @@ const CHECKS: [tool: string, ...args: string[]][] = [
 const KERNEL_MODULES = ["wire", "tables", "charts", "variables", "jupyter"].map(
   (name) => `container/agent/kernels/sandloft_${name}.py`,
 );
+const EXAMPLE = "examples/analyst";
 const PYTHON_CHECKS: [tool: string, ...args: string[]][] = [
-  ["ruff", "check", "clients/python", ...KERNEL_MODULES],
-  ["ruff", "format", "--check", "clients/python", ...KERNEL_MODULES],
-  ["mypy", "clients/python/src", ...KERNEL_MODULES],
+  ["ruff", "check", "clients/python", EXAMPLE, ...KERNEL_MODULES],
+  ["ruff", "format", "--check", "clients/python", EXAMPLE, ...KERNEL_MODULES],
+  ["mypy", "clients/python/src", EXAMPLE, ...KERNEL_MODULES],
 ];
 
 export function localBin(tool: string): string {
@@ -47,7 +48,7 @@ export async function check(): Promise<number> {
       if ((await run([locate(tool), ...args], { cwd: packageRoot, env })) !== 0) failed.push(title);
     }
   }
-  if ((await (await import("./python/generate.ts")).generate(["--check"])) !== 0) failed.push("the generated Python");
+  if ((await import("./generate.ts")).generate(["--check"]) !== 0) failed.push("the generated files");
   say(failed.length === 0 ? "All checks passed" : `Failed: ${failed.join("; ")}`);
   return failed.length === 0 ? 0 : 1;
 }

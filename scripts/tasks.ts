@@ -9,7 +9,7 @@ const tasks = new Map<string, (args: string[]) => Promise<number>>([
   ["test", async (args) => (await import("./test.ts")).test(args)],
   ["bench", async (args) => (await import("./test.ts")).bench(args)],
   ["soak", async (args) => (await import("./test.ts")).soak(args)],
-  ["generate", async (args) => (await import("./python/generate.ts")).generate(args)],
+  ["generate", async (args) => (await import("./generate.ts")).generate(args)],
   ["check", async () => (await import("./check.ts")).check()],
 ]);
 

@@ -3,7 +3,14 @@ import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../protocol/errors.ts";
 import { validate } from "../protocol/operation.ts";
-import { type Attachment, type Settings, type SettingsPatch, settingsPatch } from "../protocol/settings.ts";
+import {
+  ATTACHMENT_FORM,
+  type Attachment,
+  attachmentIn,
+  type Settings,
+  type SettingsPatch,
+  settingsPatch,
+} from "../protocol/settings.ts";
 import type { CreateOptions } from "../sdk/client.ts";
 import { CliError } from "./errors.ts";
 import { addEnvOptions, collect, durationOf, type EnvOptions, envOf, pairs, positive } from "./options.ts";
@@ -17,9 +24,9 @@ function bytes(text: string): number {
 }
 
 function attach(text: string, earlier: Attachment[] = []): Attachment[] {
-  const [, name, path, readOnly] = /^([^:]+):(\/.*?)(:ro)?$/.exec(text) ?? [];
-  if (!name || !path) throw new InvalidArgumentError("It must be name:/path, or name:/path:ro.");
-  return [...earlier, { name, path, ...(readOnly && { readOnly: true }) }];
+  const attachment = attachmentIn(text);
+  if (!attachment) throw new InvalidArgumentError(`It must be ${ATTACHMENT_FORM}.`);
+  return [...earlier, attachment];
 }
 
 /** Commander stores "" for a null. */

@@ -19,6 +19,13 @@ function areApart(paths: string[]): boolean {
 const attachment = z.strictObject({ name: storageName, path: directory, readOnly: z.boolean().optional() });
 export type Attachment = z.infer<typeof attachment>;
 
+export const ATTACHMENT_FORM = "name:/path, or name:/path:ro";
+
+export function attachmentIn(text: string): Attachment | undefined {
+  const [, name, path, readOnly] = /^([^:]+):(\/.*?)(:ro)?$/.exec(text) ?? [];
+  return name && path ? { name, path, ...(readOnly && { readOnly: true }) } : undefined;
+}
+
 const instant = z.iso.datetime({ offset: true });
 
 export const settings = z.strictObject({

@@ -120,6 +120,33 @@ test("a change that both sides made among repeated lines is made once", async ()
   );
 });
 
+test("git applies the patch between any two small trees", async () => {
+  const name = fc.constantFrom("a", "b c", '"', "é", "\\", "-- a", "a\tb", "\n");
+  const piece = fc.constantFrom(
+    "a",
+    "b",
+    "\n",
+    "\n",
+    "\r\n",
+    "\r",
+    "--- a/",
+    "@@ ",
+    "\\ No newline",
+    "\0",
+    "\xff",
+    " ",
+  );
+  const content = fc.array(piece, { maxLength: 12 }).map((all) => Buffer.from(all.join(""), "latin1"));
+  const tree = fc.array(fc.tuple(name, content, fc.constantFrom(0o644, 0o755)), { maxLength: 5 });
+  const workspace = new Workspace();
+  for (const files of await fc.sample(tree, { seed: 22, numRuns: 60 })) {
+    await expectToApply(workspace, () => {
+      workspace.sh("find . -mindepth 1 -delete");
+      for (const [each, bytes, mode] of files) fs.writeFileSync(`${workspace.root}/${each}`, bytes, { mode });
+    });
+  }
+}, 60_000);
+
 test("a diff leaves out what git would, and comes in pages", async () => {
   const workspace = new Workspace();
   workspace.sh(`git init -q; printf '\\xef\\xbb\\xbf*.log\\r\\nbuild/\\r\\n' >.gitignore; mkdir build sub; echo '!keep.log' >sub/.gitignore

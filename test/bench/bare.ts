@@ -3,16 +3,37 @@ import { DurableObject } from "cloudflare:workers";
 
 const SERVER = `Bun.serve({ port: 47653, idleTimeout: 0, maxRequestBodySize: 1e12, async fetch(request) {
   const query = new URL(request.url).searchParams;
+  if (query.has("work")) return new Response(await work[query.get("work")](request));
   if (query.has("js")) return new Response(String(await eval(query.get("js"))));
   const command = query.get("sh");
   if (!command) return new Response("hi");
-  const child = Bun.spawn([query.get("shell") ?? "sh", "-c", command], { stdin: request.body ? "pipe" : "ignore" });
+  const child = Bun.spawn(["sh", "-c", command], { stdin: request.body ? "pipe" : "ignore" });
   if (!request.body) return new Response(child.stdout);
   for await (const piece of request.body) { child.stdin.write(piece); await child.stdin.flush(); }
   await child.stdin.end();
   return new Response(String(await child.exited));
 } })`;
 const ROW_BYTES = 2 ** 20;
+
+const FS = 'var fs = process.getBuiltinModule("fs");';
+const REPL = {
+  python: ["python3", "-uc", "import sys\nfor line in sys.stdin: print(eval(line))"],
+  node: ["node", "-e", 'readline.createInterface(process.stdin).on("line", (line) => console.log(eval(line)))'],
+};
+/** Routes that do the very work that the agent has to, and check nothing. They are added at first need. */
+const WORK = `${FS} var repls = {}; globalThis.work = {
+  bash: () => Bun.spawn(["bash", "-c", "echo hi"], { stderr: "pipe" }).stdout,
+  async write(request) { fs.writeFileSync("new", await request.bytes()); fs.renameSync("new", "a.txt"); return "done"; },
+  read: () => fs.readFileSync("a.txt"),
+  list: () => JSON.stringify(fs.readdirSync("many").map((name) => [name, fs.lstatSync("many/" + name)])),
+  ...Object.fromEntries(Object.entries(${JSON.stringify(REPL)}).map(([name, argv]) => [name, async (request) => {
+    const repl = (repls[name] ??= Bun.spawn(argv, { stdin: "pipe" }));
+    repl.reader ??= repl.stdout.getReader();
+    repl.stdin.write(await request.text() + "\\n");
+    for (var text = ""; !text.endsWith("\\n"); ) text += Buffer.from((await repl.reader.read()).value);
+    return text;
+  }])),
+}`;
 
 export class Bare extends DurableObject {
   constructor(ctx, env) {
@@ -51,14 +72,15 @@ export class Bare extends DurableObject {
     return (await this.#sh(command, body)).text();
   }
 
-  /** For a profile: the bare server does the very work that the agent has to. */
-  async work(query, body) {
-    const url = `http://bare/?${new URLSearchParams(query)}`;
-    return (await this.#port.fetch(url, { method: body ? "POST" : "GET", body })).text();
+  async evaluate(js) {
+    return (await this.#port.fetch(`http://bare/?${new URLSearchParams({ js })}`)).text();
   }
 
-  async platformExec() {
-    return (await (await this.ctx.container.exec(["echo", "hi"])).output()).exitCode;
+  #hasWork;
+
+  async work(name, body) {
+    this.#hasWork ??= await this.evaluate(WORK);
+    return (await this.#port.fetch(`http://bare/?work=${name}`, { method: body ? "POST" : "GET", body })).text();
   }
 
   async saveTar() {

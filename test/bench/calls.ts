@@ -39,16 +39,13 @@ export const commands = (env) =>
     const echo = (options) => async () => assert.match((await box.exec("echo hi", options)).stdout, /^hi/);
     const stream = async () => assert.match(await new Response(await box.execStream("echo hi")).text(), /"complete"/);
     const seq = async () => assert.equal((await box.exec("seq 200000")).stdout.length, 1_288_894);
-    for (let i = 0; i < 500; i++) await Promise.all([echo()(), ping()]);
+    const bash = async () => assert.equal(await bare.work("bash"), "hi\n");
+    for (let i = 0; i < 500; i++) await Promise.all([echo()(), ping(), bash()]);
     return [
-      await compare("exec in a session", 2, echo(), ping),
-      await compare("exec in a fresh shell", 3.5, echo({ sessionId: null }), ping),
-      await compare("execStream, to its end", 3.5, stream, ping),
+      await compare("exec in a session, beside the round trip", 2, echo(), ping),
+      await compare("exec in a fresh shell", 1.25, echo({ sessionId: null }), bash, { roundTrip: ping }),
+      await compare("execStream, to its end", 1.25, stream, bash, { roundTrip: ping }),
       await compare("seq 200000, beside the same bytes", 2, seq, () => bare.text("seq 200000"), { batch: 2 }),
-      await compare("ctx.container.exec, which locally is Docker's", null, () => bare.platformExec(), ping, {
-        rounds: 5,
-        batch: 5,
-      }),
     ];
   });
 
@@ -64,12 +61,24 @@ export const files = (env) =>
       (await bare.fetch("http://bare/?sh=cat>big", { method: "POST", body: zeros() })).text();
     const bareDownload = async () =>
       assert.equal(await sizeOf((await bare.fetch("http://bare/?sh=cat+big")).body), BIG);
-    for (let i = 0; i < 300; i++)
-      await Promise.all([box.writeFile("a.txt", text), box.readFile("a.txt"), box.listFiles("many")]);
+    await bare.text("mkdir many; cd many; touch $(seq 200)");
+    const pairs = {
+      "write 1 KiB": [() => box.writeFile("a.txt", text), () => bare.work("write", text)],
+      "read 1 KiB": [
+        async () => assert.equal((await box.readFile("a.txt")).content, text),
+        async () => assert.equal(await bare.work("read"), text),
+      ],
+      "list 200 files": [
+        async () => assert.equal((await box.listFiles("many")).count, 200),
+        async () => assert.equal(JSON.parse(await bare.work("list")).length, 200),
+      ],
+    };
+    for (let i = 0; i < 300; i++) for (const work of Object.values(pairs).flat()) await work();
+    const rows = [];
+    for (const [name, pair] of Object.entries(pairs))
+      rows.push(await compare(name, name.includes("KiB") ? 1.25 : null, ...pair, { roundTrip: ping }));
     return [
-      await compare("write 1 KiB", 1.5, () => box.writeFile("a.txt", text), ping),
-      await compare("read 1 KiB", 1.5, async () => assert.equal((await box.readFile("a.txt")).content, text), ping),
-      await compare("list 200 files", 3, async () => assert.equal((await box.listFiles("many")).count, 200), ping),
+      ...rows,
       await compare("256 MiB in, beside the same stream", 1.25, upload, bareUpload, { rounds: 5, batch: 1 }),
       await compare("256 MiB out, beside the same stream", 1.25, download, bareDownload, { rounds: 5, batch: 1 }),
     ];
@@ -82,10 +91,12 @@ export const code = (env) =>
     for (const language of ["python", "javascript", "typescript"]) {
       const context = await box.createCodeContext({ language });
       const add = async () => assert.equal((await box.runCode("1+1", { context })).results[0].text, "2");
+      const bareAdd = async () =>
+        assert.equal(await bare.work(language === "python" ? language : "node", "1+1"), "2\n");
       await add();
       await scheduler.wait(3000);
-      for (let i = 0; i < 300; i++) await Promise.all([add(), ping()]);
-      rows.push(await compare(`1+1 in ${language}`, 2.5, add, ping));
+      for (let i = 0; i < 300; i++) await Promise.all([add(), bareAdd()]);
+      rows.push(await compare(`1+1 in ${language}`, 1.25, add, bareAdd, { roundTrip: ping }));
     }
     const samples = [[], []];
     for (let round = 0; round < 9; round++) {
@@ -125,7 +136,7 @@ export async function starts(env) {
     samples[1].push(await timed(() => bare.start()));
     await bare.stop();
   }
-  return [row("create and first command, beside a bare start", 1.15, ...samples)];
+  return [row("create and first command, beside a bare start", 1.1, ...samples)];
 }
 
 export const memory = (env) =>
@@ -134,28 +145,12 @@ export const memory = (env) =>
       Number(await run(`grep -sh ^${field}: /proc/[0-9]*/smaps_rollup | awk '{ kb += $2 } END { print kb / 1024 }'`)),
     ];
     const [ours, theirs] = [async (sum) => (await box.exec(sum)).stdout, (sum) => bare.text(sum)];
+    const modules = '["node:fs", "node:net", "node:crypto", "node:zlib", "bun:ffi"]';
+    assert.equal(await bare.evaluate(`${modules}.map(process.getBuiltinModule).filter(Boolean).length`), "5");
     await box.exec("echo hi");
     await scheduler.wait(5000);
-    const idle = await mib(theirs, "Pss");
-    const rows = [
-      row("memory of an idle sandbox", 1.5, await mib(ours, "Pss"), idle, "MiB"),
-      row("of which not mapped from files", null, await mib(ours, "Pss_Anon"), await mib(theirs, "Pss_Anon"), "MiB"),
-    ];
-    assert.equal(
-      await bare.work({
-        js: '["node:fs", "node:net", "node:crypto", "node:zlib", "bun:ffi"].map(process.getBuiltinModule).filter(Boolean).length',
-      }),
-      "5",
-    );
-    await scheduler.wait(5000);
     return [
-      ...rows,
-      row(
-        "the bare server with the built-in modules that the agent needs",
-        null,
-        await mib(theirs, "Pss"),
-        idle,
-        "MiB",
-      ),
+      row("memory of an idle sandbox", 1.25, await mib(ours, "Pss"), await mib(theirs, "Pss"), "MiB"),
+      row("of which not mapped from files", null, await mib(ours, "Pss_Anon"), await mib(theirs, "Pss_Anon"), "MiB"),
     ];
   });

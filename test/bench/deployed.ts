@@ -1,7 +1,9 @@
 // Under the deployed profile's limits, beside what its link alone would take.
+
 import { LINK } from "../../scripts/profile/link.ts";
 import { Sandloft } from "../../src/sdk/client.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
+import { agentSteps } from "./agent.ts";
 import { bounded, row, timed } from "./measure.ts";
 
 const BYTES = 100e6;
@@ -21,6 +23,9 @@ export async function deployed() {
     const [trip, wire] = [[LINK.roundTripMs], [(BYTES / LINK.bytesPerSecond) * 1000]];
     const rows = [
       row("deployed: exec, from a client", null, await repeated(() => box.exec("true")), trip),
+      row("deployed: write 1 KiB", null, await repeated(() => box.writeFile("file", "x".repeat(1024))), trip),
+      row("deployed: read 1 KiB", null, await repeated(() => box.readFile("file")), trip),
+      row("deployed: 1+1 in python", null, await repeated(() => box.runCode("1+1")), trip),
       row(
         "deployed: write and checkpoint",
         null,
@@ -36,7 +41,7 @@ export async function deployed() {
     rows.push(bounded("deployed, lite: sleep with 5,900 new files", await timed(() => lite.sleep()), undefined, "ms"));
     rows.push(bounded("deployed, lite: their wake", await timed(() => lite.wake()), undefined, "ms"));
     await Promise.all([box.destroy(), lite.destroy()]);
-    return rows;
+    return [...rows, ...(await agentSteps(client, "deployed: ", null))];
   } finally {
     await stop();
   }

@@ -34,7 +34,7 @@ export async function pool(env) {
     await call(env, "DELETE", `/sandboxes/${id}`);
   }
   await bare.stop();
-  return [row("create and first command, from the pool", 15, samples, roundTrips)];
+  return [row("create and first command, from the pool", 10, samples, roundTrips)];
 }
 
 export async function listing(env) {

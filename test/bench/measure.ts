@@ -11,19 +11,22 @@ export function summary(samples) {
 
 /**
  * Times `ours` and `bare` in turn, so that a busy moment slows both. A Worker's clock has whole
- * milliseconds, so a sample is the mean of `batch` calls. The first round only warms up.
+ * milliseconds, so a sample is the mean of `batch` calls. The first round only warms up. A `roundTrip` is timed
+ * beside them, for scale.
  */
-export async function compare(name, target, ours, bare, { rounds = 25, batch = 20 } = {}) {
-  const samples = [[], []];
+export async function compare(name, target, ours, bare, { rounds = 25, batch = 20, roundTrip } = {}) {
+  const sides = roundTrip ? [ours, bare, roundTrip] : [ours, bare];
+  const samples = sides.map(() => []);
   for (let round = 0; round <= rounds; round++) {
-    for (const [i, work] of [ours, bare].entries()) {
+    for (const [i, work] of sides.entries()) {
       const ms = await timed(async () => {
         for (let call = 0; call < batch; call++) await work();
       });
       if (round > 0) samples[i].push(ms / batch);
     }
   }
-  return row(name, target, ...samples);
+  const [mine, theirs, trips] = samples;
+  return { ...row(name, target, mine, theirs), roundTrip: trips && summary(trips) };
 }
 
 /** `target` is the most that the ratio of the medians may be. */

@@ -7,6 +7,7 @@ import { request } from "node:http";
 import { cpus } from "node:os";
 import { Sandloft } from "../../src/sdk/client.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
+import { agentSteps, fromClient } from "./agent.ts";
 import { changes, pauses } from "./changes.ts";
 import { crowd } from "./crowd.ts";
 import { deployed } from "./deployed.ts";
@@ -43,6 +44,8 @@ const GROUPS = {
       () => step(name),
     ]),
   ),
+  client: () => fromClient(client, wrangler.origin),
+  agent: () => agentSteps(client),
   changes: () => changes(client),
   pauses: () => pauses(client),
   crowd: () => crowd(client, wrangler),
@@ -75,11 +78,11 @@ const GROUPS = {
   },
 };
 
-function line({ name, unit, ours, bare, ratio, target, under, met }) {
+function line({ name, unit, ours, bare, ratio, target, under, met, roundTrip }) {
   const number = (value) => String(Number(value.toPrecision(3)));
-  const spread = ({ median, p95 }) => `${number(median)} ${unit}${p95 === median ? "" : ` (p95 ${number(p95)})`}`;
+  const amount = ({ median }) => `${number(median)} ${unit}`;
   const goal = under === undefined ? (target ? `${target}×` : "") : `under ${under}`;
-  return `| ${[name, spread(ours), bare ? spread(bare) : "", ratio ? `${number(ratio)}×` : "", goal + (met === false ? ", missed" : "")].join(" | ")} |`;
+  return `| ${[name, amount(ours), bare ? amount(bare) : "", ratio ? `${number(ratio)}×` : "", goal + (met === false ? ", missed" : ""), roundTrip ? `${number(roundTrip.median)} ms` : ""].join(" | ")} |`;
 }
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(GROUPS);
@@ -90,7 +93,9 @@ const wrangler = await startWrangler("test/bench/wrangler.toml", { profile: null
 const client = new Sandloft({ url: wrangler.origin, apiKey: API_KEY });
 const rows = [];
 try {
-  console.log("| Operation | Sandloft | Baseline | Ratio | Target |\n| --- | --- | --- | --- | --- |");
+  console.log(
+    "| Operation | Sandloft | Baseline | Ratio | Target | Round trip |\n| --- | --- | --- | --- | --- | --- |",
+  );
   for (const group of chosen) {
     for (const result of await GROUPS[group]()) {
       rows.push({ group, ...result });

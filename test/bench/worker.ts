@@ -71,10 +71,15 @@ async function invoke(env, { id }, request) {
   await getSandbox(env.Sandbox, id)[method](...args);
 }
 
+async function bare(env, { id }, request) {
+  const [method, ...args] = await request.json();
+  return env.Bare.getByName(id)[method](...args);
+}
+
 export default {
   async fetch(request, env, ctx) {
     const { pathname, searchParams } = new URL(request.url);
-    const step = { ...calls, ...fleet, ...store, sharing, layers, invoke }[pathname.slice(1)];
+    const step = { ...calls, ...fleet, ...store, sharing, layers, invoke, bare }[pathname.slice(1)];
     if (!step) return worker.fetch(request, env, ctx);
     return step(env, Object.fromEntries(searchParams), request).then(
       (result) => Response.json(result ?? null),

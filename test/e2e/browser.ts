@@ -25,7 +25,7 @@ export async function newPage(options) {
   const args = ["--no-proxy-server", "--ignore-certificate-errors", `--host-resolver-rules=${rules}`];
   const browser = await chromium.launch({ executablePath: which("chromium"), args });
   onTestFinished(() => browser.close().finally(() => edge.close()));
-  const page = await browser.newPage(options);
-  page.setDefaultTimeout(60_000);
-  return page;
+  const context = await browser.newContext(options);
+  context.setDefaultTimeout(60_000);
+  return context.newPage();
 }

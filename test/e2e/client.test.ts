@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { Sandloft, SandloftError } from "../../src/sdk/client.ts";
+import { fetchPreview, Sandloft, SandloftError } from "../../src/sdk/client.ts";
 import { API_KEY } from "../wrangler.ts";
 import { newPage } from "./browser.ts";
 import { Box, origin, unique, until } from "./client.ts";
@@ -20,6 +20,7 @@ test("a sandbox runs, streams, forks and lists, and goes at the end of its block
   {
     await using box = await client.create({ labels });
     expect(await box.exec(["sh", "-c", "cat; printf '\\377' >&2; exit 3"], { stdin: "in" })).toMatchObject({
+      success: false,
       exitCode: 3,
       stdout: "in",
       stderrBase64: "/w==",
@@ -81,13 +82,12 @@ test("a reply that is lost is asked for again only where nothing could happen tw
   await box.destroy();
 });
 
-test("the client works under Bun, and the Python example runs", async () => {
+test("the client works under Bun", async () => {
   const script = `import { Sandloft } from "./src/sdk/client.ts";
     await using box = await new Sandloft().create();
     await box.writeFile("f", new Uint8Array(20e6));
     for await (const event of box.stream("wc -c <f")) if (event.type === "stdout") console.log(event.data.trim());`;
   expect((await run("node_modules/.bin/bun", "-e", script)).stdout).toBe("20000000\n");
-  expect((await run("python3", "examples/python/hello.py")).stdout).toBe("3 words.txt\n5050\n");
 });
 
 test("/docs has every operation, and loads nothing from another host", async () => {
@@ -96,9 +96,12 @@ test("/docs has every operation, and loads nothing from another host", async () 
   page.on("request", (request) => hosts.add(new URL(request.url()).origin));
   await page.goto(`${origin}/docs`);
   const { paths } = await (await fetch(`${origin}/openapi.json`)).json();
-  expect(await page.locator("details").count()).toBe(Object.values(paths).flatMap(Object.keys).length);
+  const shown = page.locator("details.operation:visible");
+  expect(await shown.count(), "all but /health").toBe(Object.values(paths).flatMap(Object.keys).length - 1);
   await page.click("#exec summary");
-  expect(await page.innerText("#exec")).toContain("timeoutMs integer, optional");
+  expect(await page.innerText("#exec")).toMatch(/curl -X POST.*timeoutMs integer, optional.*Errors/s);
+  await page.getByLabel("Search").fill("merge_conflict");
+  expect(await shown.evaluateAll((all) => all.map(({ id }) => id))).toEqual(["merge"]);
   expect([...hosts]).toEqual([origin]);
 });
 
@@ -119,4 +122,11 @@ test("readFile refuses a file of over 2 GiB without fetching it", async () => {
   const before = process.resourceUsage().maxRSS;
   await expect(box.readFile("huge")).rejects.toMatchObject({ code: "FILE_TOO_LARGE" });
   expect(process.resourceUsage().maxRSS - before, "KiB").toBeLessThan(1024 * 1024);
+});
+
+test("fetchPreview reaches a local preview, whose host Node cannot resolve", async () => {
+  await using box = await client.create();
+  await box.writeFile("page", "served");
+  const { url } = await box.startService({ name: "web", command: "python3 -m http.server 8000", port: 8000 });
+  expect(await (await fetchPreview(new URL("/page", url))).text()).toBe("served");
 });

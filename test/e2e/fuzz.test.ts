@@ -5,7 +5,7 @@ import { Box, call, origin, send, test } from "./client.ts";
 
 const SEED = Number(process.env.SANDLOFT_FUZZ_SEED ?? 1);
 const RUNS = Number(process.env.SANDLOFT_FUZZ_RUNS ?? 12);
-const { paths } = await (await fetch(`${origin}/openapi.json`)).json();
+const { paths, components, "x-error-codes": commonCodes } = await (await fetch(`${origin}/openapi.json`)).json();
 
 const awkward = fc.constantFrom(
   ...[
@@ -43,6 +43,7 @@ const awkward = fc.constantFrom(
 const anything = fc.oneof(awkward, fc.jsonValue({ maxDepth: 1 }), fc.constantFrom(-1, 0.5, 2 ** 31, 2 ** 53, 1e308));
 
 function valuesOf(schema) {
+  if (schema.$ref) return valuesOf(components.schemas[schema.$ref.split("/").at(-1)]);
   const { minimum = 0, maximum = 1000, properties = {}, required = [] } = schema;
   if (schema.enum || "const" in schema) return fc.constantFrom(...(schema.enum ?? [schema.const]));
   if (schema.anyOf) return fc.oneof(...schema.anyOf.map(valuesOf));
@@ -63,7 +64,7 @@ function valuesOf(schema) {
 const nearly = (schema) => fc.oneof({ arbitrary: valuesOf(schema), weight: 12 }, { arbitrary: anything, weight: 1 });
 
 function requestsOf({ parameters = [], requestBody }) {
-  const named = parameters.filter(({ name }) => name !== "sandbox");
+  const named = parameters.filter((each) => each.name !== "sandbox" && each.in !== "header");
   const fields = valuesOf({
     type: "object",
     properties: Object.fromEntries(named.map(({ name, schema }) => [name, schema])),
@@ -83,7 +84,7 @@ const textOf = (value) => (typeof value === "string" ? value : JSON.stringify(va
 /** Those that start or end a container each time that they succeed, and are tried by the lifecycle's own tests. */
 const SLOW = ["sleep", "destroy"];
 
-test("no request gets a 500 or no answer", { timeout: 30_000 * RUNS }, async ({ create }) => {
+test("no request gets a 500, an undeclared error or no answer", { timeout: 30_000 * RUNS }, async ({ create }) => {
   const problems = [];
   const statuses = new Set();
   let box = null;
@@ -116,6 +117,8 @@ test("no request gets a 500 or no answer", { timeout: 30_000 * RUNS }, async ({ 
           statuses.add(response.status);
           const reply = response.headers.get("content-type")?.includes("json") ? await response.json() : undefined;
           if (response.status === 500) problems.push(`${described}: ${JSON.stringify(reply).slice(0, 300)}`);
+          else if (reply?.error?.code && ![...commonCodes, ...operation["x-error-codes"]].includes(reply.error.code))
+            problems.push(`${operationId} does not declare ${reply.error.code}`);
           if (response.ok && ["create", "fork"].includes(operationId)) await new Box(reply.id).destroy();
           if (response.ok && /create(Template|Volume)/.test(operationId)) await call("DELETE", `${path}/${reply.name}`);
         } catch (error) {
@@ -126,7 +129,7 @@ test("no request gets a 500 or no answer", { timeout: 30_000 * RUNS }, async ({ 
       if (operationId === "update") await renew();
     }
   }
-  expect(problems).toEqual([]);
+  expect([...new Set(problems)]).toEqual([]);
   expect([...statuses]).toEqual(expect.arrayContaining([200, 201, 204, 400, 404, 409]));
   expect(await box.sh("echo alive", { cwd: "/" })).toBe("alive\n");
 });

@@ -15,6 +15,11 @@ const SIZES = {
   outputBytes: (box, n) => box.exec("true", { maxOutputBytes: n }),
   timeoutMs: (box, n) => box.exec("true", { timeoutMs: n }),
   envBytes: (box, n) => box.exec("true", { env: named(4, "x".repeat(Math.floor(n / 4) - 9)) }),
+  searchMatches: (box, n) => box.get(`/search?pattern=a&limit=${n}`),
+  recipeSteps: async (_box, n) => {
+    const { name } = await call("POST", "/templates", { name: unique(), steps: many(n, () => ({ env: { A: "a" } })) });
+    await call("DELETE", `/templates/${name}`);
+  },
   labels: (box, n) => box.patch({ labels: named(n, "v") }),
   persistRoots: (box, n) => box.patch({ persist: many(n, (i) => `/kept/${i}`) }),
   excludePatterns: (box, n) => box.patch({ exclude: many(n, (i) => `*.${i}`) }),
@@ -34,6 +39,7 @@ test("a request at a limit is served, and one far over it is refused with the re
 });
 
 const COUNTS = {
+  runningJobs: (box) => box.post("/jobs", { argv: ["sleep", "999"] }),
   exposedPorts: (box, i) => box.post("/ports", { port: 10_000 + i }),
   watchers: (box) => box.post("/watchers", { path: "." }),
   services: (box, i) => box.post("/services", { name: `s${i}`, command: "sleep 999" }),
@@ -49,6 +55,8 @@ test("a sandbox holds as many of each thing as is stated, and refuses one more",
       code: "LIMIT_EXCEEDED",
       message: expect.stringContaining(String(LIMITS[name])),
     });
+    if (name === "runningJobs")
+      for (const { id } of (await box.get("/jobs")).jobs) await box.call("DELETE", `/jobs/${id}`);
     if (name === "services") for (let i = 0; i < LIMITS[name]; i++) await box.call("DELETE", `/services/s${i}`);
   }
 });

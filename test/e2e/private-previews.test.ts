@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { newPage } from "./browser.ts";
 import { until, visit } from "./client.ts";
@@ -42,6 +43,13 @@ test("a visitor needs a link or a token, wakes nothing without, and neither reac
   expect([status, headers.location]).toEqual([302, "/a?b=c%20d"]);
   expect(headers["set-cookie"][0]).toMatch(/^__Host-sandloft=.*; Path=\/; HttpOnly; Secure;.*Partitioned/);
   const cookie = await cookieFrom(link);
+  const odd = fc.constantFrom("", ".", "%", "%zz", "=", "9", "e", "-", "é", "NaN", "x".repeat(5000));
+  for (const [place, text] of fc.sample(fc.tuple(fc.nat(), odd), { seed: 1, numRuns: 150 })) {
+    const damaged = (good) => good.slice(0, place % good.length) + text + good.slice((place % good.length) + 1);
+    const [before, signed] = link.split("sandloft_link=");
+    if (damaged(cookie) !== cookie) expect(await statusOf(url, { cookie: damaged(cookie) }), damaged(cookie)).toBe(401);
+    if (damaged(signed) !== signed) expect(await statusOf(`${before}sandloft_link=${damaged(signed)}`)).toBe(401);
+  }
   for (const from of [
     { origin: "https://3000-x-y.preview.test" },
     { origin: "null" },

@@ -1,8 +1,8 @@
 // The Python client: built into a wheel, installed outside the checkout, and tested there by pytest.
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { API_KEY } from "../wrangler.ts";
@@ -35,3 +35,15 @@ test.each(readdirSync("clients/python/tests").filter((name) => name.startsWith("
   },
   240_000,
 );
+
+test("the analyst's example prints a table, and draws a chart after a sleep", async () => {
+  expect(await python([resolve("examples/analyst/analyse.py")])).toMatch(/west +39.5\nSaved chart.png\n$/);
+  expect(readFileSync(join(dir, "chart.png")).toString("latin1", 1, 4)).toBe("PNG");
+});
+
+test("the manual's snippets run", async () => {
+  const snippets = [...readFileSync("docs/python.md", "utf8").matchAll(/^```python\n(.*?)^```/gms)];
+  const printed = [];
+  for (const [, code] of snippets) printed.push(await python(["-c", code]));
+  expect(printed).toEqual(["2 notes.txt\n1\n2\n3\nFILE_NOT_FOUND\n", "['1', '4', '9']\n"]);
+});

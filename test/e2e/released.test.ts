@@ -1,6 +1,8 @@
 // A deploy over release 0.1.0, with that release's own Worker, objects and agent. The tests are its steps, in order.
+
 import { execFile } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { promisify } from "node:util";
 import { Sandbox as E2b } from "e2b";
 import { build } from "esbuild";
@@ -25,6 +27,9 @@ await build({
 const { origin, stop } = await startWrangler("test/e2e/released/wrangler.toml");
 const client = new Sandloft({ url: origin, apiKey: API_KEY });
 const e2bOptions = { apiUrl: origin, sandboxUrl: origin, apiKey: API_KEY, validateApiKey: false, domain: "localhost" };
+const { Sandloft: ReleasedClient } = await import(resolve(dir, "src/sdk/client.ts"));
+const released = new ReleasedClient({ url: origin, apiKey: API_KEY });
+const stored = {};
 const [running, sleeper] = [client.sandbox("running"), client.sandbox("sleeper")];
 afterAll(async () => {
   for await (const { id } of client.list()) await client.sandbox(id).destroy();
@@ -33,6 +38,7 @@ afterAll(async () => {
 
 const deploy = async (what) => expect((await fetch(`${origin}/deploy/${what}`)).status).toBe(200);
 const sh = async (box, command) => (await box.exec(command)).stdout;
+const FILES = `find . -mindepth 1 ! -name '*.tmp' -printf '%p %y %m %n %l %T@\\n' | LC_ALL=C sort; cksum file random holes /data/file`;
 /** Only this release's agent shortens the host's name. */
 const agentOf = async (box) => ((await sh(box, "hostname")) === "sandbox\n" ? "new" : "old");
 
@@ -44,6 +50,36 @@ test("the release leaves a running sandbox, and a sleeper with a snapshot", asyn
   // Bun would obey these two, if it were let.
   await sh(sleeper, `echo installed >/opt/mine; echo FROM_FILE=1 >.env; echo 'preload = ["./absent.js"]' >bunfig.toml`);
   expect([await agentOf(running), (await sleeper.sleep()).system]).toEqual(["old", expect.any(Object)]);
+});
+
+test("the release stores one of everything, through its own client", async () => {
+  await released.api.call("createVolume", { name: "data" });
+  const box = await released.create({
+    id: "all",
+    env: { A: "a" },
+    labels: { team: "red" },
+    budgetUsd: 3,
+    exclude: ["*.tmp"],
+    volumes: [{ name: "data", path: "/data" }],
+    network: { allow: ["api.test"], secrets: { TOKEN: { value: "the-real-value", hosts: ["api.test"] } } },
+  });
+  await sh(
+    box,
+    `mkdir -p d/empty; echo one >file; ln file hard; ln -s file soft; chmod 751 d; touch $'\\xff' left.tmp
+    head -c 3M /dev/urandom >random; truncate -s 9M holes; echo shared >/data/file`,
+  );
+  await box.checkpoint("first");
+  await released.api.call("createTemplate", { name: "base", sandbox: "all" });
+  await box.fork({ id: "copy", volumes: [] });
+  await sh(box, "echo two >file");
+  await box.api.call("createContext", { id: "kept", language: "javascript" });
+  stored.service = await box.startService({ name: "web", command: "python3 -m http.server 8000", port: 8000 });
+  stored.preview = await box.exposePort(9000);
+  stored.token = (await box.createToken({ scopes: ["read"] })).token;
+  stored.files = await sh(box, FILES);
+  stored.info = await box.sleep();
+  stored.usage = await box.usage();
+  expect(stored.files).toContain("./holes");
 });
 
 test("a new Worker serves its objects, E2B's calls too", async () => {
@@ -113,4 +149,29 @@ test("a sleeper wakes with this release's agent and all that it had installed, u
   }
   expect(await sleeper.upgrade()).toMatchObject({ state: "asleep", system: null });
   expect(await sh(sleeper, "cat .env; ls /opt/mine /old-image")).toBe("FROM_FILE=1\n");
+});
+
+test("the release's client opens all of that with this code", async () => {
+  for (const name of ["all", "copy", "-template:base", "-volume:data", "-catalog", "from-base"])
+    await deploy(`object/${name}`);
+  const box = released.sandbox("all");
+  const { location: _, ...info } = stored.info;
+  expect(await box.info()).toMatchObject({ ...info, mounts: [] });
+  expect((await box.usage()).costUsd).toBeGreaterThanOrEqual(stored.usage.costUsd);
+  expect(await Array.fromAsync(released.list({ labels: { team: "red" } }))).toMatchObject([
+    { id: "copy" },
+    { id: "all" },
+  ]);
+  expect(await new ReleasedClient({ url: origin, apiKey: stored.token }).sandbox("all").readText("file")).toBe("two\n");
+  expect([await sh(box, FILES), await agentOf(box)]).toEqual([stored.files, "new"]);
+  expect(await sh(box, 'echo $A; test -n "$TOKEN" && echo $TOKEN | grep -c real')).toBe("a\n0\n");
+  expect((await box.runCode("6 * 7", { context: "kept" })).results[0].text).toBe("42");
+  expect((await box.api.call("listServices", {})).services).toMatchObject([{ name: "web", url: stored.service.url }]);
+  expect((await box.exposePort(9000)).url).toBe(stored.preview.url);
+  expect((await box.diff("first")).changed).toContain("/workspace/file");
+  await box.restore("first");
+  const fromTemplate = await released.create({ id: "from-base", from: "base" });
+  for (const each of [box, released.sandbox("copy"), fromTemplate]) {
+    expect([await each.readText("file"), (await each.api.call("verify", {})).problems]).toEqual(["one\n", []]);
+  }
 });

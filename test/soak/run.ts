@@ -1,4 +1,4 @@
-// `npm run soak [-- --histories 20000 --kills 30 --sandboxes 20 --faults 500 --seed 1]`: simulated histories, then real
+// `npm run soak [-- --histories 20000 --kills 30 --sandboxes 20 --faults 2000 --seed 1]`: simulated histories, then real
 // programs that are killed, then a mixed load under faults. Naming any of the three leaves the others out.
 // The seed fixes every choice. With real containers, how things interleave is still up to the machine.
 import assert from "node:assert/strict";
@@ -13,7 +13,7 @@ import { containersOf, FAULTS, removeOrphans } from "./faults.ts";
 import { expectNoMiss, soakPrograms } from "./programs.ts";
 import { Tenant } from "./tenant.ts";
 
-const FULL = { histories: 20_000, kills: 30, faults: 500 };
+const FULL = { histories: 20_000, kills: 30, faults: 2000 };
 const names = [...Object.keys(FULL), "sandboxes", "seed"];
 const { values: given } = parseArgs({ options: Object.fromEntries(names.map((name) => [name, { type: "string" }])) });
 const values = { sandboxes: 20, seed: 1, ...(Object.keys(FULL).some((name) => name in given) ? {} : FULL), ...given };
@@ -26,7 +26,7 @@ assert.ok(sandboxes >= 1 && sandboxes <= 100, "--sandboxes takes 1 to 100.");
 
 const HANG_MS = 150_000;
 const CRASH_EVERY = Math.min(100, Math.ceil(faults / 2));
-const MIX = { append: 8, save: 5, stream: 2, file: 1, code: 1, checkpoint: 1 };
+const MIX = { append: 8, save: 5, stream: 2, file: 1, code: 1, checkpoint: 1, bank: 1 };
 const LOAD = [...Object.entries(MIX).flatMap(([name, times]) => Array(times * 2).fill(name)), "sleep"];
 const NEVER = ["INTERNAL_ERROR", "STORE_DAMAGED", "SANDBOX_NOT_FOUND", "AGENT_MISSING"];
 const PREFIX = `soak${process.pid}-`;
@@ -98,7 +98,8 @@ async function injectFaults(tenants) {
 async function memoryGrowth(box) {
   const readings = [];
   for (let run = 0; run < 3; run++) {
-    for (let i = 0; i < Math.max(200, faults * 2); i++) await Promise.all([box.exec("true"), box.readText("log")]);
+    for (let i = 0; i < Math.min(1000, Math.max(200, faults * 2)); i++)
+      await Promise.all([box.exec("true"), box.readText("log")]);
     const heap = await liveHeap(wrangler.inspectorPort);
     readings.push({ heap, agent: Number((await box.exec("ps -o rss= -C sandloft-agent")).stdout) / 1024 });
   }
@@ -114,9 +115,8 @@ async function soakLoad(client) {
   const tenants = [];
   for (let i = 0; i < sandboxes; i++) {
     const box = await client.create({ id: PREFIX + String(i).padStart(3, "0"), saveEvery: 3 });
-    await box.writeFile("log", "");
-    await box.save();
     tenants.push(new Tenant(box));
+    await tenants[i].open(i % 2 ? "wal" : "delete");
   }
   const calm = new AbortController();
   await Promise.all([
@@ -128,6 +128,7 @@ async function soakLoad(client) {
     const { box } = tenant;
     await attempt(`${box.id} settling`, () => box.exec("true"));
     assert.equal((await box.exec("pgrep -cx yes")).stdout, "0\n", `${box.id} still runs a dropped client's command.`);
+    await tenant.auditBank();
     await box.sleep();
     await tenant.audit();
     await expectNoMiss(box);

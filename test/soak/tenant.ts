@@ -2,6 +2,18 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 
+/** Each transaction moves money between two accounts, so a torn state has another sum. */
+const BANK = `python3 -c 'import random, sqlite3, sys, time
+db = sqlite3.connect("bank.db", isolation_level=None, timeout=60)
+db.executescript("pragma journal_mode = " + sys.argv[1] + """; create table if not exists account (id integer primary key, balance, padding);
+  with n (i) as (select 1 union all select i + 1 from n where i < 2000) insert or ignore into account select i, 0, randomblob(200) from n""")
+while True:
+    db.execute("begin")
+    for amount in (7, -7): db.execute("update account set balance = balance + ? where id = ?", [amount, random.randint(1, 2000)])
+    db.execute("commit")
+    time.sleep(0.1)'`;
+const AUDIT_BANK = `sqlite3 -cmd '.timeout 60000' bank.db 'pragma integrity_check; select sum(balance), max(balance) > 0 from account'`;
+
 export class Tenant {
   /** Lines of the log that a save has acknowledged. */
   #durable = new Set();
@@ -9,6 +21,18 @@ export class Tenant {
 
   constructor(box) {
     this.box = box;
+  }
+
+  async open(journalMode) {
+    await this.box.writeFile("log", "");
+    await this.box.startService({ name: "bank", command: `exec ${BANK} ${journalMode}` });
+    await this.box.exec(`until ${AUDIT_BANK} | grep -qx '0|1'; do sleep 0.1; done`, { timeoutMs: 120_000 });
+    await this.box.save();
+  }
+
+  async auditBank() {
+    const { exitCode, stdout, stderr } = await this.box.exec(AUDIT_BANK);
+    if (exitCode < 128) assert.equal(stdout + stderr, "ok\n0|1\n", "A database came back unsound.");
   }
 
   /** The log, which has every durable line, and no line twice. */
@@ -57,6 +81,7 @@ export class Tenant {
       if (!error) assert.equal(stdout, "42\n", "A cell reported a false success.");
     },
     checkpoint: () => this.box.api.call("createCheckpoint", { automatic: true }),
+    bank: () => this.auditBank(),
     sleep: () => this.box.sleep(),
   };
 }

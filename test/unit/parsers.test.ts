@@ -1,4 +1,7 @@
 // Each parser of ours, on valid input that has been damaged and cut into pieces: it answers, or fails in its own words.
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import * as z from "zod";
@@ -8,7 +11,10 @@ import { E2bError } from "../../src/faces/e2b/errors.ts";
 import { SandloftError } from "../../src/protocol/errors.ts";
 import { messageFrame, readFrames } from "../../src/protocol/frames.ts";
 import { ManifestReader } from "../../src/protocol/manifest-reader.ts";
+import { validate } from "../../src/protocol/operation.ts";
 import { rangeReply } from "../../src/protocol/range.ts";
+import { describeStep, recipe } from "../../src/protocol/recipe.ts";
+import { mergeIndexes, parseIndex } from "../../src/store/git-index.ts";
 
 const metadata = { mode: 420, uid: 0, gid: 0, mtime: [1, 2] };
 const ENTRIES = [
@@ -17,7 +23,42 @@ const ENTRIES = [
   { path: "/w/b", type: "hardlink", target: "/w/a" },
 ];
 
+/** Without its checksum, as git may write it, so that damage gets past that. */
+function gitIndex() {
+  const cwd = mkdtempSync(`${tmpdir()}/sandloft-index-`);
+  execFileSync("sh", ["-c", "git init -q; touch a b; git add a; git write-tree; git add -N b"], { cwd });
+  const index = readFileSync(`${cwd}/.git/index`);
+  rmSync(cwd, { recursive: true });
+  return index.fill(0, index.length - 20);
+}
+
+const RECIPE = {
+  steps: [
+    { run: ["a", "b"], with: { A: "1" } },
+    { copy: { to: "/a", base64: "YQ==", mode: "755" } },
+    { env: { B: "$A" }, expand: true },
+  ],
+  services: [{ name: "web", command: "a", port: 8000, ready: { path: "/" } }],
+};
+
 const PARSERS = {
+  "a git index": {
+    valid: gitIndex(),
+    gives: 2,
+    parse(pieces) {
+      const index = parseIndex(Buffer.concat(pieces));
+      if (index) expect(parseIndex(mergeIndexes(index, index, index))).toEqual(index);
+      return [...(index ?? [])];
+    },
+  },
+  "a recipe": {
+    valid: Buffer.from(JSON.stringify(RECIPE)),
+    gives: 3,
+    async parse(pieces) {
+      const json = await new Response(Buffer.concat(pieces)).json().catch(() => null);
+      return validate(recipe, json).steps.map(describeStep);
+    },
+  },
   "a save's frames": {
     valid: Buffer.concat([messageFrame({ a: 1 }), messageFrame([2])]),
     gives: 2,

@@ -22,3 +22,9 @@ test("a new project keeps tokens out of its logs, and its own zone behind the fi
   expect(config).toMatch(/^redact_query_string = true$/m);
   expect(config).toMatch(/^ +"global_fetch_strictly_public",$/m);
 });
+
+test("the clients are of this release, and the JavaScript one has the packages that it is tested with", () => {
+  const client = JSON.parse(readFileSync("clients/javascript/package.json", "utf8"));
+  expect(root).toMatchObject({ version: client.version, dependencies: client.dependencies });
+  expect(readFileSync("clients/python/pyproject.toml", "utf8")).toContain(`version = "${VERSION}"`);
+});

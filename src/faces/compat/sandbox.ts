@@ -65,8 +65,8 @@ import type * as T from "./types.ts";
 export type ExecutionSession = SessionOf<Sandbox>;
 
 /**
- * The class to export from a Worker, or to extend. Its methods are those of `@cloudflare/sandbox` 0.x, and more. Each
- * only hands its call on, and goes through `this` where 0.x did, so that a subclass's overrides count.
+ * The class to export from a Worker, or to extend. Its methods are those of `@cloudflare/sandbox` 0.x, and more. One
+ * calls another wherever it did in 0.x, so that a subclass's overrides count.
  *
  * @example
  * export class Sandbox extends Base {
@@ -77,22 +77,33 @@ export type ExecutionSession = SessionOf<Sandbox>;
  * }
  */
 export class Sandbox<Env = unknown> extends SandboxObject<Env> {
+  /** Answers every outbound HTTP and HTTPS request that no other handler takes. */
   declare static outbound: AnyHandler | undefined;
+  /** Handlers of outbound requests, by host. */
   declare static outboundByHost: Record<string, AnyHandler> | undefined;
+  /** Named handlers, for `setOutboundHandler` and `setOutboundByHost` to choose from. */
   declare static outboundHandlers: Record<string, AnyHandler> | undefined;
   static {
     shareHandlerAccessors(Sandbox);
   }
 
+  /** Where `fetch` and `containerFetch` go when they name no port. */
   defaultPort = 3000;
+  /** What `startAndWaitForPorts` waits for when it is given no ports. */
   requiredPorts?: number[];
+  /** Idle time until it sleeps: seconds, or text such as "90s" or "2h". */
   sleepAfter: string | number = "10m";
+  /** Variables for the container. */
   envVars: Record<string, string> = {};
+  /** A command for the container, which must start the agent, in place of the image's. */
   entrypoint?: string[];
+  /** False lets out only what a host list or a handler allows. */
   enableInternet = true;
   /** Defaults for the labels of this class's sandboxes. */
   labels?: Record<string, string>;
+  /** The only hosts that it may reach. A `*` stands for any text. */
   allowedHosts?: string[];
+  /** Hosts that it may not reach, whatever else allows them. */
   deniedHosts?: string[];
   /** Has no effect: HTTPS is always covered. */
   interceptHttps = true;
@@ -135,10 +146,12 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   // The container
 
+  /** Starts the container, or wakes it. Any other call that needs it does so too. */
   start(config: StartConfig = {}): Promise<void> {
     return this.#inside.start(config);
   }
 
+  /** Starts it, and waits until the ports answer. */
   async startAndWaitForPorts(
     first?:
       | number
@@ -191,14 +204,17 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return translating(() => this[core].destroy());
   }
 
+  /** Counts as activity, and so puts off sleep. */
   renewActivityTimeout(): void {
     this[core].touch();
   }
 
+  /** The container's state, in the words of 0.x. `getInfo` says more. */
   async getState(): Promise<T.ContainerState> {
     return containerStateOf(this[core]);
   }
 
+  /** The platform's ID for where the container runs. */
   async getContainerPlacementId(): Promise<string | null | undefined> {
     return this[core].records.live?.starts.placementId;
   }
@@ -225,19 +241,22 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return task;
   }
 
+  /** The calls of `callback` that `schedule` has yet to make. */
   async listSchedules<P = string>(callback: string): Promise<T.Schedule<P>[]> {
     return this.#inside.schedules.where("callback", callback);
   }
 
+  /** One of those, by its `taskId`. */
   async getSchedule<P = string>(taskId: string): Promise<T.Schedule<P> | undefined> {
     return this.#inside.schedules.where<P>("id", taskId)[0];
   }
 
+  /** Calls off every scheduled call of `callback`. */
   deleteSchedules(callback: string): void {
     this.#inside.schedules.delete("callback", callback);
   }
 
-  // Commands, processes, files, ports and options
+  // Commands and sessions
 
   /**
    * Runs a command to its end. One that fails resolves too, with its exit code.
@@ -249,6 +268,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return withExecCallbacks(options, (rest) => commands.exec(this.#in(options), command, rest));
   }
 
+  /** Runs a command, and gives its output as server-sent events. `parseSSEStream` reads them as `ExecEvent`s. */
   execStream(command: commands.Command, options: T.StreamOptions = {}): Promise<ReadableStream<Uint8Array>> {
     return commands.execStream(this.#in(options), command, options);
   }
@@ -266,6 +286,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     await this.#api.call("updateSession", { id: sessionId ?? this.#defaultSession, env });
   }
 
+  /** A lasting shell with a directory and variables of its own. It has the methods for commands, processes and files. */
   async createSession({ id, env, cwd, commandTimeoutMs }: T.SessionOptions = {}): Promise<ExecutionSession> {
     const input = { id, cwd, env: env && withUnsets(env), timeoutMs: commandTimeoutMs || undefined };
     return sessionHandle<Sandbox<Env>>(
@@ -274,10 +295,12 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     );
   }
 
+  /** A handle on the session with this ID. */
   async getSession(id: string): Promise<ExecutionSession> {
     return sessionHandle<Sandbox<Env>>(this, id);
   }
 
+  /** Ends a session and its shell. */
   async deleteSession(sessionId: string): Promise<T.Done & { sessionId: string }> {
     if (sessionId === this.#defaultSession) {
       throw invalid(`Cannot delete default session '${sessionId}'. Use sandbox.destroy() to terminate the sandbox.`);
@@ -286,38 +309,48 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return { ...done(), sessionId };
   }
 
+  // Background processes
+
+  /** Runs a command in the background. It does not keep the sandbox awake, as a job does. */
   startProcess(command: commands.Command, options: T.ProcessOptions = {}): Promise<T.Process> {
     return withProcessCallbacks(this, options, async (rest) =>
       processHandle(this, await processes.startProcess(this.#in(options, { id: "processId" }), command, rest)),
     );
   }
 
+  /** Background processes and services, and the latest that have ended. */
   async listProcesses(): Promise<T.Process[]> {
     const all = (await this.#api.call("listProcesses", {})).processes;
     return all.map((info) => processHandle(this, processes.snapshotOf(info)));
   }
 
+  /** Null if there is none of this ID. */
   async getProcess(id: string): Promise<T.Process | null> {
     const snapshot = await processes.getProcess(this.#api, id);
     return snapshot && processHandle(this, snapshot);
   }
 
+  /** Signals the process and all under it. */
   killProcess(id: string, signal?: string | number): Promise<void> {
     return processes.killProcess(this.#api, id, signal);
   }
 
+  /** Gives how many it killed. */
   async killAllProcesses(): Promise<number> {
     return (await this.#api.call("killAllProcesses", {})).killed;
   }
 
+  /** Forgets the processes that have ended, and gives how many. */
   async cleanupCompletedProcesses(): Promise<number> {
     return (await this.#api.call("forgetProcesses", {})).removed;
   }
 
+  /** The end of a process's output. */
   async getProcessLogs(id: string): Promise<{ stdout: string; stderr: string; truncated: boolean; processId: string }> {
     return { ...(await this.#api.call("processLogs", { id })), processId: id };
   }
 
+  /** The output so far and what follows, as server-sent `LogEvent`s. */
   streamProcessLogs(id: string, options: { signal?: AbortSignal } = {}): Promise<ReadableStream<Uint8Array>> {
     return processes.streamProcessLogs(this.#api, id, options.signal);
   }
@@ -337,6 +370,9 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
       .call("waitForProcess", input);
   }
 
+  // Files
+
+  /** Makes parent directories. No reader sees half of the content. */
   async writeFile(
     path: string,
     content: T.Content,
@@ -345,6 +381,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return files.writeFile(this.#in(options), path, files.bodyOf(content, options.encoding));
   }
 
+  /** As text, or as base64 if it is binary. With `encoding: "none"`, as a stream of any size. */
   readFile(path: string, options: T.ReadOptions & { encoding: "none" }): Promise<T.ReadStreamResult>;
   readFile(path: string, options?: T.ReadOptions & { encoding?: string }): Promise<T.ReadFileResult>;
   readFile(
@@ -354,42 +391,52 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return reading.readFile(this.#in(options), path, options);
   }
 
+  /** As server-sent events, for `streamFile` or `collectFile`. */
   async readFileStream(path: string, options: T.ReadOptions = {}): Promise<ReadableStream<Uint8Array>> {
     return reading.readFileStream(this.#in(options), path, options);
   }
 
+  /** With `recursive`, its parents too. */
   mkdir(path: string, options: T.InSession & { recursive?: boolean } = {}): Promise<files.MkdirResult> {
     return files.mkdir(this.#in(options), path, options.recursive ?? false);
   }
 
+  /** Deletes a file, and not a directory. */
   deleteFile(path: string, session?: SessionChoice): Promise<T.Done & { path: string }> {
     return files.deleteFile(this.#in(session), path);
   }
 
+  /** The same as `moveFile`. */
   renameFile(oldPath: string, newPath: string, session?: SessionChoice): Promise<files.MoveResult> {
     return files.move(this.#in(session, { from: "oldPath", to: "newPath" }), oldPath, newPath);
   }
 
+  /** Moves a file or a directory, as `mv` does. */
   moveFile(sourcePath: string, destinationPath: string, session?: SessionChoice): Promise<files.MoveResult> {
     return files.move(this.#in(session, { from: "sourcePath", to: "destinationPath" }), sourcePath, destinationPath);
   }
 
+  /** Whether there is a file or a directory at the path. */
   exists(path: string, session?: SessionChoice): Promise<files.ExistsResult> {
     return files.exists(this.#in(session), path);
   }
 
+  /** Sorted by name. */
   listFiles(path: string, options: T.ListFilesOptions = {}): Promise<files.ListResult> {
     return files.listFiles(this.#in(options), path, options);
   }
 
+  /** The changes under a directory, as server-sent `FileWatchSSEEvent`s. */
   watch(path: string, options: T.WatchOptions = {}): Promise<ReadableStream<Uint8Array>> {
     return files.watch(this.#in(options), path, options);
   }
 
+  /** Whether anything under a directory has changed since an earlier result's `version`. */
   checkChanges(path: string, options: T.CheckChangesOptions = {}): Promise<T.CheckChangesResult> {
     return files.checkChanges(this.#in(options), path, options);
   }
 
+  /** Clones a repository. Credentials in the URL reach no error or log. */
   gitCheckout(repoUrl: string, options: T.GitCheckoutOptions = {}): Promise<T.GitCheckoutResult> {
     return files.gitCheckout(
       this.#in(options, { url: "repoUrl", path: "targetDir", timeoutMs: "cloneTimeoutMs" }),
@@ -398,6 +445,9 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     );
   }
 
+  // Previews
+
+  /** Gives a preview URL, which `proxyToSandbox` serves. After a sleep, expose it again and the same URL works. */
   async exposePort(port: number, options: T.ExposePortOptions = {}): Promise<T.ExposedPort> {
     checkPort(port, options.token);
     // Before the sandbox is created for it.
@@ -406,6 +456,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return { url, exposedAt: url, port, name };
   }
 
+  /** Revokes a port's preview URL. */
   async unexposePort(port: number): Promise<void> {
     checkPort(port);
     this[core].unexpose(port);
@@ -424,6 +475,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.call("revokeLinks", { port });
   }
 
+  /** The previews that are open now. */
   getExposedPorts(hostname?: string): Promise<(T.ExposedPort & { status: "active" })[]> {
     return translating(() =>
       this[core].views.previews
@@ -432,10 +484,12 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     );
   }
 
+  /** Whether the port has an open preview. */
   async isPortExposed(port: number): Promise<boolean> {
     return this[core].views.previews.isLive(port);
   }
 
+  /** Whether this is the token in the port's preview URL. */
   async validatePortToken(port: number, token: string): Promise<boolean> {
     return this[core].views.previews.hasToken(port, token);
   }
@@ -455,19 +509,24 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return translating(() => tunnelsOf(this.#api).get(port, options));
   }
 
+  /** What `tunnels.list` calls. */
   async listTunnels(): Promise<TunnelInfo[]> {
     return this.#inside.exists ? tunnelsOf(this.#api).list() : [];
   }
 
+  /** What `tunnels.destroy` calls. */
   async destroyTunnel(tunnel: number | TunnelInfo): Promise<void> {
     if (this.#inside.exists) await tunnelsOf(this.#api).destroy(tunnel);
   }
+
+  // Services and jobs
 
   /** Keeps a command running across exits and sleeps. With a `port`, the result's URL wakes the sandbox. */
   startService(service: ServiceSpec & Pick<T.ExposePortOptions, "hostname" | "hostHeader">): Promise<ServiceInfo> {
     return this.#api.call("startService", service);
   }
 
+  /** Wakes nothing. */
   listServices(hostname?: string): Promise<ServiceInfo[]> {
     return this[core].views.services.list(hostname);
   }
@@ -477,10 +536,12 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.call("stopService", { name });
   }
 
+  /** Starts a service that was stopped. */
   resumeService(name: string): Promise<ServiceInfo> {
     return this.#api.call("resumeService", { name });
   }
 
+  /** The end of a service's output. Wakes nothing. */
   getServiceLogs(name: string): Promise<CommandOutput> {
     return this.#api.call("serviceLogs", { name });
   }
@@ -490,10 +551,12 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.call("startJob", { ...options, ...programOf(command) });
   }
 
+  /** Its status and exit code. Wakes nothing. */
   getJob(id: string): Promise<JobInfo> {
     return this.#api.call("getJob", { id });
   }
 
+  /** Oldest first. Wakes nothing. */
   async listJobs(): Promise<JobInfo[]> {
     return this[core].views.jobs.list();
   }
@@ -503,17 +566,22 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.waitForJob(id, signal);
   }
 
+  /** The end of a job's output. Wakes nothing. */
   getJobLogs(id: string): Promise<CommandOutput> {
     return this.#api.call("jobLogs", { id });
   }
 
+  /** Kills it, and resolves once its files are saved. */
   cancelJob(id: string): Promise<JobInfo> {
     return this.#api.call("cancelJob", { id });
   }
 
+  /** Stops a service for good, and revokes its URL. */
   deleteService(name: string): Promise<void> {
     return this.#api.call("deleteService", { name });
   }
+
+  // WebSockets
 
   /** Answers a WebSocket upgrade with a TCP connection to a port. Check who is asking first. */
   async connectTcp(request: Request, port: number): Promise<Response> {
@@ -521,6 +589,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.send("tunnel", { port }, { headers: { upgrade: "websocket" } });
   }
 
+  /** Answers a WebSocket upgrade with a terminal, for `sandloft/xterm`. Check who is asking first. */
   async terminal(request: Request, options: T.PtyOptions = {}): Promise<Response> {
     requireUpgrade(request, "terminal");
     const { api, session } = this.#in(options);
@@ -528,10 +597,13 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return api.send("terminal", { cols, rows, shell, session }, { headers: { upgrade: "websocket" } });
   }
 
+  /** Passes a WebSocket upgrade on to a server in the sandbox. */
   async wsConnect(request: Request, port: number): Promise<Response> {
     checkPort(port);
     return this.containerFetch(request, port);
   }
+
+  // Options
 
   /** Changes the options of `getSandbox`, or any setting. Stored, so it creates the sandbox, though no container. */
   async configure(options: T.SandboxOptions): Promise<void> {
@@ -540,22 +612,27 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     await this.#inside.apply(stored);
   }
 
+  /** `configure` for this option alone. */
   setSleepAfter(sleepAfter: string | number): Promise<void> {
     return this.configure({ sleepAfter });
   }
 
+  /** `configure` for this option alone. */
   setKeepAlive(keepAlive: boolean): Promise<void> {
     return this.configure({ keepAlive });
   }
 
+  /** `configure` for this option alone. */
   setContainerTimeouts(containerTimeouts: T.ContainerTimeouts): Promise<void> {
     return this.configure({ containerTimeouts });
   }
 
+  /** `configure` for this option alone. */
   setLabels(labels: Record<string, string>): Promise<void> {
     return this.configure({ labels });
   }
 
+  /** Has no effect: there is one transport. */
   async setTransport(transport: T.SandboxTransport): Promise<void> {
     storedOptions({ transport });
   }
@@ -565,14 +642,17 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
 
   // The code interpreter
 
+  /** An interpreter whose variables last from one `runCode` to the next. */
   createCodeContext(options: I.CreateContextOptions = {}): Promise<I.CodeContext> {
     return cells.createCodeContext(this.#interpreter.api, options);
   }
 
+  /** Those that were made, and the default ones that have been used. */
   async listCodeContexts(): Promise<I.CodeContext[]> {
     return this.#interpreter.contexts.map(cells.contextOf);
   }
 
+  /** Ends it, with its variables. */
   deleteCodeContext(contextId: string): Promise<void> {
     return this.#api.call("deleteContext", { id: contextId });
   }
@@ -582,25 +662,29 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return cells.runCode(this.#interpreter, code, options);
   }
 
+  /** As `runCode`, with its output and results as server-sent events. */
   runCodeStream(code: string, options: I.RunCodeOptions = {}): Promise<ReadableStream<Uint8Array>> {
     return cells.runCodeStream(this.#interpreter, code, options);
   }
 
-  // The sandbox as a whole: its state, costs, tokens, checkpoints, copies and backups
+  // State, costs and tokens
 
   /** Null if the sandbox has not been created. Wakes nothing. */
   async getInfo(): Promise<SandboxInfo | null> {
     return this[core].info ?? null;
   }
 
+  /** What happened to it lately, and why, oldest first. */
   async listEvents(): Promise<SandboxEvent[]> {
     return this[core].views.events.list();
   }
 
+  /** What it has used and cost, item by item. */
   getUsage(): Promise<SandboxUsage> {
     return this.#api.call("usage", {});
   }
 
+  /** CPU, memory and disk over the last hour. */
   getMetrics(): Promise<Metrics> {
     return this.#api.call("metrics", {});
   }
@@ -612,23 +696,29 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.call("createToken", options);
   }
 
+  /** Revokes every token of this sandbox. */
   revokeTokens(): Promise<void> {
     return this.#api.call("revokeTokens", {});
   }
+
+  // Checkpoints, copies and backups
 
   /** Resolves once the persisted directories are durable. */
   save(): Promise<SaveResult> {
     return this.#api.call("save", {});
   }
 
+  /** Saves, and keeps that state until the checkpoint is deleted. */
   createCheckpoint(options: { name?: string } = {}): Promise<Checkpoint & SaveResult> {
     return this.#api.call("createCheckpoint", options);
   }
 
+  /** Oldest first. */
   async listCheckpoints(): Promise<Checkpoint[]> {
     return this.#inside.exists ? this[core].records.store.checkpoints.list() : [];
   }
 
+  /** By its ID or its name. */
   deleteCheckpoint(checkpoint: string): Promise<void> {
     return this.#api.call("deleteCheckpoint", { checkpoint });
   }
@@ -663,6 +753,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.call("fork", options);
   }
 
+  /** Keeps its files and settings under a name, for the option `from`. */
   createTemplate(name: string, options: { checkpoint?: string; keepNetwork?: boolean } = {}): Promise<TemplateInfo> {
     const input = { ...options, name, sandbox: this[core].records.id };
     return catalogOf(this[ownNamespace], { ...WORKER, tenant: this[core].records.stored?.tenant }, translate).call(
@@ -676,64 +767,79 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#api.call("upgrade", {});
   }
 
+  /** Brings a read-only volume up to date. */
   refreshVolume(name: string): Promise<{ version: number }> {
     return this.#api.call("refreshVolume", { name });
   }
 
+  /** Reads and checks all that is stored. */
   verify(): Promise<Verification> {
     return this.#api.call("verify", {});
   }
 
+  /** Puts an archive of a directory in the R2 bucket that is bound as `BACKUP_BUCKET`. */
   createBackup(options: T.BackupOptions): Promise<T.DirectoryBackup> {
     return this.#backups.run(() => backups.createBackup(this.#api, this.#backupBucket, options));
   }
 
+  /** Unpacks a backup, of this sandbox or any other. */
   restoreBackup(backup: T.DirectoryBackup): Promise<T.RestoreBackupResult> {
     return this.#backups.run(() => backups.restoreBackup(this.#api, this.#backupBucket, backup));
   }
 
   // Outbound traffic
 
+  /** The latest outbound requests under a network policy. */
   async getEgressLog(): Promise<EgressEntry[]> {
     return this[core].views.egressLog.list();
   }
 
+  /** Has one of `outboundHandlers` take the requests that no host has a handler for. */
   setOutboundHandler(name: string, params?: unknown): Promise<void> {
     return this.#inside.outbound.setHandler({ method: name, params });
   }
 
+  /** Has one of `outboundHandlers` take a host's requests. */
   setOutboundByHost(host: string, name: string, params?: unknown): Promise<void> {
     return this.setOutboundByHosts({ ...this.#inside.outbound.byHost, [host]: { method: name, params } });
   }
 
+  /** The same for several hosts, in place of all that were set. */
   setOutboundByHosts(handlers: Record<string, string | HandlerChoice>): Promise<void> {
     return this.#inside.outbound.setByHost(handlers);
   }
 
+  /** Takes back `setOutboundByHost`. */
   removeOutboundByHost(host: string): Promise<void> {
     return this.setOutboundByHosts(this.#inside.outbound.byHostWithout(host));
   }
 
+  /** Replaces `allowedHosts`, also while it runs. */
   setAllowedHosts(hosts: string[]): Promise<void> {
     return this.#inside.outbound.setList("allowedHosts", hosts);
   }
 
+  /** Replaces `deniedHosts`, also while it runs. */
   setDeniedHosts(hosts: string[]): Promise<void> {
     return this.#inside.outbound.setList("deniedHosts", hosts);
   }
 
+  /** Adds to `allowedHosts`. */
   allowHost(host: string): Promise<void> {
     return this.setAllowedHosts([...this.#inside.outbound.listWithout("allowedHosts", host), host]);
   }
 
+  /** Adds to `deniedHosts`. */
   denyHost(host: string): Promise<void> {
     return this.setDeniedHosts([...this.#inside.outbound.listWithout("deniedHosts", host), host]);
   }
 
+  /** Takes a host out of `allowedHosts`. */
   removeAllowedHost(host: string): Promise<void> {
     return this.setAllowedHosts(this.#inside.outbound.listWithout("allowedHosts", host));
   }
 
+  /** Takes a host out of `deniedHosts`. */
   removeDeniedHost(host: string): Promise<void> {
     return this.setDeniedHosts(this.#inside.outbound.listWithout("deniedHosts", host));
   }
@@ -746,6 +852,7 @@ export class Sandbox<Env = unknown> extends SandboxObject<Env> {
     return this.#mounts.mount(bucket, mountPath, options, variables);
   }
 
+  /** Sends what is not yet in the bucket, and unmounts it. */
   unmountBucket(mountPath: string): Promise<void> {
     return this.#mounts.unmount(mountPath);
   }

@@ -33,11 +33,15 @@ export async function publishToGit(scratch: Scratch): Promise<string> {
   return `git+${pathToFileURL(dir)}`;
 }
 
-/** Makes a project that has installed nothing but the package, and has run `sandloft init`. */
-export async function createProject(dir: string, spec: string): Promise<void> {
+export async function installInto(dir: string, spec: string): Promise<void> {
   // Without it, npm would install into any folder above that has one.
   writeFileSync(join(dir, "package.json"), '{ "private": true, "type": "module" }\n');
   // npm 12 takes a git URL only when it is allowed to.
   await succeed(dir, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", "--allow-git=root", spec);
+}
+
+/** Makes a project that has installed nothing but the package, and has run `sandloft init`. */
+export async function createProject(dir: string, spec: string): Promise<void> {
+  await installInto(dir, spec);
   await succeed(dir, "npx", "--no", "sandloft", "init");
 }

@@ -1,105 +1,169 @@
-import type { JSX } from "preact";
-import { useEffect, useMemo } from "preact/hooks";
-import { decodeExact, partialCharacter } from "../../../protocol/bytes.ts";
+import type { ComponentChildren, JSX } from "preact";
+import { useState } from "preact/hooks";
+import { ignoring } from "../../../protocol/errors.ts";
 import type { FileEntry } from "../../../protocol/files.ts";
 import { formatBytes } from "../../../protocol/format.ts";
-import { KiB, MiB } from "../../../protocol/limits.ts";
+import { WORKSPACE } from "../../../protocol/wire.ts";
 import type { SandboxHandle } from "../../../sdk/client.ts";
-import { linkTo, useAction, useLoad } from "./hooks.ts";
-import { Empty, Problem, Show, Table, type TabProps, When } from "./parts.tsx";
+import { Button, Unfolding } from "./controls.tsx";
+import { FileView } from "./file.tsx";
+import { type Action, useAction, useLoad } from "./hooks.ts";
+import { Empty, Outcome, Show, Some, Table, type TabProps, When } from "./parts.tsx";
+import { linkTo } from "./route.ts";
+import { download, dropped, inFolder, picked, type Upload, upload } from "./transfers.ts";
 
-const TEXT_BYTES = 256 * KiB;
-const IMAGE_BYTES = 10 * MiB;
-const MOST_ROWS = 1000;
-/** Not SVG, which can hold script. */
-const IMAGE = /\.(png|jpe?g|gif|webp)$/i;
+const ROWS = 200;
+/** A folder with more than this is listed again only when its own time changes. */
+const LISTED_OFTEN = 2000;
 
-type Viewed = { entries: FileEntry[] } | { entry: FileEntry; bytes: Uint8Array<ArrayBuffer> };
-
-async function view({ api }: SandboxHandle, path: string): Promise<Viewed> {
-  const entry = await api.call("stat", { path, follow: true });
-  if (entry.type === "directory") return api.call("listDirectory", { path });
-  const most = IMAGE.test(path) && entry.size <= IMAGE_BYTES ? IMAGE_BYTES : TEXT_BYTES;
-  const headers = entry.size > most ? { range: `bytes=0-${most - 1}` } : undefined;
-  return { entry, bytes: new Uint8Array(await (await api.send("readFile", { path }, { headers })).arrayBuffer()) };
+interface Props {
+  sandbox: SandboxHandle;
+  entry: FileEntry;
+  action: Action;
 }
 
-function Picture({ bytes, name }: { bytes: Uint8Array<ArrayBuffer>; name: string }): JSX.Element {
-  const url = useMemo(() => URL.createObjectURL(new Blob([bytes], { type: "image/png" })), [bytes]);
-  useEffect(() => () => URL.revokeObjectURL(url), [url]);
-  return <img class="card" src={url} alt={name} />;
+const parentOf = (path: string): string => path.replace(/\/[^/]*$/, "") || "/";
+
+/** The path for a new name in a folder. Nothing is ever replaced by one. */
+async function vacant(sandbox: SandboxHandle, folder: string, name: string): Promise<string> {
+  if (/^\.{0,2}$|\//.test(name)) throw new Error(`"${name}" is not a name for a file or a folder.`);
+  const path = inFolder(folder, name);
+  if (await sandbox.api.call("stat", { path }).catch(ignoring("FILE_NOT_FOUND"))) throw new Error(`${path} exists.`);
+  return path;
 }
 
-function File({
-  sandbox,
-  entry,
-  bytes,
-}: { sandbox: SandboxHandle } & Extract<Viewed, { entry: unknown }>): JSX.Element {
-  const action = useAction();
-  const cut = bytes.length < entry.size;
-  const text = bytes.includes(0)
-    ? undefined
-    : decodeExact(bytes.subarray(0, bytes.length - (cut ? partialCharacter(bytes) : 0)));
-  // By a link, so that the browser streams a file of any size to disk.
-  async function download(): Promise<void> {
-    const { token } = await sandbox.createToken({ scopes: ["read"], expiresIn: 60 });
-    const href = `/v1/sandboxes/${encodeURIComponent(sandbox.id)}/files?${new URLSearchParams({ path: entry.path, token })}`;
-    Object.assign(document.createElement("a"), { href, download: entry.name }).click();
+/** `onMoved` is for the entry that the page is on. */
+function EntryActions({ sandbox, entry, action, onMoved }: Props & { onMoved?(to: string): void }): JSX.Element {
+  const { path, name, type } = entry;
+  async function rename(newName: string): Promise<string | undefined> {
+    if (newName === name) return;
+    const to = await vacant(sandbox, parentOf(path), newName);
+    await sandbox.api.call("move", { from: path, to, exact: true });
+    onMoved?.(to);
+    return `${name} is now ${newName}.`;
+  }
+  async function remove(): Promise<string> {
+    await sandbox.deleteFile(path, { recursive: true });
+    onMoved?.(parentOf(path));
+    return `${name} is deleted.`;
   }
   return (
-    <>
-      <div class="row">
-        <span class="quiet">
-          {formatBytes(entry.size)}
-          {cut && text !== undefined && `, of which the first ${formatBytes(bytes.length)} show`}
-        </span>
-        <button type="button" onClick={() => action.run(download)}>
+    <span class="row tight">
+      {(type === "file" || type === "directory") && (
+        <Button action={action} work={() => download(sandbox, entry)}>
           Download
-        </button>
-      </div>
-      <Problem message={action.error} />
-      {IMAGE.test(entry.path) && !cut ? (
-        <Picture bytes={bytes} name={entry.name} />
-      ) : text ? (
-        <pre class="card">{text}</pre>
-      ) : (
-        <Empty>{entry.size === 0 ? "This file is empty." : "This file is not text."}</Empty>
+        </Button>
       )}
-    </>
+      <Unfolding
+        key={path}
+        title="Rename"
+        label="New name"
+        button="Rename"
+        initial={name}
+        action={action}
+        work={rename}
+      />
+      <Button action={action} ask={`Delete ${path}${type === "directory" ? ", and all in it" : ""}?`} work={remove}>
+        Delete
+      </Button>
+    </span>
+  );
+}
+
+function Picker({ folder, onPick }: { folder?: boolean; onPick(uploads: Upload[]): void }): JSX.Element {
+  function pick({ currentTarget: input }: Event & { currentTarget: HTMLInputElement }): void {
+    onPick(picked(input.files));
+    input.value = "";
+  }
+  return (
+    <label class="button">
+      {folder ? "Upload a folder" : "Upload files"}
+      <input type="file" class="unseen" multiple {...(folder && { webkitdirectory: true })} onChange={pick} />
+    </label>
+  );
+}
+
+function Folder({ sandbox, entry: { path, modifiedAt }, action }: Props): JSX.Element {
+  const [filter, setFilter] = useState("");
+  const [dragging, setDragging] = useState(false);
+  const [isLarge, setLarge] = useState(false);
+  async function list(): Promise<FileEntry[]> {
+    const entries = await sandbox.listFiles(path);
+    setLarge(entries.length > LISTED_OFTEN);
+    return entries.toSorted((a, b) => Number(b.type === "directory") - Number(a.type === "directory"));
+  }
+  const loaded = useLoad(path, list, isLarge ? 0 : 3000, `${modifiedAt} ${action.busy} ${isLarge}`);
+
+  function receive(coming: Upload[] | Promise<Upload[]>): void {
+    action.run(async (tell) => {
+      const uploads = await coming;
+      const tops = new Set(uploads.map((each) => each.path.split("/")[0]));
+      const taken = (await sandbox.listFiles(path)).filter(({ name }) => tops.has(name)).map(({ name }) => name);
+      if (taken.length > 0 && !confirm(`Write over ${taken.slice(0, 10).join(", ")}?`)) return;
+      return upload(sandbox, path, uploads, tell);
+    });
+  }
+  function drag(event: DragEvent): void {
+    event.preventDefault();
+    setDragging(event.type === "dragover");
+    if (event.type === "drop" && event.dataTransfer && !action.busy) receive(dropped(event.dataTransfer));
+  }
+  async function makeFile(name: string): Promise<void> {
+    const made = await sandbox.writeFile(await vacant(sandbox, path, name), "");
+    location.assign(linkTo(sandbox, "files", made.path));
+  }
+  const makeFolder = async (name: string): Promise<unknown> =>
+    sandbox.api.call("makeDirectory", { path: await vacant(sandbox, path, name) });
+
+  const rowOf = (each: FileEntry): ComponentChildren[] => [
+    <a key="name" class="mono prose" href={linkTo(sandbox, "files", each.path)}>
+      {each.name}
+      {each.type === "directory" && "/"}
+      {each.target && ` → ${each.target}`}
+    </a>,
+    each.type === "file" ? formatBytes(each.size) : "",
+    <When key="time" time={each.modifiedAt} />,
+    <EntryActions key="actions" sandbox={sandbox} entry={each} action={action} />,
+  ];
+  const empty = filter ? "No name has that in it." : "This folder is empty. Drop files here to upload them.";
+  return (
+    <section
+      class={`stack ${dragging ? "dropping" : ""}`}
+      aria-label="Folder"
+      onDragOver={drag}
+      onDragLeave={drag}
+      onDrop={drag}
+    >
+      <div class="row filters">
+        <input
+          type="search"
+          aria-label="Filter by name"
+          placeholder="Filter by name"
+          onInput={(event) => setFilter(event.currentTarget.value.toLowerCase())}
+        />
+        <Unfolding title="New file" look="" label="File name" button="Create" action={action} work={makeFile} />
+        <Unfolding title="New folder" look="" label="Folder name" button="Create" action={action} work={makeFolder} />
+        <Picker onPick={receive} />
+        <Picker folder onPick={receive} />
+      </div>
+      <Show of={loaded}>
+        {(entries) => (
+          <Some of={entries.filter(({ name }) => name.toLowerCase().includes(filter))} step={ROWS}>
+            {(shown) => <Table head={["Name", "Size", "Changed", "Actions"]} empty={empty} rows={shown.map(rowOf)} />}
+          </Some>
+        )}
+      </Show>
+    </section>
   );
 }
 
 export function Files({ sandbox, info, detail }: TabProps): JSX.Element {
-  const path = detail ?? info.persist[0] ?? "/workspace";
-  const loaded = useLoad(`${path} ${info.state === "asleep"}`, () => view(sandbox, path), 0);
+  const path = detail ?? info.persist[0] ?? WORKSPACE;
+  const loaded = useLoad(path, () => sandbox.api.call("stat", { path, follow: true }), 3000, info.state);
+  const action = useAction(loaded.reload);
   const at = (target: string): string => linkTo(sandbox, "files", target);
   const names = path.split("/").filter(Boolean);
-  const rowOf = ({ name, path, type, size, modifiedAt, target }: FileEntry): (JSX.Element | string)[] => [
-    <a key="name" class="mono" href={at(path)}>
-      {name}
-      {type === "directory" && "/"}
-      {target && ` → ${target}`}
-    </a>,
-    type === "file" ? formatBytes(size) : "",
-    <When key="time" time={modifiedAt} />,
-  ];
-  const listing = (entries: FileEntry[]): JSX.Element => (
-    <>
-      <Table
-        head={["Name", "Size", "Changed"]}
-        empty="This folder is empty."
-        rows={entries
-          .toSorted((a, b) => Number(b.type === "directory") - Number(a.type === "directory"))
-          .slice(0, MOST_ROWS)
-          .map(rowOf)}
-      />
-      {entries.length > MOST_ROWS && (
-        <small class="quiet">
-          The first {MOST_ROWS} of {entries.length} entries.
-        </small>
-      )}
-    </>
-  );
+  const isRoot = names.length === 0 || info.persist.includes(path);
   return (
     <>
       <div class="row title">
@@ -114,13 +178,32 @@ export function Files({ sandbox, info, detail }: TabProps): JSX.Element {
             </span>
           ))}
         </h2>
-        {info.state === "asleep" && <span class="quiet">From the last save</span>}
-        <button type="button" onClick={loaded.reload}>
-          Refresh
-        </button>
+        {info.state === "asleep" && <span class="quiet">From the last save. A change wakes it.</span>}
+        {loaded.data &&
+          (isRoot ? (
+            <Button action={action} work={() => download(sandbox, loaded.data as FileEntry)}>
+              Download all
+            </Button>
+          ) : (
+            <EntryActions
+              sandbox={sandbox}
+              entry={loaded.data}
+              action={action}
+              onMoved={(to) => location.replace(at(to))}
+            />
+          ))}
       </div>
+      <Outcome of={action} />
       <Show of={loaded}>
-        {(viewed) => ("entries" in viewed ? listing(viewed.entries) : <File sandbox={sandbox} {...viewed} />)}
+        {(entry) =>
+          entry.type === "directory" ? (
+            <Folder key={path} sandbox={sandbox} entry={entry} action={action} />
+          ) : entry.type === "file" ? (
+            <FileView key={path} sandbox={sandbox} entry={entry} />
+          ) : (
+            <Empty>This is a device, a socket or a pipe.</Empty>
+          )
+        }
       </Show>
     </>
   );

@@ -1,12 +1,22 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
 import type { State } from "../../../protocol/control.ts";
-import type { Summary } from "../../../protocol/fleet.ts";
+import type { Sort, Summary } from "../../../protocol/fleet.ts";
 import { formatBytes, formatLabels, formatUsd } from "../../../protocol/format.ts";
 import type { Sandloft } from "../../../sdk/client.ts";
-import { linkTo, useAction, useLoad } from "./hooks.ts";
-import { Badge, Problem, Prompt, Show, Table, When } from "./parts.tsx";
+import { Filter } from "./controls.tsx";
+import { useAction, useLoad } from "./hooks.ts";
+import { Badge, Outcome, type PageProps, Pager, SandboxLink, Show, Table, When } from "./parts.tsx";
+import { linkToPage } from "./route.ts";
+import { RaiseBudget } from "./settings.tsx";
 
+const STATES = { "": "Any state", running: "Running", asleep: "Asleep" };
+const ORDERS: Record<Sort | "", string> = {
+  "": "Newest first",
+  lastActiveAt: "Last used first",
+  costUsd: "Dearest first",
+  storedBytes: "Largest first",
+  id: "By ID",
+};
 const PAGE = 50;
 
 /** The list may be minutes behind a running sandbox, so each of those is asked itself. */
@@ -19,85 +29,62 @@ async function refreshed(client: Sandloft, summary: Summary): Promise<Summary> {
   );
 }
 
-export function Fleet({ client }: { client: Sandloft }): JSX.Element {
-  const [state, setState] = useState<State | "">("");
-  const [cursors, setCursors] = useState<string[]>([]);
+export function Fleet({ client, isOperator, query }: PageProps): JSX.Element {
+  const { search, state, sort, cursor } = query;
   const page = useLoad(
-    `${state} ${cursors}`,
+    JSON.stringify(query),
     async () => {
-      const { sandboxes, cursor } = await client.api.call("listSandboxes", {
-        state: state ? [state] : undefined,
-        cursor: cursors.at(-1),
-        limit: PAGE,
-      });
-      return { cursor, sandboxes: await Promise.all(sandboxes.map((each) => refreshed(client, each))) };
+      const filter = { search, state: state ? [state as State] : undefined, sort: sort as Sort | undefined };
+      const found = await client.api.call("listSandboxes", { ...filter, cursor, limit: PAGE });
+      return { ...found, sandboxes: await Promise.all(found.sandboxes.map((each) => refreshed(client, each))) };
     },
     5000,
   );
   const month = useLoad("month", () => client.usage(), 30_000).data?.month;
-  const action = useAction();
-  const create = (id: string): void =>
-    action.run(async () => location.assign(linkTo(await client.create({ id: id || undefined }))));
-  function filter(event: Event & { currentTarget: HTMLSelectElement }): void {
-    setState(event.currentTarget.value as State);
-    setCursors([]);
-  }
+  const action = useAction(page.reload);
 
   const rowOf = (each: Summary): (JSX.Element | string)[] => [
-    <a key="id" class="mono" href={linkTo(each)}>
-      {each.tenant && <span class="quiet">{each.tenant} / </span>}
-      {each.id}
-    </a>,
-    <Badge key="state" text={each.state} />,
+    <SandboxLink key="id" {...each} plain={!isOperator} />,
+    <span key="state" class="row tight">
+      <Badge text={each.overBudget ? "over budget" : each.state} />
+      {each.overBudget && <RaiseBudget sandbox={client.forTenant(each.tenant).sandbox(each.id)} action={action} />}
+    </span>,
     <When key="sleep" time={each.sleepAt} none={each.state === "asleep" ? "" : "never"} />,
     <When key="created" time={each.createdAt} />,
     formatBytes(each.storedBytes),
     formatUsd(each.costUsd),
-    formatLabels(each.labels),
+    <span key="labels" class="clipped" title={formatLabels(each.labels)}>
+      {formatLabels(each.labels)}
+    </span>,
   ];
   return (
     <>
       <div class="row title">
         <h1>Sandboxes</h1>
         {month && (
-          <span class="quiet">
-            {formatUsd(month.costUsd)} this month{month.budgetUsd !== null && `, of $${month.budgetUsd}`} (up to 5 min
-            behind)
-          </span>
+          <a class="quiet" href={linkToPage("costs")}>
+            {formatUsd(month.costUsd)} this month{month.budgetUsd !== null && `, of $${month.budgetUsd}`}
+          </a>
         )}
-        <select aria-label="State" value={state} onChange={filter}>
-          <option value="">All</option>
-          <option value="running">Running</option>
-          <option value="asleep">Asleep</option>
-        </select>
-        <Prompt
-          label="ID (optional)"
-          button={action.busy ? "Starting…" : "Create"}
-          busy={action.busy}
-          onSubmit={create}
-        />
+        <a class="button primary" href={linkToPage("new")}>
+          New sandbox
+        </a>
       </div>
-      <Problem message={action.error} />
+      <div class="row filters">
+        <Filter name="search" label="Search by ID or label" />
+        <Filter name="state" label="State" options={STATES} />
+        <Filter name="sort" label="Order" options={ORDERS} />
+      </div>
+      <Outcome of={action} />
       <Show of={page}>
-        {({ sandboxes, cursor }) => (
+        {(found) => (
           <>
             <Table
               head={["ID", "State", "Sleeps", "Created", "Stored", "Cost", "Labels"]}
-              rows={sandboxes.map(rowOf)}
-              empty={state ? `No sandbox is ${state}.` : "No sandboxes yet. Create one above, or with sandloft create."}
+              rows={found.sandboxes.map(rowOf)}
+              empty={search || state ? "No sandbox matches." : "No sandboxes yet."}
             />
-            <div class="row">
-              {cursors.length > 0 && (
-                <button type="button" onClick={() => setCursors(cursors.slice(0, -1))}>
-                  Newer
-                </button>
-              )}
-              {cursor && (
-                <button type="button" onClick={() => setCursors([...cursors, cursor])}>
-                  Older
-                </button>
-              )}
-            </div>
+            <Pager cursor={found.cursor} />
           </>
         )}
       </Show>

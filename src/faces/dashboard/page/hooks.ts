@@ -1,6 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
 import { messageOf } from "../../../protocol/errors.ts";
-import { scoped } from "../../../protocol/tenancy.ts";
 
 export interface Loaded<T> {
   data?: T;
@@ -8,8 +7,11 @@ export interface Loaded<T> {
   reload(): void;
 }
 
-/** Loads now, and then every `everyMs` while the tab is shown. A change of `key` forgets what was loaded. */
-export function useLoad<T>(key: string, load: () => Promise<T>, everyMs = 3000): Loaded<T> {
+/**
+ * Loads now, and then every `everyMs` while the tab is shown. A change of `key` forgets what was loaded, and one of
+ * `version` only loads again.
+ */
+export function useLoad<T>(key: string, load: () => Promise<T>, everyMs = 3000, version?: unknown): Loaded<T> {
   const [state, setState] = useState<Omit<Loaded<T>, "reload"> & { key?: string }>({});
   const [round, setRound] = useState(0);
   useEffect(() => {
@@ -19,7 +21,7 @@ export function useLoad<T>(key: string, load: () => Promise<T>, everyMs = 3000):
       if (first || !document.hidden) {
         const result = await load().then(
           (data) => ({ data, error: undefined }),
-          (error: Error) => ({ error }),
+          (error) => ({ error, ...(/_NOT_FOUND$/.test(error.code) && { data: undefined }) }),
         );
         if (current) setState((before) => ({ ...(before.key === key && before), ...result, key }));
       }
@@ -30,43 +32,37 @@ export function useLoad<T>(key: string, load: () => Promise<T>, everyMs = 3000):
       current = false;
       clearTimeout(timer);
     };
-  }, [key, round]);
+  }, [key, round, version]);
   return { ...(state.key === key && state), reload: () => setRound((before) => before + 1) };
 }
 
 export interface Action {
   busy: boolean;
   error?: string;
-  run(work: () => Promise<unknown>): void;
+  notice?: string;
+  /** Text that `work` resolves to becomes the notice. So does what it tells on the way. */
+  run(work: (tell: (progress: string) => void) => Promise<unknown>): void;
 }
 
-/** For what a button does: one at a time, with its failure kept for showing. */
+/** For what a button does: one at a time, with its outcome kept until the next one, or until the user moves on. */
 export function useAction(after?: () => void): Action {
   const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
+  useEffect(() => {
+    const forget = (): void => setState(({ busy }) => ({ busy }));
+    addEventListener("hashchange", forget);
+    return () => removeEventListener("hashchange", forget);
+  }, []);
   return {
     ...state,
-    run(work) {
+    async run(work) {
       setState({ busy: true });
-      work()
-        .then(() => setState({ busy: false }))
-        .catch((error) => setState({ busy: false, error: messageOf(error) }))
-        .finally(after);
+      try {
+        const result = await work((notice) => setState({ busy: true, notice }));
+        setState({ busy: false, notice: typeof result === "string" ? result : undefined });
+      } catch (error) {
+        setState({ busy: false, error: messageOf(error) });
+      }
+      after?.();
     },
   };
-}
-
-export function linkTo(sandbox?: { id: string; tenant?: string }, ...rest: string[]): string {
-  const parts = sandbox ? [scoped(sandbox.tenant, sandbox.id), ...rest] : [];
-  return `#/${parts.map(encodeURIComponent).join("/")}`;
-}
-
-/** The parts that `linkTo` put in the address. */
-export function useRoute(): string[] {
-  const [hash, setHash] = useState(location.hash);
-  useEffect(() => addEventListener("hashchange", () => setHash(location.hash)), []);
-  try {
-    return hash.startsWith("#/") ? hash.slice(2).split("/").map(decodeURIComponent) : [];
-  } catch {
-    return [];
-  }
 }

@@ -1,11 +1,23 @@
 // What the pages are put together from.
 import type { ComponentChildren, JSX } from "preact";
+import { useState } from "preact/hooks";
 import type { SandboxInfo } from "../../../protocol/control.ts";
 import { formatTime } from "../../../protocol/format.ts";
-import type { SandboxHandle } from "../../../sdk/client.ts";
-import type { Loaded } from "./hooks.ts";
+import type { SandboxHandle, Sandloft } from "../../../sdk/client.ts";
+import type { Action, Loaded } from "./hooks.ts";
+import { linkTo, linkWith, type Query, useRoute } from "./route.ts";
+
+export interface PageProps {
+  client: Sandloft;
+  /** The key is the operator's, and it acts for no tenant. */
+  isOperator: boolean;
+  query: Query;
+  /** What follows the page's name in the address. */
+  detail: string | undefined;
+}
 
 export interface TabProps {
+  client: Sandloft;
   sandbox: SandboxHandle;
   info: SandboxInfo;
   /** What follows the tab's name in the address. */
@@ -39,6 +51,9 @@ export function Show<T>({ of, children }: { of: Loaded<T>; children: (data: T) =
   );
 }
 
+const AMOUNTS = ["Cost", "Size", "Stored", "This month", "Budget", "Running", "Ran for"];
+const classOf = (column = ""): string => (AMOUNTS.includes(column) ? "amount" : column === "Actions" ? "actions" : "");
+
 export function Table({
   head,
   rows,
@@ -55,7 +70,7 @@ export function Table({
         <thead>
           <tr>
             {head.map((name) => (
-              <th key={name} scope="col">
+              <th key={name} scope="col" class={classOf(name)}>
                 {name}
               </th>
             ))}
@@ -65,7 +80,9 @@ export function Table({
           {rows.map((row, i) => (
             <tr key={i}>
               {row.map((cell, column) => (
-                <td key={head[column]}>{cell}</td>
+                <td key={head[column]} class={classOf(head[column])}>
+                  {cell}
+                </td>
               ))}
             </tr>
           ))}
@@ -76,9 +93,13 @@ export function Table({
 }
 
 const TONES: Record<string, string[]> = {
-  good: ["running", "allowed", "started", "added"],
+  good: ["running", "allowed", "started", "added", "ready", "active", "succeeded"],
   bad: [
     "failed",
+    "failing",
+    "timed out",
+    "over budget",
+    "mount-failed",
     "blocked",
     "lost",
     "removed",
@@ -88,7 +109,7 @@ const TONES: Record<string, string[]> = {
     "snapshot-failed",
     "snapshot-missing",
   ],
-  busy: ["starting", "stopping", "restarting", "changed"],
+  busy: ["starting", "stopping", "restarting", "changed", "waiting", "building", "deleting"],
 };
 
 export function Badge({ text }: { text: string }): JSX.Element {
@@ -104,33 +125,52 @@ export function When({ time, none = "never" }: { time: string | null | undefined
   );
 }
 
-/** A form of one field and one button. */
-export function Prompt(props: {
-  label: string;
-  button: string;
-  type?: string;
-  required?: boolean;
-  busy: boolean;
-  onSubmit(value: string): void;
-}): JSX.Element {
-  const { label, button, type = "text", required, busy, onSubmit } = props;
-  function submit(event: SubmitEvent & { currentTarget: HTMLFormElement }): void {
-    event.preventDefault();
-    onSubmit(String(new FormData(event.currentTarget).get("value")).trim());
-  }
+/** How the latest action went. */
+export function Outcome({ of }: { of: Action }): JSX.Element {
   return (
-    <form class="row" onSubmit={submit}>
-      <input
-        name="value"
-        type={type as "text"}
-        aria-label={label}
-        placeholder={label}
-        required={required}
-        autocomplete="off"
-      />
-      <button type="submit" class="primary" disabled={busy}>
-        {button}
-      </button>
-    </form>
+    <>
+      <Problem message={of.error} />
+      {of.notice && (
+        <p class="notice" role="status">
+          {of.notice}
+        </p>
+      )}
+    </>
+  );
+}
+
+export function SandboxLink({ id, tenant, plain }: { id: string; tenant?: string; plain?: boolean }): JSX.Element {
+  return (
+    <a class="name" href={linkTo({ id, tenant })}>
+      {tenant && !plain && <span class="quiet">{tenant} / </span>}
+      {id}
+    </a>
+  );
+}
+
+/** The browser's Back gives the page before. */
+export function Pager({ cursor }: { cursor: string | null }): JSX.Element | null {
+  const isFirst = !useRoute().query.cursor;
+  return isFirst && !cursor ? null : (
+    <div class="row">
+      {!isFirst && <a href={linkWith({})}>First page</a>}
+      {cursor && <a href={linkWith({ cursor })}>Next page</a>}
+    </div>
+  );
+}
+
+/** A long list, a part at a time. */
+export function Some<T>(props: { of: T[]; step: number; children: (shown: T[]) => ComponentChildren }): JSX.Element {
+  const [most, setMost] = useState(props.step);
+  const left = props.of.length - most;
+  return (
+    <>
+      {props.children(props.of.slice(0, most))}
+      {left > 0 && (
+        <button type="button" class="link more" onClick={() => setMost(most + props.step)}>
+          Show more ({left.toLocaleString("en")} left)
+        </button>
+      )}
+    </>
   );
 }

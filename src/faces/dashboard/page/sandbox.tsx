@@ -1,68 +1,91 @@
 import type { JSX } from "preact";
-import type { SandboxHandle } from "../../../sdk/client.ts";
+import { useMemo } from "preact/hooks";
+import { formatUsd } from "../../../protocol/format.ts";
+import type { Sandloft } from "../../../sdk/client.ts";
 import { Checkpoints } from "./checkpoints.tsx";
+import { Button } from "./controls.tsx";
+import { Events, EventTable } from "./events.tsx";
 import { Files } from "./files.tsx";
-import { linkTo, useAction, useLoad } from "./hooks.ts";
-import { Events, Network, Previews, Processes } from "./lists.tsx";
+import { useAction, useLoad } from "./hooks.ts";
+import { Network, Previews } from "./network.tsx";
 import { Overview } from "./overview.tsx";
-import { Badge, Empty, Problem, Show, type TabProps } from "./parts.tsx";
+import { Badge, Empty, Outcome, Problem, Show, type TabProps, When } from "./parts.tsx";
+import { Jobs, Processes, Services } from "./programs.tsx";
+import { linkTo, linkToPage } from "./route.ts";
+import { RaiseBudget, SettingsTab } from "./settings.tsx";
 import { TerminalTab } from "./terminal.tsx";
 
 const TABS: Record<string, (props: TabProps) => JSX.Element> = {
   overview: Overview,
   terminal: TerminalTab,
   files: Files,
+  checkpoints: Checkpoints,
+  services: Services,
+  jobs: Jobs,
   processes: Processes,
   previews: Previews,
-  checkpoints: Checkpoints,
   network: Network,
   events: Events,
+  settings: SettingsTab,
 };
 
-export function SandboxPage({
-  sandbox,
-  tab = "",
-  detail,
-}: {
-  sandbox: SandboxHandle;
+interface Props {
+  client: Sandloft;
+  id: string;
   tab?: string;
   detail?: string;
-}): JSX.Element {
-  const loaded = useLoad(sandbox.id, () => sandbox.info(), 2000);
+}
+
+function Gone({ client, id, message }: Props & { message: string }): JSX.Element {
+  const record = useLoad(id, () => client.getDestroyed(id), 0).data;
+  return (
+    <>
+      <Empty>
+        {message} <a href={linkToPage()}>See all sandboxes.</a>
+      </Empty>
+      {record && (
+        <>
+          <p>
+            One of this ID was destroyed <When time={record.destroyedAt} />, and had cost {formatUsd(record.costUsd)}.
+          </p>
+          <EventTable events={record.events} />
+        </>
+      )}
+    </>
+  );
+}
+
+export function SandboxPage({ client, id, tab = "", detail }: Props): JSX.Element {
+  const sandbox = useMemo(() => client.sandbox(id), [client, id]);
+  const loaded = useLoad(id, () => sandbox.info(), 2000);
   const action = useAction(loaded.reload);
   const shown = Object.hasOwn(TABS, tab) ? tab : "overview";
   const Tab = TABS[shown] ?? Overview;
-  function destroy(): void {
-    if (!confirm(`Destroy ${sandbox.id}, with its files and checkpoints? This cannot be undone.`)) return;
-    action.run(() => sandbox.destroy().then(() => location.assign(linkTo())));
-  }
-  if (loaded.error?.code === "SANDBOX_NOT_FOUND") {
-    return (
-      <Empty>
-        {loaded.error.message} <a href={linkTo()}>See all sandboxes.</a>
-      </Empty>
-    );
-  }
+  if (loaded.error?.code === "SANDBOX_NOT_FOUND")
+    return <Gone client={client} id={id} message={loaded.error.message} />;
   return (
     <Show of={loaded}>
       {(info) => (
         <>
           <div class="row title">
             <h1>
-              <span class="mono">{info.id}</span> <Badge text={info.state} />
+              <span class="mono">{info.id}</span> <Badge text={info.overBudget ? "over budget" : info.state} />
             </h1>
-            <button
-              type="button"
-              disabled={action.busy}
-              onClick={() => action.run(() => (info.state === "asleep" ? sandbox.wake() : sandbox.sleep()))}
-            >
+            {info.overBudget && <RaiseBudget sandbox={sandbox} action={action} />}
+            <Button look="" action={action} work={() => (info.state === "asleep" ? sandbox.wake() : sandbox.sleep())}>
               {info.state === "asleep" ? "Wake" : "Sleep"}
-            </button>
-            <button type="button" class="danger" disabled={action.busy} onClick={destroy}>
+            </Button>
+            <Button
+              look="danger"
+              action={action}
+              ask={`Destroy ${id}, with its files and checkpoints? This cannot be undone.`}
+              work={() => sandbox.destroy().then(() => location.assign(linkToPage()))}
+            >
               Destroy
-            </button>
+            </Button>
           </div>
-          <Problem message={action.error ?? (info.saveError && `Its files are not being saved. ${info.saveError}`)} />
+          <Outcome of={action} />
+          <Problem message={info.saveError && `Its files are not being saved. ${info.saveError}`} />
           <nav aria-label="Sandbox">
             {Object.keys(TABS).map((name) => (
               <a key={name} href={linkTo(sandbox, name)} aria-current={name === shown ? "page" : undefined}>
@@ -70,7 +93,7 @@ export function SandboxPage({
               </a>
             ))}
           </nav>
-          <Tab sandbox={sandbox} info={info} detail={detail} />
+          <Tab client={client} sandbox={sandbox} info={info} detail={detail} />
         </>
       )}
     </Show>

@@ -1,5 +1,8 @@
 import { FitAddon } from "@xterm/addon-fit";
 import { Terminal } from "@xterm/xterm";
+import { toMs } from "../../../protocol/duration.ts";
+import { formatSeconds } from "../../../protocol/format.ts";
+import { linkTo } from "./route.ts";
 import "@xterm/xterm/css/xterm.css";
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
@@ -39,7 +42,10 @@ function Screen({ url, onEnd }: { url: string; onEnd(why: string): void }): JSX.
     });
     for (const each of [fit, addon]) terminal.loadAddon(each);
     // A terminal takes Tab for itself, so the keyboard needs another way out.
-    terminal.attachCustomKeyEventHandler((event) => !(event.shiftKey && event.key === "Tab"));
+    // Ctrl+V is left to the browser too, which then pastes.
+    terminal.attachCustomKeyEventHandler(
+      ({ key, shiftKey, ctrlKey, altKey }) => !(shiftKey && key === "Tab") && !(ctrlKey && !altKey && key === "v"),
+    );
     terminal.open(element);
     const observer = new ResizeObserver(() => fit.fit());
     observer.observe(element);
@@ -74,14 +80,20 @@ export function TerminalTab({ sandbox, info }: TabProps): JSX.Element {
       <Problem message={action.error} />
       {(!url || ending) && (
         <Empty>
-          <p>{ending ?? "A shell in /workspace. It keeps running when you leave this tab."}</p>
+          <p>{ending ?? "A shell in /workspace."}</p>
           <button type="button" class="primary" disabled={action.busy} onClick={open}>
             {info.state === "asleep" ? "Wake and open a terminal" : "Open a terminal"}
           </button>
         </Empty>
       )}
       {url && <Screen url={url} onEnd={(why) => setEnding((earlier) => earlier ?? why)} />}
-      {url && <small class="quiet">Shift+Tab leaves the terminal.</small>}
+      <small class="quiet">
+        {url && "Shift+Tab leaves the terminal. "}
+        {info.keepAlive
+          ? "The shell lasts until the sandbox sleeps."
+          : `A command does not keep the sandbox awake once you leave: it sleeps after ${formatSeconds(toMs(info.sleepAfter) / 1000)}, which ends the command.`}{" "}
+        For long work, <a href={linkTo(sandbox, "jobs")}>start a job</a>.
+      </small>
     </>
   );
 }

@@ -1,9 +1,9 @@
-// `npm run generate`: the parts of the Python client that follow from the OpenAPI document and from its async half.
+// The parts of the Python client that follow from the OpenAPI document and from its async half.
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { openApiDocument } from "../../src/faces/api/openapi.ts";
-import { packageRoot, say } from "../common.mjs";
+import { packageRoot } from "../common.mjs";
 import { PythonApi } from "./models.ts";
 import { pythonTool } from "./tools.ts";
 
@@ -36,8 +36,8 @@ function formatted(name: string, source: string): string {
   );
 }
 
-/** The text of each file, by its path in the package. */
-function generated(): [string, string][] {
+/** The text of each file, by its path. */
+export function pythonFiles(): [string, string][] {
   const { models, options, routes, api } = new PythonApi(openApiDocument());
   const halves = [
     ...BY_HAND.map((name) => [name, readFileSync(join(PACKAGE, "_async", `${name}.py`), "utf8")]),
@@ -55,21 +55,5 @@ function generated(): [string, string][] {
     "_async/api.py": api,
     ...Object.fromEntries(sync),
   };
-  return Object.entries(files).map(([name, source]) => [name, formatted(name, source)]);
-}
-
-/** With `--check` it writes nothing, and fails if a file would change. */
-export async function generate([flag]: string[]): Promise<number> {
-  const stale = generated().filter(
-    ([name, text]) => !existsSync(join(PACKAGE, name)) || readFileSync(join(PACKAGE, name), "utf8") !== text,
-  );
-  if (flag === "--check" && stale.length > 0) {
-    say(`The Python client is stale: ${stale.map(([name]) => name).join(", ")}. Run \`npm run generate\`.`);
-    return 1;
-  }
-  for (const [name, text] of stale) {
-    mkdirSync(dirname(join(PACKAGE, name)), { recursive: true });
-    writeFileSync(join(PACKAGE, name), text);
-  }
-  return 0;
+  return Object.entries(files).map(([name, source]) => [join(PACKAGE, name), formatted(name, source)]);
 }
