@@ -1,7 +1,8 @@
 // `npm run check`: everything that can be verified without running the code.
 
-import { join } from "node:path";
 import { packageRoot, say } from "./common.mjs";
+import { localBin } from "./dependencies.ts";
+import { generate } from "./generate.ts";
 import { run } from "./process.ts";
 import { pythonTool } from "./python/tools.ts";
 
@@ -31,10 +32,6 @@ const PYTHON_CHECKS: [tool: string, ...args: string[]][] = [
   ["mypy", "clients/python/src", EXAMPLE, ...KERNEL_MODULES],
 ];
 
-export function localBin(tool: string): string {
-  return join(packageRoot, "node_modules", ".bin", tool);
-}
-
 export async function check(): Promise<number> {
   const failed: string[] = [];
   const env = { ...process.env, WRANGLER_SEND_METRICS: "false" };
@@ -48,7 +45,7 @@ export async function check(): Promise<number> {
       if ((await run([locate(tool), ...args], { cwd: packageRoot, env })) !== 0) failed.push(title);
     }
   }
-  if ((await import("./generate.ts")).generate(["--check"]) !== 0) failed.push("the generated files");
+  if (generate(["--check"]) !== 0) failed.push("the generated files");
   say(failed.length === 0 ? "All checks passed" : `Failed: ${failed.join("; ")}`);
   return failed.length === 0 ? 0 : 1;
 }

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { say } from "./common.mjs";
+import { packageRoot, say } from "./common.mjs";
 import { runOrFail } from "./process.ts";
 
 export interface Platform {
@@ -46,4 +46,8 @@ export async function installDependencies(dir: string, target?: Platform): Promi
     `\`npm ci\` failed in ${dir}. Its output above has the cause.`,
     { cwd: dir },
   );
+}
+
+export function localBin(tool: string): string {
+  return join(packageRoot, "node_modules", ".bin", tool);
 }

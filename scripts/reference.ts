@@ -3,8 +3,8 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { localBin } from "./check.ts";
 import { packageRoot, SetupError } from "./common.mjs";
+import { localBin } from "./dependencies.ts";
 
 const CLASS = "faces/compat/sandbox";
 const FUNCTIONS: Record<string, string[]> = {
@@ -33,7 +33,7 @@ interface Declared {
 
 /** The declarations at the left margin of `text`, each with its comment. */
 function declarationsIn(text: string): Declared[] {
-  const found = text.matchAll(/^(?:\/\*\*((?:(?!\*\/)[^])*)\*\/\n)?([\w#[].*(?:\n[ }].*)*)/gm);
+  const found = text.matchAll(/^(?:\/\*\*((?:(?!\*\/)[\s\S])*)\*\/\n)?([\w#[].*(?:\n[ }].*)*)/gm);
   return Array.from(found, ([, said = "", code = ""]) => {
     const [comment = "", example] = said.replace(/^ \* ?/gm, "").split("@example");
     return {

@@ -3,10 +3,10 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { localBin } from "./check.ts";
+
 import { packageRoot, SetupError, say } from "./common.mjs";
 import { condaPrefix } from "./conda.mjs";
-import { installDependencies } from "./dependencies.ts";
+import { installDependencies, localBin } from "./dependencies.ts";
 import { docker, removeContainers } from "./engine/containers.ts";
 import { buildImage, TEST_IMAGE } from "./engine/image.ts";
 import { withEngine } from "./engine/index.ts";
@@ -119,7 +119,7 @@ async function endToEndTests(filters: string[], report: string): Promise<number>
 }
 
 async function packageTests(filters: string[], report: string): Promise<number> {
-  await requirePrograms("Testing the package", { chromium: "chromium", git: "git" });
+  await requirePrograms("Testing the package", { chromium: "chromium", git: "git", ssh: "openssh-client" });
   await installExample();
   // On two cores vitest would take one worker, and the two installs would wait for each other.
   return run(vitest("package", ["--maxWorkers=2", ...filters], report), { cwd: packageRoot });

@@ -4,8 +4,8 @@ import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from "node
 import { join } from "node:path";
 import { extract } from "tar";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { localBin } from "../../scripts/check.ts";
 import { packageRoot } from "../../scripts/common.mjs";
+import { localBin } from "../../scripts/dependencies.ts";
 import { attempt } from "../../scripts/process.ts";
 import { addonTests } from "./support/addon-tests.ts";
 import { DevServer } from "./support/dev-server.ts";
