@@ -1,6 +1,8 @@
 // Files and folders, to and from a sandbox.
+
 import * as fs from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { SingleBar } from "cli-progress";
 
@@ -58,6 +60,11 @@ export function archiveOf(cwd: string, names: string[]): AsyncIterable<Uint8Arra
   // `tar` takes a name that begins with "@" for another archive.
   const entries = names.map((name) => (name === "." ? name : `./${name}`));
   return tar.create({ cwd, noDirRecurse: true, strict: true }, entries);
+}
+
+export function unpack(archive: AsyncIterable<Buffer>, options: tar.TarOptionsWithAliasesAsyncNoFile): Promise<void> {
+  // `tar` finishes within `end()` if all is written by then, which `pipeline` misses unless its source is a stream.
+  return pipeline(Readable.from(archive), tar.extract({ ...options, preserveOwner: false }));
 }
 
 /** A linked worktree's or a submodule's `.git` only points to its history. True if the copy would not have that. */
@@ -122,7 +129,7 @@ export async function download(
     const problems: string[] = [];
     const onwarn = (_code: string, message: string | Error, data: object): void =>
       void problems.push(`${Object(data).entry?.path ?? ""}: ${message}`);
-    await pipeline(withProgress(piecesIn(archive), 0, counter), tar.extract({ cwd: to, preserveOwner: false, onwarn }));
+    await unpack(withProgress(piecesIn(archive), 0, counter), { cwd: to, onwarn });
     if (problems.length > 0)
       throw new CliError(`Not everything was copied:\n${problems.slice(0, 20).map(plain).join("\n")}`);
     return counter.bytes;

@@ -127,6 +127,11 @@ test("readFile refuses a file of over 2 GiB without fetching it", async () => {
 test("fetchPreview reaches a local preview, whose host Node cannot resolve", async () => {
   await using box = await client.create();
   await box.writeFile("page", "served");
-  const { url } = await box.startService({ name: "web", command: "python3 -m http.server 8000", port: 8000 });
+  const { url } = await box.startService({
+    name: "web",
+    command: "python3 -m http.server 8000",
+    port: 8000,
+    hostname: `localhost:${new URL(origin).port}`,
+  });
   expect(await (await fetchPreview(new URL("/page", url))).text()).toBe("served");
 });

@@ -124,7 +124,7 @@ test("a sandbox is created, used through every tab and destroyed, and its text s
   await page.locator("pre", { hasText: MARKUP }).waitFor();
   expect(String(await downloaded(() => press("Download")))).toBe(`${MARKUP}\n`);
   await follow("Checkpoints");
-  await follow("Review");
+  await follow("Review", row("on request"));
   await see(MARKUP);
   await press("Restore");
   await see("Restored every file");

@@ -44,7 +44,7 @@ test("a visitor needs a link or a token, wakes nothing without, and neither reac
   expect(headers["set-cookie"][0]).toMatch(/^__Host-sandloft=.*; Path=\/; HttpOnly; Secure;.*Partitioned/);
   const cookie = await cookieFrom(link);
   const odd = fc.constantFrom("", ".", "%", "%zz", "=", "9", "e", "-", "é", "NaN", "x".repeat(5000));
-  for (const [place, text] of fc.sample(fc.tuple(fc.nat(), odd), { seed: 1, numRuns: 150 })) {
+  for (const [place, text] of await fc.sample(fc.tuple(fc.nat(), odd), { seed: 1, numRuns: 150 })) {
     const damaged = (good) => good.slice(0, place % good.length) + text + good.slice((place % good.length) + 1);
     const [before, signed] = link.split("sandloft_link=");
     if (damaged(cookie) !== cookie) expect(await statusOf(url, { cookie: damaged(cookie) }), damaged(cookie)).toBe(401);

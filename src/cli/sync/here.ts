@@ -3,8 +3,8 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { setTimeout } from "node:timers/promises";
-import * as tar from "tar";
-import { archiveOf, withProgress } from "../copy.ts";
+
+import { archiveOf, unpack, withProgress } from "../copy.ts";
 import { select } from "../selection.ts";
 import type { Digest, Digests, Side, Staged } from "./side.ts";
 
@@ -79,8 +79,8 @@ export class Here implements Side {
     const digests: Digests = new Map([...wanted].filter(([, digest]) => isLink(digest)));
     try {
       const filter = (_: string, entry: object): boolean => Object(entry).type === "File";
-      const extract = tar.extract({ cwd: stage, preserveOwner: false, filter });
-      if (files.length > 0) await pipeline(withProgress(await source.pack(files), 0, { bytes: 0 }), extract);
+      if (files.length > 0)
+        await unpack(withProgress(await source.pack(files), 0, { bytes: 0 }), { cwd: stage, filter });
       for (const [path, digest] of await new Here(stage, true).digests(files)) digests.set(path, digest);
     } catch (error) {
       await discard();
