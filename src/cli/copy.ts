@@ -126,10 +126,20 @@ export async function download(
       return read(false);
     });
     fs.mkdirSync(to, { recursive: true });
+    // Git runs what its settings and hooks name, so a sandbox must not write into a repository of the user's.
+    const repositories = new Map<string, boolean>();
+    const filter = (name: string): boolean => {
+      const inGit = /^(.*?\/)??\.git(?=\/|$)/is.exec(name)?.[0];
+      if (inGit === undefined) return true;
+      const path = join(to, inGit);
+      if (!repositories.has(path)) repositories.set(path, fs.existsSync(path));
+      return !repositories.get(path);
+    };
     const problems: string[] = [];
     const onwarn = (_code: string, message: string | Error, data: object): void =>
       void problems.push(`${Object(data).entry?.path ?? ""}: ${message}`);
-    await unpack(withProgress(piecesIn(archive), 0, counter), { cwd: to, onwarn });
+    await unpack(withProgress(piecesIn(archive), 0, counter), { cwd: to, onwarn, filter });
+    for (const [path, isOwn] of repositories) if (isOwn) console.error(`${plain(path)} exists, and is left as it is.`);
     if (problems.length > 0)
       throw new CliError(`Not everything was copied:\n${problems.slice(0, 20).map(plain).join("\n")}`);
     return counter.bytes;

@@ -28,6 +28,7 @@ import { addTokenCommands } from "./commands/tokens.ts";
 import { addVolumeCommands } from "./commands/volumes.ts";
 import { CliError } from "./errors.ts";
 import type { Host } from "./host.ts";
+import { plain } from "./print.ts";
 
 const COMMANDS: ((program: Command, host: Host) => void)[] = [
   addInit,
@@ -89,7 +90,11 @@ export async function runCli(host: Host, args: string[]): Promise<void> {
     const json = program.commands
       .flatMap((command) => [command, ...command.commands])
       .some((command) => command.opts().json);
-    console.error(json ? JSON.stringify({ error: { code, message, requestId } }) : `error: ${message}`);
+    console.error(
+      json
+        ? JSON.stringify({ error: { code, message, requestId } })
+        : `error: ${message.split("\n").map(plain).join("\n")}`,
+    );
     process.exitCode = AS_SSH.includes(args[0] ?? "") ? 255 : 1;
   }
 }

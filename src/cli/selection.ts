@@ -1,5 +1,5 @@
 // Which of a folder's files belong to the project.
-import { spawnSync } from "node:child_process";
+import { type SpawnSyncReturns, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join, relative, resolve, sep } from "node:path";
 import ignore, { type Ignore } from "ignore";
@@ -8,20 +8,40 @@ type IsIgnored = (path: string, isDirectory: boolean) => boolean;
 /** What holds in a directory: git's own word, or outside a repository the .gitignore files so far. */
 type Rules = IsIgnored | { base: string; patterns: Ignore }[];
 
-/** Nothing if it fails, as it does outside a repository. */
-export function askGit(cwd: string, ...args: string[]): string | undefined {
+function runGit(cwd: string, args: string[], input?: string): SpawnSyncReturns<string> {
   // A repository's own settings must not run a program.
-  const { status, stdout } = spawnSync("git", ["-c", "core.fsmonitor=false", ...args], {
+  return spawnSync("git", ["-c", "core.fsmonitor=false", ...args], {
     cwd,
+    input,
     encoding: "utf8",
     maxBuffer: Number.POSITIVE_INFINITY,
   });
+}
+
+/** Nothing if it fails, as it does outside a repository. */
+export function askGit(cwd: string, ...args: string[]): string | undefined {
+  const { status, stdout } = runGit(cwd, args);
   return status === 0 ? stdout : undefined;
 }
 
+/** A folder that was asked for by name is wanted, even if it is ignored. The pattern `*` matches a repository's top too. */
+function isIgnoredItself(directory: string): boolean {
+  return !fs.existsSync(join(directory, ".git")) && askGit(directory, "check-ignore", "--no-index", ".") !== undefined;
+}
+
+/** Those of `paths`, which need not exist, that the folder's repository would not show. */
+export function ignoredByGit(directory: string, paths: string[]): string[] {
+  if (paths.length === 0 || isIgnoredItself(directory)) return [];
+  const input = paths.map((path) => `./${path}\0`).join("");
+  const { stdout } = runGit(directory, ["check-ignore", "--no-index", "-z", "--stdin"], input);
+  return (stdout ?? "")
+    .split("\0")
+    .filter(Boolean)
+    .map((path) => path.slice("./".length));
+}
+
 function rulesOfGit(directory: string): IsIgnored | undefined {
-  // A folder that was asked for by name is wanted, even if it is ignored.
-  if (askGit(directory, "check-ignore", "--no-index", ".") !== undefined) return undefined;
+  if (isIgnoredItself(directory)) return undefined;
   const listed = askGit(directory, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory");
   if (listed === undefined) return undefined;
   const names = listed.split("\0").filter(Boolean);

@@ -54,7 +54,7 @@ export const SYNC_PATH = {
   open: "/sync/open",
   /** `SaveRequest` in. Frames out: the chunks that the parent lacks, then a `SaveMessage`. */
   save: "/sync/save",
-  /** Refuses further calls, asks every process to end, and freezes those that do not. Out: `Frozen`. */
+  /** Refuses further calls, asks every process to end, and freezes those that do not. `FreezeRequest` in, `Frozen` out. */
   freeze: "/sync/freeze",
   /** Calls off a `freeze`, or an `undo` that no `rewrite` will follow. */
   thaw: "/sync/thaw",
@@ -267,6 +267,11 @@ export const saveMessage = z.discriminatedUnion("type", [
 ]);
 export type SaveMessage = z.infer<typeof saveMessage>;
 export type SaveDone = Extract<SaveMessage, { type: "done" }>;
+
+export interface FreezeRequest {
+  /** The room for variables that contexts which have not run since an earlier sleep have left. */
+  variableBytes?: number;
+}
 
 /** What was running at a freeze, in words for an event. Agents of release 0.1.0 do not say. */
 export const frozen = z.object({

@@ -118,7 +118,19 @@ export function wire(platform: SandboxPlatform, host: Host) {
     await Promise.all([keeper.closeAll(signal), services.keepLogs(signal), contexts.keepVariables(signal)]);
   };
   const shutdown = new Shutdown(
-    { records, events, run, disk, saves, snapshots, pulse, patience, beforeStop, onStopped },
+    {
+      records,
+      events,
+      run,
+      disk,
+      saves,
+      snapshots,
+      pulse,
+      patience,
+      beforeStop,
+      onStopped,
+      roomForVariables: (): number => keptVariables.room,
+    },
     platform,
   );
   const watcher = new Watcher(
@@ -165,7 +177,8 @@ export function wire(platform: SandboxPlatform, host: Host) {
   const runtime: Runtime = lifecycle;
   const reach = { records, runtime, agent, pulse, saves, relay: new Relay(records, activity, bodies) };
   const forwarder = new Forwarder(reach, platform);
-  const contexts = new Contexts(records, forwarder, new KeptVariables({ records, agent, forwarder }, bodies), clock);
+  const keptVariables = new KeptVariables({ records, agent, forwarder }, bodies);
+  const contexts = new Contexts(records, forwarder, keptVariables, clock);
   const ports = new Ports(reach, bodies);
   const history = new History({ records, activity, runtime, saves }, clock);
   const restores = new Restores({ records, events, runtime, history, saves, disk });

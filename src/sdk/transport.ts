@@ -24,11 +24,12 @@ const UNBEGUN = ["TOO_MANY_RUNNING", "CONTAINER_UNAVAILABLE"];
 const FIRST_PAUSE_MS = 200;
 
 /** Doing it twice is the same as doing it once. */
-function isRepeatable({ method, headers }: RequestInit): boolean {
-  return method === "GET" || method === "PUT" || new Headers(headers).has("idempotency-key");
+function isRepeatable(url: string, { method, headers }: RequestInit): boolean {
+  const isConditional = new URL(url).searchParams.has("ifSha256");
+  return method === "GET" || (method === "PUT" && !isConditional) || new Headers(headers).has("idempotency-key");
 }
 
-async function deservesRetry(response: Response, init: RequestInit): Promise<boolean> {
+async function deservesRetry(response: Response, url: string, init: RequestInit): Promise<boolean> {
   if (response.status < 409 || response.status === 501) return false;
   const { code, context } =
     errorIn(
@@ -37,10 +38,10 @@ async function deservesRetry(response: Response, init: RequestInit): Promise<boo
         .json()
         .catch(() => undefined),
     ) ?? {};
-  if (code === "MEMORY_BUSY") return context?.retryable === true || isRepeatable(init);
+  if (code === "MEMORY_BUSY") return context?.retryable === true || isRepeatable(url, init);
   // With no code, the failure is of something on the way.
   const broke = code === undefined ? response.status >= 502 : code === "OPERATION_INTERRUPTED";
-  return UNBEGUN.includes(code ?? "") || (broke && isRepeatable(init));
+  return UNBEGUN.includes(code ?? "") || (broke && isRepeatable(url, init));
 }
 
 /** HTTP to a Sandloft Worker, with the key, and with retries only where nothing could happen twice. */
@@ -81,11 +82,11 @@ export class Transport {
       let pauseMs = FIRST_PAUSE_MS * 2 ** attempt * (0.5 + Math.random());
       try {
         const response = await send(url, init);
-        if (last || !(await deservesRetry(response, init))) return response;
+        if (last || !(await deservesRetry(response, url, init))) return response;
         pauseMs += Number(response.headers.get("retry-after")) * 1000 || 0;
         await response.body?.cancel();
       } catch (error) {
-        if (last || !isRepeatable(init)) {
+        if (last || !isRepeatable(url, init)) {
           const cause = Object(error).cause?.code ?? messageOf(Object(error).cause ?? error);
           throw new SandloftError("UNREACHABLE", `The call to ${this.url} got no answer (${cause}).`);
         }

@@ -167,7 +167,7 @@ test("before the last save, processes may finish, the stubborn are frozen, and c
   await start("trap 'echo flushed > /tmp/flushed; exit' TERM; while :; do sleep 0.01; done");
   const stubborn = await start("trap '' TERM; echo up; while :; do sleep 0.01; done");
   await api.call("waitForProcess", { id: stubborn.id, log: "up" });
-  await post("/sync/freeze");
+  await post("/sync/freeze", {});
   const state = async () => (await Bun.file(`/proc/${stubborn.pid}/stat`).text()).split(" ")[2];
   await until(async () => (await state()) === "T");
   expect(await Bun.file("/tmp/flushed").text()).toBe("flushed\n");

@@ -77,6 +77,12 @@ test("a reply that is lost is asked for again only where nothing could happen tw
     box.api.call("writeFile", { path: "gap", upload: "abcdefgh", offset: 5 }, { body: "x" }),
   ).rejects.toMatchObject({ code: "UPLOAD_LOST" });
 
+  const ifSha256 = createHash("sha256").update("old").digest("hex");
+  await box.writeFile("edited", "old");
+  await expect(lossy.sandbox(id).writeFile("edited", "new", { ifSha256 })).rejects.toMatchObject({
+    code: "UNREACHABLE",
+  });
+  lose = false;
   await expect(lossy.sandbox(id).exec("echo once >>count")).rejects.toMatchObject({ code: "UNREACHABLE" });
   expect(await box.readText("count")).toBe("once\n");
   await box.destroy();

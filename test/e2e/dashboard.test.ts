@@ -71,6 +71,11 @@ test("a sandbox is created, used through every tab and destroyed, and its text s
   await see("The settings are saved");
   expect(await box.get()).toMatchObject({ sleepAfter: 1200, saveEvery: "5s", env: { A: "1", PEM: "two\nlines" } });
 
+  await box.patch({ labels: { other: "client" } });
+  await fill({ Labels: "mine=1" });
+  await press("Save");
+  await see("Labels: it has been changed elsewhere");
+
   await follow("Checkpoints");
   await see("No checkpoints yet");
   await press("Take a checkpoint");
@@ -203,6 +208,9 @@ test("files are uploaded, edited, renamed, downloaded and deleted, in a folder o
     await press("Edit");
     await page.getByRole("textbox").press("Control+End");
     await page.keyboard.type(text);
+    await follow("Events");
+    await see("created");
+    await page.goBack();
     if (text === "four\n") await box.sh("echo other >>a*");
     await press("Save");
     await see(text === "four\n" ? "has changed since you opened it" : "is saved");

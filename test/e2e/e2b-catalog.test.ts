@@ -41,7 +41,7 @@ test("a build copies, runs and starts as its steps say, and sandboxes begin as i
     .setWorkdir("/srv/app")
     .copy("site", ".")
     .copy("link", "moved")
-    .setEnvs({ WHO: "world" })
+    .setEnvs({ WHO: "world", PATH: "/opt/own:$PATH" })
     .runCmd("touch /etc/by-root", { user: "root" })
     .runCmd("echo $WHO $(whoami) | tee made")
     .setStartCmd("sleep 1; python3 -m http.server 8000", waitForPort(8000));
@@ -57,7 +57,9 @@ test("a build copies, runs and starts as its steps say, and sandboxes begin as i
   await sandbox.pause();
   expect(await stdoutOf(await sandbox.connect(), "curl -s localhost:8000/")).toBe("hello");
 
-  await Template.build(Template().fromTemplate("my-app").runCmd("touch more"), "derived", { apiKey });
+  await Template.build(Template().fromTemplate("my-app").runCmd("[[ $PATH = /opt/own:* ]] && touch more"), "derived", {
+    apiKey,
+  });
   expect(await stdoutOf(await Sandbox.create("derived", { apiKey }), "stat -c %U more; curl -s localhost:8000/")).toBe(
     "builder\nhello",
   );

@@ -136,12 +136,15 @@ test("a mount that cannot work says why and changes nothing, and one that fails 
 });
 
 test.for([false, true])(
-  "moving a mount's parent takes nothing from the bucket (copy: %s)",
+  "replacing or moving a mount's parent takes nothing from the bucket (copy: %s)",
   async (copy, { create }) => {
     const mount = remote({ copy, path: "/workspace/project/data" });
     await s3.put(`${mount.prefix}/file`, "kept");
     const box = await create({ mounts: [mount] });
     const { id } = await box.post("/checkpoints", {});
+    await box.sh("tar -cf /tmp/other.tar -C /etc hostname");
+    const replace = box.call("PUT", "/archive?path=/workspace&replace=true&from=/tmp/other.tar");
+    await expect(replace).rejects.toThrow("would empty the bucket at /workspace/project/data");
     await box.sh("mv project old");
     await box.post("/checkpoints", {});
     // With FUSE it cannot remove the directory that the mount is now in.
@@ -161,4 +164,21 @@ test("new credentials are tried before they count, and a destroy sends what is l
   await box.write("data/last", "words");
   await box.call("DELETE", "");
   expect(await s3.get(`${mount.prefix}/last`)).toBe("words");
+});
+
+test("a copy changes nothing behind a link, and says when it has been moved away", async ({ create }) => {
+  const [mount, closed] = [remote({ copy: true }), remote({ copy: true, path: "/mnt/closed", readOnly: true })];
+  await s3.put(`${mount.prefix}/d/file`, "kept");
+  const box = await create({ mounts: [mount, closed] });
+  expect((await box.exec("runuser -u user -- touch /mnt/closed/new")).stderr).toContain("Permission denied");
+  await box.sh(
+    "cp -a data/d own; ln -s /workspace/own data/link; python3 -c \"import ctypes; ctypes.CDLL(None).renameat2(-100, b'data/link', -100, b'data/d', 2)\"",
+  );
+  await s3.put(`${mount.prefix}/d/file`, "from outside");
+  await s3.put(`${mount.prefix}/later`, "");
+  await expect.poll(() => box.sh("ls data")).toContain("later");
+  expect(await box.sh("readlink data/d; cat own/file")).toBe("/workspace/own\nkept");
+  await box.sh("mv data moved");
+  await box.post("/sleep");
+  expect(JSON.stringify(await box.get("/events"))).toContain("has been moved or removed");
 });

@@ -109,3 +109,17 @@ test("R runs through the image's Jupyter kernel", async ({ create }) => {
   });
   expect((await box.get("/contexts")).contexts.map(({ id }) => id)).toEqual(["default-r"]);
 });
+
+test("a context that has not run since a sleep leaves the others the rest of the room", async ({ create }) => {
+  const box = await create({ keepVariables: true });
+  const [first, second] = [runIn(box), runIn(box, { context: (await box.post("/contexts", {})).id })];
+  await first("import os; big = os.urandom(20 << 20)");
+  await box.post("/sleep");
+  await second("import os; small = 1; big = os.urandom(15 << 20)");
+  await box.post("/sleep");
+  expect(await second("small")).toMatchObject({
+    results: [{ text: "1" }],
+    reset: expect.stringContaining("big (too large)"),
+  });
+  expect((await first("len(big) >> 20")).results[0].text).toBe("20");
+});

@@ -90,6 +90,36 @@ test("sync sends what differs, and names every change of the other side", async 
   expect(fs.readdirSync(`${home}/app`)).toEqual([".gitignore", "a", "b", "c", "link", "new", "out"]);
 });
 
+test("sync follows no link in the sandbox, and a pull keeps to what git shows and to private modes", async ({
+  create,
+}) => {
+  const box = await create();
+  write({ "own/d/f": "kept", "own/.gitignore": "*", "own/secret": "1" });
+  await script("cd own; git init -q; git add -f d secret; chmod 600 secret");
+  const sync = (...flags) => cli("sync", "own", `${box.id}:`, "--delete", ...flags);
+  expect((await sync()).stdout).toBe("Sent 2, deleted 0.\n");
+  await script("cd own; git mv d e; ln -s e d; git add -f d");
+  expect([await sync(), await sync()]).toMatchObject([
+    { code: 0, stdout: "Sent 2, deleted 1.\n" },
+    { stdout: "Sent 0, deleted 0.\n" },
+  ]);
+  expect(await box.sh("cat e/f; readlink d")).toBe("kepte\n");
+
+  await box.sh("echo 2 >secret; chmod 755 secret; touch unseen");
+  expect((await sync("--pull")).stderr).toMatch(/git ignores them here.*\n {2}unseen\n/);
+  expect(await script("cd own; stat -c %a secret; ls")).toBe("700\nd\ne\nsecret\n");
+  await box.sh("rm -r *");
+  expect((await sync("--pull")).stderr).toContain("The source is empty");
+
+  await box.sh("git init -q; git config core.pager theirs; touch arrives");
+  expect((await cli("cp", `${box.id}:.`, "own/")).stderr).toContain(".git exists, and is left as it is");
+  expect([read("own/arrives"), read("own/secret"), read("own/.git/config").includes("theirs")]).toEqual([
+    "",
+    "2\n",
+    false,
+  ]);
+});
+
 test("a pull writes nothing through a link, and nothing into .git", async ({ create }) => {
   const box = await create();
   await script("mkdir pulled outside; ln -s ../outside pulled/way");

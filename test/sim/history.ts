@@ -65,8 +65,11 @@ export class History {
     });
   }
 
-  /** Gives the result, or nothing after an honest error. Everything ends, so it fails if that takes over `mostMs`. */
-  async attempt(label, work, mostMs = 45 * MINUTE) {
+  /**
+   * Gives the result, or nothing after an honest error. Everything ends, so it fails if that takes over `mostMs`. An agent that
+   * claims progress for ever gets 10 minutes for each of three stores, in the save under way and again in the call's own.
+   */
+  async attempt(label, work, mostMs = 65 * MINUTE) {
     const { time } = this.world;
     const cancel = time.after(mostMs, () => this.world.fail(`${label} had no answer in ${mostMs / MINUTE} minutes.`));
     this.calls++;

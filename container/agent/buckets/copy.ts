@@ -46,6 +46,13 @@ async function stampOf(path: string): Promise<string | undefined> {
   return found.isFile() ? `${found.ino} ${found.size} ${found.mtimeNs}` : ODD;
 }
 
+/** Such a file is not in the mount, and is not the bucket's to change. */
+async function isBehindLink(root: string, key: string): Promise<boolean> {
+  for (let parent = dirname(key); parent !== "."; parent = dirname(parent))
+    if ((await lstat(join(root, parent)).catch(unlessGone))?.isSymbolicLink()) return true;
+  return false;
+}
+
 async function inodeOf(path: string): Promise<bigint | undefined> {
   return (await stat(path, { bigint: true }).catch(unlessGone))?.ino;
 }
@@ -68,8 +75,8 @@ export class Copy implements Mounted {
     const copy = new Copy(spec, bucket);
     copies.add(spec.path);
     noteCopies();
-    await chmod(spec.path, 0o777);
-    await copy.flush().catch(async (error) => {
+    await chmod(spec.path, copy.#directoryMode);
+    await copy.#catchUp().catch(async (error) => {
       await copy.end(true);
       throw error;
     });
@@ -78,6 +85,15 @@ export class Copy implements Mounted {
   }
 
   async flush(): Promise<void> {
+    await this.#catchUp();
+    if ((await inodeOf(this.spec.path)) === undefined) throw new Error("The directory has been moved or removed.");
+  }
+
+  get #directoryMode(): number {
+    return this.spec.readOnly ? 0o555 : 0o777;
+  }
+
+  async #catchUp(): Promise<void> {
     const late = AbortSignal.timeout(LIMITS.mountMs);
     await new Promise((resolve, reject) => {
       late.addEventListener("abort", () => reject(new Error(`Copying took over ${LIMITS.mountMs / 1000} s.`)));
@@ -86,7 +102,7 @@ export class Copy implements Mounted {
   }
 
   async end(force: boolean): Promise<void> {
-    if (!force && !this.spec.readOnly) await this.flush();
+    if (!force && !this.spec.readOnly) await this.#catchUp();
     this.#ended.abort();
     await rm(this.spec.path, { recursive: true, force: true });
     copies.delete(this.spec.path);
@@ -140,6 +156,7 @@ export class Copy implements Mounted {
 
   async #settle(key: string, etag: string | undefined): Promise<void> {
     const path = join(this.spec.path, key);
+    if (await isBehindLink(this.spec.path, key)) return;
     const [stamp, agreed = {}] = [await stampOf(path), this.#agreed.get(key)];
     // Its files are being removed, which must not reach the bucket.
     this.#ended.signal.throwIfAborted();
@@ -162,7 +179,8 @@ export class Copy implements Mounted {
   async #fetch(key: string, path: string, etag: string, before: string | undefined): Promise<void> {
     const arriving = join(this.spec.path, ARRIVING);
     const made = await mkdir(dirname(path), { recursive: true });
-    for (let each = dirname(path); made && each.length >= made.length; each = dirname(each)) await chmod(each, 0o777);
+    for (let each = dirname(path); made && each.length >= made.length; each = dirname(each))
+      await chmod(each, this.#directoryMode);
     await pipeline(this.bucket.file(key).stream(), createWriteStream(arriving), { signal: this.#ended.signal });
     await chmod(arriving, this.spec.readOnly ? 0o444 : 0o666);
     const stamp = await stampOf(arriving);

@@ -1,4 +1,4 @@
-import { mkdirSync, realpathSync, renameSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, renameSync, statSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { concat, streamOf } from "../../../src/protocol/bytes.ts";
 import { SandloftError } from "../../../src/protocol/errors.ts";
@@ -6,7 +6,10 @@ import { fileError } from "../../../src/protocol/file-errors.ts";
 import { type fileOperations, TAR } from "../../../src/protocol/files.ts";
 import { toByteString } from "../../../src/protocol/manifest.ts";
 import type { Input } from "../../../src/protocol/operation.ts";
+import { isWithin } from "../../../src/protocol/paths.ts";
+import { mountPoints } from "../buckets/points.ts";
 import { IMAGE_ENV } from "../environment.ts";
+import { Mounts } from "../linux/mounts.ts";
 import { bytesOf, namesIn } from "../linux/paths.ts";
 import { Pace } from "../pace.ts";
 import { scan } from "../sync/scan.ts";
@@ -107,6 +110,18 @@ async function unpack(path: string, request: Pick<Request, "body" | "signal">): 
   if (exitCode !== 0) throw invalid(stderr);
 }
 
+/** Its files are in no archive or checkpoint, so nothing could bring them back. */
+function refuseBucketsIn(directory: string): void {
+  const points = [...mountPoints].filter(existsSync).map((each) => realpathSync(each));
+  const path = [...points, ...Mounts.now().buckets.values()].find((each) => isWithin(each, directory));
+  if (path)
+    throw new SandloftError(
+      "PERMISSION_DENIED",
+      `Replacing ${directory} would empty the bucket at ${path}. Unmount it first.`,
+      { path },
+    );
+}
+
 /** With `replace`, the old contents go only once the new have all arrived. */
 export async function writeArchive(
   path: string,
@@ -119,6 +134,7 @@ export async function writeArchive(
   try {
     await unpack(staging, request);
     if (realpathSync(path) === "/") throw new SandloftError("PERMISSION_DENIED", 'Refusing to replace "/".');
+    refuseBucketsIn(realpathSync(path));
     // The old contents move out and the new move in with no wait between, so that no save sees a mixture.
     const [olds, news] = [namesIn(to).filter((name) => !isUpload(name)), namesIn(from)];
     const discarded = `${from}/${uploadName(false)}`;

@@ -36,9 +36,9 @@ export class Contexts {
   }
 
   /** Before a sleep. They share one size and one time, first come first served. */
-  async keepVariables(): Promise<void> {
+  async keepVariables(bytes = LIMITS.keptVariableBytes): Promise<void> {
     const deadline = performance.now() + LIMITS.keepVariablesMs;
-    let room = LIMITS.keptVariableBytes - SPARE_BYTES;
+    let room = bytes - SPARE_BYTES;
     for (const context of this.#all.values()) room -= await context.keep(room, deadline);
   }
 }

@@ -1,6 +1,6 @@
 import { mkdirSync } from "node:fs";
 import type { Hono } from "hono";
-import type { Frozen, LogReply, LogRequest, Opened } from "../../../src/protocol/sync.ts";
+import type { FreezeRequest, Frozen, LogReply, LogRequest, Opened } from "../../../src/protocol/sync.ts";
 import { type AgentStatus, type OpenRequest, type PortTarget, SYNC_PATH } from "../../../src/protocol/sync.ts";
 import type { Buckets } from "../buckets/buckets.ts";
 import { describeRunning } from "../commands/census.ts";
@@ -103,13 +103,14 @@ export function serveSync(app: Hono<{ Bindings: object }>, controlled: Controlle
   });
 
   let ended: string[] = [];
-  app.post(SYNC_PATH.freeze, async () => {
+  app.post(SYNC_PATH.freeze, async ({ req }) => {
+    const { variableBytes } = await req.json<FreezeRequest>();
     // Otherwise what an abandoned restore stopped could start by itself during the last save.
     await standstill.end();
     // An object that was reset asks again, when they have gone.
     if (!gate.frozen) ended = describeRunning();
     jobs.noteFreeze();
-    await gate.freeze(() => contexts.keepVariables());
+    await gate.freeze(() => contexts.keepVariables(variableBytes));
     return Response.json({ ended, unsent: await buckets.flush() } satisfies Frozen);
   });
   app.post(SYNC_PATH.variables, async ({ req }) => {

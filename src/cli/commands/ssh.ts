@@ -1,4 +1,4 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, linkSync, mkdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
@@ -57,6 +57,7 @@ function settings(...flags: string[]): string[] {
     "UpdateHostKeys no",
     // What runs in a sandbox is not to use your other keys.
     "ForwardAgent no",
+    "ForwardX11 no",
   ];
 }
 
@@ -67,6 +68,11 @@ function printEntry(host: Host): void {
   const file = ownPath("ssh", "variables.json");
   writeOwn(file, JSON.stringify({ ...reach, SANDLOFT_TENANT, XDG_STATE_HOME }));
   const lines = settings("--variables", file);
+  const inForce = spawnSync("ssh", ["-G", `any${SUFFIX}`], { encoding: "utf8" }).stdout ?? "";
+  if (/^forward(agent|x11) (?!no$)/m.test(inForce))
+    console.error(
+      "Your SSH configuration would let a sandbox use your keys or your display. Put this entry at its top, since ssh takes the first value that it finds.",
+    );
   console.log(`\nHost *${SUFFIX}\n${lines.map((line) => `  ${line}`).join("\n")}`);
 }
 

@@ -29,7 +29,7 @@ Examples:
 
 type Flags = Manner & Json & { pull?: boolean; watch?: boolean; all?: boolean };
 
-function notesOf({ kept, conflicts, overwritten }: Outcome, where: string): string {
+function notesOf({ kept, conflicts, overwritten, ignored }: Outcome, where: string): string {
   const named = (paths: string[], what: string): string[] =>
     paths.length === 0
       ? []
@@ -42,6 +42,7 @@ function notesOf({ kept, conflicts, overwritten }: Outcome, where: string): stri
     ...named(kept, `Changed only ${where}, and left so:`),
     ...named(conflicts, "Changed on both sides, and left so. --force overwrites them:"),
     ...named(overwritten, `Changed ${where}, and overwritten:`),
+    ...named(ignored, `Not fetched, since git ignores them ${where}. --all takes them:`),
   ].join("\n");
 }
 

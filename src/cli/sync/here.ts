@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout } from "node:timers/promises";
 
 import { archiveOf, unpack, withProgress } from "../copy.ts";
-import { select } from "../selection.ts";
+import { ignoredByGit, select } from "../selection.ts";
 import type { Digest, Digests, Side, Staged } from "./side.ts";
 
 const POLL_MS = 400;
@@ -31,6 +31,12 @@ async function digestOf(path: string): Promise<Digest | undefined> {
   const hash = createHash("sha256");
   await pipeline(fs.createReadStream(path), hash);
   return (stats.mode & 0o100 ? "x" : "f") + hash.digest("hex");
+}
+
+/** A file that is private here stays so. Only whether it can be run is the other side's to say. */
+function modeFor(arriving: fs.Stats, present: fs.Stats | undefined): number {
+  if (!present?.isFile()) return arriving.mode & 0o777;
+  return (present.mode & 0o666) | (arriving.mode & 0o100 ? (present.mode & 0o444) >> 2 : 0);
 }
 
 /** The folder on this machine. What the sandbox sends cannot reach outside it. */
@@ -60,6 +66,15 @@ export class Here implements Side {
       if (digest) digests.set(path, digest);
     }
     return digests;
+  }
+
+  unwanted(paths: string[]): string[] {
+    return this.all
+      ? []
+      : ignoredByGit(
+          this.root,
+          paths.filter((each) => this.#isReachable(each)),
+        );
   }
 
   async pack(paths: string[]): Promise<AsyncIterable<Uint8Array>> {
@@ -97,7 +112,7 @@ export class Here implements Side {
         } else if (!statOf(file)?.isDirectory()) {
           const staged = isLink(digest) ? join(stage, STAGE) : join(stage, path);
           if (isLink(digest)) fs.symlinkSync(digest.slice(1), staged);
-          else fs.chmodSync(staged, fs.statSync(staged).mode & 0o777);
+          else fs.chmodSync(staged, modeFor(fs.statSync(staged), statOf(file)));
           fs.mkdirSync(dirname(file), { recursive: true });
           fs.renameSync(staged, file);
         }

@@ -1,3 +1,4 @@
+import { CliError } from "../errors.ts";
 import type { Digests, Side } from "./side.ts";
 
 export interface Manner {
@@ -14,16 +15,22 @@ export interface Outcome {
   conflicts: string[];
   /** Changes of the target that `force` has undone. */
   overwritten: string[];
+  /** New in the source, and not taken, since git ignores them in the target. */
+  ignored: string[];
 }
 
 /** Brings the source's changes to the target. `agreed` has each file as it was when both last had the same, and is updated. */
 export async function pass(source: Side, target: Side, agreed: Digests, manner: Manner): Promise<Outcome> {
-  const outcome: Outcome = { sent: [], deleted: [], kept: [], conflicts: [], overwritten: [] };
+  const outcome: Outcome = { sent: [], deleted: [], kept: [], conflicts: [], overwritten: [], ignored: [] };
   const listed = new Set(await source.list());
   const paths = [...new Set([...listed, ...agreed.keys(), ...(manner.delete ? await target.list() : [])])].sort();
   const [from, to] = await Promise.all([source.digests(paths), target.digests(paths)]);
   // A target that has none of them is a new one, and has not chosen to delete each.
   if (to.size === 0) agreed.clear();
+  if (from.size === 0 && to.size > 0 && agreed.size > 0 && manner.delete && !manner.force)
+    throw new CliError("The source is empty, so --delete would remove every file. Add --force if that is meant.");
+  outcome.ignored = target.unwanted?.([...listed].filter((path) => !to.has(path))) ?? [];
+  for (const path of outcome.ignored) listed.delete(path);
   const [wanted, expected]: [Digests, Digests] = [new Map(), new Map()];
   const agree = (path: string, digest: string | undefined): unknown =>
     digest ? agreed.set(path, digest) : agreed.delete(path);

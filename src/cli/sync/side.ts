@@ -15,6 +15,8 @@ export interface Side {
   /** Files and links, without .git and, unless told otherwise, without what git ignores. */
   list(): Promise<string[]>;
   digests(paths: string[]): Promise<Digests>;
+  /** Those of these new paths that it does not take, since they would arrive where git does not look. */
+  unwanted?(paths: string[]): string[];
   /** A tar stream of these. */
   pack(paths: string[]): Promise<AsyncIterable<Uint8Array>>;
   stage(source: Side, wanted: Digests): Promise<Staged>;

@@ -13,7 +13,7 @@ const LIST = `
 empty=$(mktemp -d); trap 'rm -rf "$empty"' EXIT; git init -q --bare "$empty"
 list() {
   local git=(git -C "$1" -c safe.directory='*') path
-  if ! "\${git[@]}" rev-parse 2>/dev/null || "\${git[@]}" check-ignore -q --no-index .; then
+  if ! "\${git[@]}" rev-parse 2>/dev/null || { [ ! -e "$1/.git" ] && "\${git[@]}" check-ignore -q --no-index .; }; then
     git+=(--git-dir="$empty" --work-tree=.)
   fi
   "\${git[@]}" ls-files -z --cached --others --exclude-standard | while IFS= read -rd '' path; do
@@ -23,10 +23,15 @@ list() {
 list .`;
 const LIST_ALL = `find . -name .git -prune -o \\( -type f -o -type l \\) -print0`;
 
-const DIGESTS = `
+/** No link is on the way to it. */
+const REACHABLE = `
+reachable() { local parent=./$1; while parent=\${parent%/*}; [ "$parent" != . ]; do [ ! -L "$parent" ] || return 1; done; }`;
+
+const DIGESTS = `${REACHABLE}
 files=()
 while IFS= read -rd '' path; do
-  if [ -L "./$path" ]; then printf 'l%s\\0%s\\0' "$(readlink "./$path")" "$path"
+  if ! reachable "$path"; then continue
+  elif [ -L "./$path" ]; then printf 'l%s\\0%s\\0' "$(readlink "./$path")" "$path"
   elif [ -f "./$path" ]; then files+=("./$path"); fi
 done
 [ \${#files[@]} = 0 ] || printf '%s\\0' "\${files[@]}" | { xargs -0 sha256sum -z || true; } | while IFS= read -rd '' line; do
@@ -34,16 +39,18 @@ done
   printf '%s\\0%s\\0' "$kind\${line:0:64}" "\${line:68}"
 done`;
 
-const APPLY = `
+const APPLY = `${REACHABLE}
 while IFS= read -rd '' action && IFS= read -rd '' expected && IFS= read -rd '' path; do
-  if [ -L "./$path" ]; then now=l$(readlink "./$path")
+  if ! reachable "$path"; then continue
+  elif [ -L "./$path" ]; then now=l$(readlink "./$path")
   elif [ -f "./$path" ]; then now=f; [ ! -x "./$path" ] || now=x; now+=$(sha256sum <"./$path" | head -c 64)
   else continue; fi
   [ "$now" = "$expected" ] || continue
   if [ "$action" = delete ]; then rm "./$path"; rmdir -p "./\${path%/*}" 2>/dev/null || true
   else chown -h "$(stat -c %u:%g "./$path")" "$1/$path"; mv -T "$1/$path" "./$path"; fi
 done
-cd "$1"; find . ! -type d -print0 | tar -c --null -T - | tar -x --skip-old-files -C "$OLDPWD" || true`;
+find "$1" ! -type d -printf '%P\\0' | while IFS= read -rd '' path; do ! reachable "$path" || printf './%s\\0' "$path"; done |
+  tar -c -C "$1" --null -T - | tar -x --skip-old-files || true`;
 
 function fields(all: string[]): string {
   return all.map((each) => `${each}\0`).join("");

@@ -77,7 +77,7 @@ function baseOf(
 
 async function begin(gateway: Gateway, build: Build, asked: z.infer<typeof start>): Promise<Build> {
   const base = await baseOf(gateway, asked);
-  const translation = new Translation(base.defaults ?? {});
+  const translation = new Translation(base.defaults ?? {}, Boolean(base.settings.env?.PATH));
   let uploaded = 0;
   for (const [i, each] of asked.steps.entries()) {
     const archive = each.type === "COPY" ? await readUpload(gateway, each.filesHash ?? "") : undefined;

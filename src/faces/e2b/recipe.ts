@@ -38,9 +38,10 @@ export class Translation {
   readonly defaults: Defaults;
   #origin = "base";
   #runningAs = "root";
-  #setsPath = false;
+  #setsPath: boolean;
 
-  constructor(inherited: Defaults) {
+  constructor(inherited: Defaults, inheritsPath: boolean) {
+    this.#setsPath = inheritsPath;
     this.defaults = { ...inherited };
   }
 

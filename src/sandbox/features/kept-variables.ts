@@ -23,11 +23,15 @@ export class KeptVariables {
     this.#whole = new Collection(needs.records, "variables");
   }
 
+  get room(): number {
+    return this.#whole.values().reduce((left, { bytes }) => left - bytes, LIMITS.keptVariableBytes);
+  }
+
   /** From a frozen container. A context that ran no cell in it still has what an earlier sleep kept. */
   async take(id: string, signal: AbortSignal): Promise<void> {
     if (this.#whole.get(id)) return;
     const { body } = await this.needs.agent.post(SYNC_PATH.variables, { id }, signal);
-    const room = this.#whole.values().reduce((left, { bytes }) => left - bytes, LIMITS.keptVariableBytes);
+    const { room } = this;
     let [bytes, part] = [0, 0];
     this.delete(id);
     try {

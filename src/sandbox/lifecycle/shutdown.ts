@@ -3,7 +3,7 @@ import type { SandboxPlatform } from "../../contracts/platform.ts";
 import { failedWith, SandloftError } from "../../protocol/errors.ts";
 import { LIMITS } from "../../protocol/limits.ts";
 import { misbehaved } from "../../protocol/reply.ts";
-import { type Frozen, frozen, SYNC_PATH } from "../../protocol/sync.ts";
+import { type FreezeRequest, type Frozen, frozen, SYNC_PATH } from "../../protocol/sync.ts";
 import { within } from "../../protocol/waiting.ts";
 import { pauseOf } from "../../store/transfer.ts";
 import type { Events } from "../state/events.ts";
@@ -61,6 +61,7 @@ interface Needs {
   patience: Patience;
   /** Takes from a container that is frozen and saved what is to outlast it, such as logs. */
   beforeStop(signal: AbortSignal): Promise<void>;
+  roomForVariables(): number;
   /** Tells the class. */
   onStopped(params: StopParams): void;
 }
@@ -203,7 +204,16 @@ export class Shutdown {
   async #freeze(held: Held): Promise<Frozen> {
     const { run, disk } = this.needs;
     const ms = FREEZE_MS + (run.start.mounted ? LIMITS.mountMs : 0);
-    return frozen.safeParse(await disk.tell(held, SYNC_PATH.freeze, {}, ms)).data ?? {};
+    return (
+      frozen.safeParse(
+        await disk.tell(
+          held,
+          SYNC_PATH.freeze,
+          { variableBytes: this.needs.roomForVariables() } satisfies FreezeRequest,
+          ms,
+        ),
+      ).data ?? {}
+    );
   }
 
   /** Call it when a save has stood in the way of a stop. */

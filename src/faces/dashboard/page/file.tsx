@@ -1,4 +1,5 @@
 // One file: shown, and if it is text, edited.
+
 import type { JSX } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { decodeExact, partialCharacter } from "../../../protocol/bytes.ts";
@@ -10,6 +11,7 @@ import type { SandboxHandle } from "../../../sdk/client.ts";
 import { Button } from "./controls.tsx";
 import { useAction, useLoad } from "./hooks.ts";
 import { Empty, Outcome, Show } from "./parts.tsx";
+import { linkTo } from "./route.ts";
 
 const TEXT_BYTES = 256 * KiB;
 const IMAGE_BYTES = 10 * MiB;
@@ -47,6 +49,12 @@ interface Draft {
   ending: string;
 }
 
+/** Unsaved text, by sandbox and path. It is there again when the user comes back to the file. */
+const drafts = new Map<string, Draft>();
+addEventListener("beforeunload", (event) => {
+  if (drafts.size > 0) event.preventDefault();
+});
+
 async function save({ sandbox, entry }: Props, { original, text, ending }: Draft): Promise<void> {
   const ifSha256 = new Uint8Array(await crypto.subtle.digest("SHA-256", original)).toHex();
   try {
@@ -63,12 +71,13 @@ export function FileView(props: Props): JSX.Element {
   const { path, name, size, modifiedAt } = props.entry;
   const loaded = useLoad(path, () => read(props), 0, `${size} ${modifiedAt}`);
   const action = useAction(loaded.reload);
-  const [draft, setDraft] = useState<Draft>();
-  useEffect(() => {
-    const warn = (event: Event): void => event.preventDefault();
-    if (draft) addEventListener("beforeunload", warn);
-    return () => removeEventListener("beforeunload", warn);
-  }, [!draft]);
+  const place = linkTo(props.sandbox, path);
+  const [draft, showDraft] = useState(drafts.get(place));
+  function setDraft(next: Draft | undefined): void {
+    if (next) drafts.set(place, next);
+    else drafts.delete(place);
+    showDraft(next);
+  }
 
   if (draft) {
     const finish = async (): Promise<string> => {

@@ -30,6 +30,9 @@ function patchOf(values: Values, shown: Settings | undefined, latest: Settings):
   const changed = Object.entries({ ...COMMON_SETTINGS, ...RARE_SETTINGS }).filter(
     ([name, field]) => values[name] !== (shown ? field.read(shown) : ""),
   );
+  const [, stale] =
+    changed.find(([, field]) => shown && field.type === "lines" && field.read(latest) !== field.read(shown)) ?? [];
+  if (stale) throw new Error(`${stale.label}: it has been changed elsewhere, so nothing was saved. Reload the page.`);
   return Object.assign({}, ...changed.map(([name, field]) => field.write(values[name] ?? "", latest, values)));
 }
 
@@ -74,7 +77,7 @@ export function SettingsTab({ sandbox, info }: TabProps): JSX.Element {
   const [{ shown, saves }, setState] = useState({ shown: info, saves: 0 });
   const action = useAction();
   async function save(values: Values): Promise<string> {
-    const patch = patchOf(values, shown, info);
+    const patch = patchOf(values, shown, await sandbox.info());
     if (Object.keys(patch).length === 0) return "Nothing was changed.";
     setState({ shown: await sandbox.update(patch), saves: saves + 1 });
     return "The settings are saved.";

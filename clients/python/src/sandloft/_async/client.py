@@ -149,7 +149,8 @@ class AsyncSandloft:
 
         It sends no key: for a private preview, pass a token as the header `Authorization`.
         """
-        return httpx.AsyncClient(transport=AsyncPreviewTransport(), **{"timeout": 120, **options})
+        mounts = {"all://*.localhost": AsyncPreviewTransport(), **options.get("mounts", {})}
+        return httpx.AsyncClient(**{"timeout": 120, **options, "mounts": mounts})
 
     async def usage(self, **options: Unpack[o.FleetUsageOptions]) -> m.FleetUsage:
         return await self.api.fleet_usage(**options)

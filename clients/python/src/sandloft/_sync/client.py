@@ -146,7 +146,8 @@ class Sandloft:
 
         It sends no key: for a private preview, pass a token as the header `Authorization`.
         """
-        return httpx.Client(transport=PreviewTransport(), **{"timeout": 120, **options})
+        mounts = {"all://*.localhost": PreviewTransport(), **options.get("mounts", {})}
+        return httpx.Client(**{"timeout": 120, **options, "mounts": mounts})
 
     def usage(self, **options: Unpack[o.FleetUsageOptions]) -> m.FleetUsage:
         return self.api.fleet_usage(**options)
