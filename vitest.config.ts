@@ -1,13 +1,14 @@
 import { defineConfig } from "vitest/config";
+import { TEST_FILES } from "./scripts/quick-tests.ts";
 
 export default defineConfig({
   test: {
     projects: [
-      { test: { name: "unit", include: ["test/unit/**/*.test.ts", "test/setup/**/*.test.ts"] } },
+      { test: { name: "unit", include: TEST_FILES.unit.all } },
       {
         test: {
           name: "e2e",
-          include: ["test/e2e/*.test.ts", "test/setup/*.e2e.ts"],
+          include: TEST_FILES.e2e.all,
           globalSetup: "test/e2e/global-setup.ts",
           testTimeout: 120_000,
           hookTimeout: 120_000,
@@ -15,7 +16,7 @@ export default defineConfig({
           maxWorkers: 3,
         },
       },
-      { test: { name: "package", include: ["test/package/*.test.ts"], testTimeout: 600_000 } },
+      { test: { name: "package", include: TEST_FILES.package.all, testTimeout: 600_000 } },
     ],
   },
 });

@@ -3,7 +3,7 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
-
+import { globSync } from "tinyglobby";
 import { packageRoot, SetupError, say } from "./common.mjs";
 import { condaPrefix } from "./conda.mjs";
 import { installDependencies, localBin } from "./dependencies.ts";
@@ -13,13 +13,16 @@ import { withEngine } from "./engine/index.ts";
 import { OwnContainers } from "./engine/own-containers.ts";
 import { attempt, type Command, run } from "./process.ts";
 import { pythonTool } from "./python/tools.ts";
+import { type Pace, TEST_FILES } from "./quick-tests.ts";
 import { requirePrograms } from "./system.ts";
 import { tally } from "./tally.ts";
 
 /** Runs the tests that match `filters`, writes a JUnit report and returns the exit code. */
 type Phase = (filters: string[], report: string) => Promise<number>;
 
-const PHASES = new Map<string, Phase>([
+type PhaseName = keyof typeof TEST_FILES;
+
+const PHASES = new Map<PhaseName, Phase>([
   ["unit", (filters, report) => run(vitest("unit", filters, report), { cwd: packageRoot })],
   ["sim", (filters, report) => run([localBin("bun"), ...bunTests("test/sim/", filters, report)], { cwd: packageRoot })],
   ["agent", agentTests],
@@ -27,9 +30,18 @@ const PHASES = new Map<string, Phase>([
   ["package", packageTests],
 ]);
 
-export async function test([only, ...filters]: string[]): Promise<number> {
-  if (only !== undefined && !PHASES.has(only)) {
-    throw new SetupError(`Unknown test phase "${only}". The phases are: ${[...PHASES.keys()].join(", ")}.`);
+function filesOf(name: PhaseName, pace: Pace): string[] {
+  const { all, quick } = TEST_FILES[name];
+  return globSync(all, { cwd: packageRoot }).filter((file) => (quick?.test(file) ? "quick" : "slow") === pace);
+}
+
+export async function test([chosen = "quick", ...filters]: string[]): Promise<number> {
+  const pace = chosen === "quick" || chosen === "slow" ? chosen : undefined;
+  if (pace ? filters.length > 0 : !PHASES.has(chosen as PhaseName)) {
+    const phases = [...PHASES.keys()].join(", ");
+    throw new SetupError(
+      `Unknown test phase "${[chosen, ...filters].join(" ")}". Give "slow" alone, or filters after one of: ${phases}.`,
+    );
   }
   const reports = mkdtempSync(join(tmpdir(), "sandloft-reports-"));
   // The tests start the CLI and wrangler many times, and each start would compile them again.
@@ -37,10 +49,11 @@ export async function test([only, ...filters]: string[]): Promise<number> {
   const results = [];
   try {
     for (const [name, phase] of PHASES) {
-      if (only !== undefined && name !== only) continue;
+      const selection = pace ? filesOf(name, pace) : filters;
+      if (pace ? selection.length === 0 : name !== chosen) continue;
       say(`Running the ${name} tests`);
       const report = join(reports, `${name}.xml`);
-      const code = await phase(filters, report);
+      const code = await phase(selection, report);
       results.push({ name, ...tally(existsSync(report) ? readFileSync(report, "utf8") : "", code) });
     }
   } finally {

@@ -5,7 +5,7 @@ import { auth, Box, call, origin, send, site, test, unique, until, visit } from 
 import { create as createE2b } from "./e2b-client.ts";
 
 const OBSERVE = "listContexts listProcesses getProcess processLogs waitForProcess listJobs getJob jobLogs serviceLogs";
-const SERVICES = "startService listServices getService stopService resumeService deleteService";
+const SERVICES = "startService listServices getService stopService resumeService deleteService openSsh";
 /** Written out, so that a wrong scope in an operation's definition cannot also be what is expected. */
 const MAY = {
   read: `${OBSERVE} info events listCheckpoints diff egressLog usage metrics listSessions readFile stat listDirectory

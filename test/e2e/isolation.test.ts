@@ -171,7 +171,8 @@ test("nor does any of E2B's routes", async () => {
   expect((await Sandbox.list({ apiKey: other.key }).nextItems()).map(({ sandboxId }) => sandboxId)).toEqual([
     own.sandboxId,
   ]);
-  expect(await (await ask("GET", "/snapshots")).json()).toEqual([]);
+  // The list need not be empty: it has whatever the operator shares at the time.
+  expect(await (await ask("GET", "/snapshots")).text()).not.toContain(snapshot);
 
   // Their owner can do all of that.
   expect([await theirs.isRunning(), await (await fetch(await theirs.downloadUrl("secret"))).text()]).toEqual([

@@ -152,7 +152,7 @@ test("the CLI and the dashboard take a tenant's key, and deleting the tenant lea
   await page.getByRole("link", { name: "previews" }).click();
   const [preview] = await Promise.all([
     page.context().waitForEvent("page"),
-    page.getByRole("button", { name: "Private" }).click(),
+    page.getByRole("button", { name: "Open for an hour" }).click(),
   ]);
   await preview.getByRole("link", { name: "greeting" }).waitFor();
   await page.goto("about:blank");

@@ -60,8 +60,8 @@ function ThemeButton(): JSX.Element {
     setTheme(other);
   }
   return (
-    <button type="button" class="link" onClick={toggle}>
-      Use the {other} theme
+    <button type="button" class="link" aria-label={`Use the ${other} theme`} onClick={toggle}>
+      {other === "dark" ? "Dark" : "Light"}
     </button>
   );
 }

@@ -110,7 +110,14 @@ export function Network({ sandbox, info: { network } }: TabProps): JSX.Element {
   return (
     <>
       <p>
-        Policy: <code>{JSON.stringify(network)}</code> <a href={linkTo(sandbox, "settings")}>Change it.</a>
+        {typeof network === "string" ? (
+          `It can reach ${network === "open" ? "any" : "no"} host.`
+        ) : (
+          <>
+            Its policy is <code>{JSON.stringify(network)}</code>
+          </>
+        )}{" "}
+        <a href={linkTo(sandbox, "settings")}>Change it.</a>
       </p>
       <Outcome of={action} />
       <Show of={useLoad("egress", () => sandbox.api.call("egressLog", {}))}>

@@ -80,7 +80,7 @@ export function Table({
           {rows.map((row, i) => (
             <tr key={i}>
               {row.map((cell, column) => (
-                <td key={head[column]} class={classOf(head[column])}>
+                <td key={head[column]} data-label={head[column]} class={classOf(head[column])}>
                   {cell}
                 </td>
               ))}
