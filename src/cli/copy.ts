@@ -128,6 +128,11 @@ export async function download(
     fs.mkdirSync(to, { recursive: true });
     // Git runs what its settings and hooks name, so a sandbox must not write into a repository of the user's.
     const repositories = new Map<string, boolean>();
+    let bytes = 0;
+    const onReadEntry = ({ path, size }: tar.ReadEntry): void => {
+      bytes += size;
+      if (path.includes("\uFFFD")) console.error(`The name of ${plain(path)} was not UTF-8, and has changed.`);
+    };
     const filter = (name: string): boolean => {
       const inGit = /^(.*?\/)??\.git(?=\/|$)/is.exec(name)?.[0];
       if (inGit === undefined) return true;
@@ -138,11 +143,11 @@ export async function download(
     const problems: string[] = [];
     const onwarn = (_code: string, message: string | Error, data: object): void =>
       void problems.push(`${Object(data).entry?.path ?? ""}: ${message}`);
-    await unpack(withProgress(piecesIn(archive), 0, counter), { cwd: to, onwarn, filter });
+    await unpack(withProgress(piecesIn(archive), 0, counter), { cwd: to, onwarn, filter, onReadEntry });
     for (const [path, isOwn] of repositories) if (isOwn) console.error(`${plain(path)} exists, and is left as it is.`);
     if (problems.length > 0)
       throw new CliError(`Not everything was copied:\n${problems.slice(0, 20).map(plain).join("\n")}`);
-    return counter.bytes;
+    return bytes;
   }
   const { body, size } = await sandbox.download(from.path);
   const partial = join(dirname(to), `.sandloft-${randomName(8)}`);

@@ -1,8 +1,11 @@
 // Which of a folder's files belong to the project.
+
 import { type SpawnSyncReturns, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join, relative, resolve, sep } from "node:path";
 import ignore, { type Ignore } from "ignore";
+import { CliError } from "./errors.ts";
+import { plain } from "./print.ts";
 
 type IsIgnored = (path: string, isDirectory: boolean) => boolean;
 /** What holds in a directory: git's own word, or outside a repository the .gitignore files so far. */
@@ -67,6 +70,10 @@ function isIgnored(rules: Rules, path: string, isDirectory: boolean): boolean {
   return verdicts.findLast(({ ignored, unignored }) => ignored || unignored)?.ignored ?? false;
 }
 
+export function notUtf8(name: string, where = ""): CliError {
+  return new CliError(`The name of ${plain(name)}${where} is not UTF-8. Rename it, or have git ignore it.`);
+}
+
 export interface Selected {
   /** From the folder, with "/". */
   name: string;
@@ -88,6 +95,7 @@ export function select(root: string, { all, without = [] }: Choice): Selected[] 
     for (const entry of fs.readdirSync(directory, { withFileTypes: true })) {
       const [name, isDirectory] = [prefix + entry.name, entry.isDirectory()];
       if (without.includes(entry.name) || (rules && isIgnored(rules, join(root, name), isDirectory))) continue;
+      if (name.includes("\uFFFD") && !fs.lstatSync(join(root, name), { throwIfNoEntry: false })) throw notUtf8(name);
       if (isDirectory || entry.isFile() || entry.isSymbolicLink()) yield { name, isDirectory };
       if (isDirectory) yield* walk(`${name}/`, entry.name === ".git" ? undefined : rules);
     }

@@ -62,7 +62,7 @@ const FOR_RUN = ["image", "size", "locationHint"];
 
 export interface SettingOptions extends EnvOptions, Pick<CreateOptions, "from" | "filesOnly" | keyof typeof FLAGS> {
   label?: string[];
-  volume?: Attachment[];
+  volume?: Attachment[] | false;
   allow?: string[];
   offline?: boolean;
   online?: boolean;
@@ -85,6 +85,7 @@ export function addSettingOptions(command: Command, use: "create" | "run" | "set
     .option("--budget <dollars>", 'stop the sandbox at this cost, or "none"', (text) =>
       text === NONE ? text : positive(text),
     );
+  if (use === "set") command.option("--no-volume", "detach every volume");
   for (const [name, [flags, description, read]] of Object.entries(FLAGS)) {
     if (use === "run" && !FOR_RUN.includes(name)) continue;
     const option = new Option(flags, description);
@@ -114,7 +115,7 @@ export function settingsOf(options: SettingOptions): CreateOptions {
     network: offline ? "none" : online ? "open" : allow && { allow },
     budgetUsd: budget === NONE ? null : budget,
     expiresAt: expiresAt === NONE ? null : expiresAt,
-    volumes: volume,
+    volumes: volume === false ? [] : volume,
     env: envOf(options),
     labels: label && pairs(label, "--label"),
   };

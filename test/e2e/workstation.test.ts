@@ -158,6 +158,18 @@ test("cp takes what git tracks, and a linked worktree arrives as a repository", 
   );
 });
 
+test("a name that is not UTF-8 is named, and a copy out gives the size of its files", async ({ create }) => {
+  const box = await create();
+  await script("mkdir latin; touch latin/$'caf\\xe9'");
+  for (const command of ["cp", "sync"])
+    expect((await cli(command, "latin", `${box.id}:`)).stderr).toContain("caf\uFFFD is not UTF-8");
+  await box.sh("echo 12 >$'caf\\xe9'");
+  expect(await cli("cp", `${box.id}:.`, "from-latin")).toMatchObject({
+    stdout: expect.stringContaining("Copied 3 B"),
+    stderr: expect.stringContaining("was not UTF-8"),
+  });
+});
+
 test("a line of --env-file that cannot be read is named, and not shown", async () => {
   for (const line of ["TOKEN secret", 'TOKEN="secret', "=secret"]) {
     write({ "bad.env": `A="one\r\ntwo" # fine\r\n\r\nB=\r\n${line}\r\nC=3` });
@@ -204,6 +216,6 @@ test("settings, volumes, templates, tokens and events are all within reach, and 
     "",
   ]);
 
-  await run("sandloft rm box; sandloft template rm made; sandloft volume rm shared");
+  await run("sandloft template rm made; sandloft set box --no-volume; sandloft volume rm shared; sandloft rm box");
   await expect.poll(() => run("sandloft events box || true")).toMatch(/created[\s\S]*destroyed/);
 });

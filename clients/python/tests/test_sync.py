@@ -77,7 +77,7 @@ def test_files_of_any_size_and_name(box):
 
     changes = box.watch(".")
     assert next(changes).type == "watching"
-    box.write_file("d/text", iter([b"\xef\xbb\xbfone\r\n", b"two"]), mode="755")
+    box.write_file("d/text", iter([b"\xef\xbb\xbfone\r\n", "two"]), mode="755")
     box.write_file("d/empty", "")
     assert next(changes).path == "/workspace/d"
     changes.close()

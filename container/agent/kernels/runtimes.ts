@@ -65,7 +65,7 @@ export function jupyterFor(language: string): Runtime {
     notAvailable: (cause) =>
       new SandloftError(
         "VALIDATION_FAILED",
-        `Unsupported language '${language}': ${cause}. There are python, javascript, typescript and bash. For any other, install jupyter_client and a Jupyter kernel.`,
+        `Unsupported language '${language}'. There are python, javascript, typescript and bash. For any other, install jupyter_client and a Jupyter kernel. Trying Jupyter gave: ${cause}.`,
         { language },
       ),
   };

@@ -19,7 +19,9 @@ function rowOf({ name, status, restarts, exitCode, url }: ServiceInfo): (string 
   return [name, status, restarts, exitCode ?? "", url ?? ""];
 }
 
-function describe({ name, status, url }: ServiceInfo): string {
+function describe({ name, status, url, exitCode }: ServiceInfo): string {
+  if (status === "restarting" || status === "failing")
+    return `Service ${name} is ${status}, after exit code ${exitCode}. \`sandloft logs\` shows its output.`;
   return `Service ${name} is ${status}.${url && status !== "stopped" ? ` ${url}` : ""}`;
 }
 

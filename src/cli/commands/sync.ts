@@ -40,8 +40,11 @@ function notesOf({ kept, conflicts, overwritten, ignored }: Outcome, where: stri
         ];
   return [
     ...named(kept, `Changed only ${where}, and left so:`),
-    ...named(conflicts, "Changed on both sides, and left so. --force overwrites them:"),
-    ...named(overwritten, `Changed ${where}, and overwritten:`),
+    ...named(
+      conflicts,
+      `Changed on both sides, and left so. The same command with --force undoes the change ${where}:`,
+    ),
+    ...named(overwritten, `Different ${where}, and now overwritten or deleted:`),
     ...named(ignored, `Not fetched, since git ignores them ${where}. --all takes them:`),
   ].join("\n");
 }

@@ -27,7 +27,7 @@ export async function pass(source: Side, target: Side, agreed: Digests, manner: 
   const [from, to] = await Promise.all([source.digests(paths), target.digests(paths)]);
   // A target that has none of them is a new one, and has not chosen to delete each.
   if (to.size === 0) agreed.clear();
-  if (from.size === 0 && to.size > 0 && agreed.size > 0 && manner.delete && !manner.force)
+  if (from.size === 0 && to.size > 0 && manner.delete && !manner.force)
     throw new CliError("The source is empty, so --delete would remove every file. Add --force if that is meant.");
   outcome.ignored = target.unwanted?.([...listed].filter((path) => !to.has(path))) ?? [];
   for (const path of outcome.ignored) listed.delete(path);

@@ -4,6 +4,7 @@ import type { SandboxHandle } from "../../sdk/client.ts";
 import { withProgress } from "../copy.ts";
 import { CliError } from "../errors.ts";
 import { plain } from "../print.ts";
+import { notUtf8 } from "../selection.ts";
 import type { Digests, Side, Staged } from "./side.ts";
 
 const POLL_MS = 1000;
@@ -76,8 +77,7 @@ export class There implements Side {
   async list(): Promise<string[]> {
     const paths = (await this.#run(this.all ? LIST_ALL : LIST)).map((path) => path.slice(2));
     const [odd] = paths.filter((path) => path.includes("\uFFFD"));
-    if (odd)
-      throw new CliError(`The name of ${plain(odd)} in the sandbox is not UTF-8. Rename it, or have git ignore it.`);
+    if (odd) throw notUtf8(odd, " in the sandbox");
     return paths.filter(isSafe);
   }
 

@@ -28,10 +28,10 @@ from .._wire import (
 PART_BYTES = 16 << 20
 EXPORT_END = re.compile(rb'\{"type":"end","sha256":"[0-9a-f]{64}"\}$')
 
-AsyncContent = str | bytes | IO[bytes] | AsyncIterable[bytes]
+AsyncContent = str | bytes | IO[bytes] | IO[str] | AsyncIterable[bytes | str]
 
 
-async def pieces_of(content: AsyncContent) -> AsyncIterator[bytes]:
+async def pieces_of(content: AsyncContent) -> AsyncIterator[bytes | str]:
     if isinstance(content, str | bytes):
         data = content.encode() if isinstance(content, str) else content
         for at in range(0, len(data), PART_BYTES):
@@ -48,7 +48,7 @@ async def parts_of(content: AsyncContent) -> AsyncIterator[tuple[bytes, int, boo
     """Each part with its offset, and whether more follow. There is one even for no content."""
     held, offset = bytearray(), 0
     async for piece in pieces_of(content):
-        held += piece
+        held += piece.encode() if isinstance(piece, str) else piece
         while len(held) > PART_BYTES:
             yield bytes(held[:PART_BYTES]), offset, True
             del held[:PART_BYTES]

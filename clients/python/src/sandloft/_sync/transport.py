@@ -29,10 +29,10 @@ from .._wire import (
 PART_BYTES = 16 << 20
 EXPORT_END = re.compile(rb'\{"type":"end","sha256":"[0-9a-f]{64}"\}$')
 
-Content = str | bytes | IO[bytes] | Iterable[bytes]
+Content = str | bytes | IO[bytes] | IO[str] | Iterable[bytes | str]
 
 
-def pieces_of(content: Content) -> Iterator[bytes]:
+def pieces_of(content: Content) -> Iterator[bytes | str]:
     if isinstance(content, str | bytes):
         data = content.encode() if isinstance(content, str) else content
         for at in range(0, len(data), PART_BYTES):
@@ -49,7 +49,7 @@ def parts_of(content: Content) -> Iterator[tuple[bytes, int, bool]]:
     """Each part with its offset, and whether more follow. There is one even for no content."""
     held, offset = bytearray(), 0
     for piece in pieces_of(content):
-        held += piece
+        held += piece.encode() if isinstance(piece, str) else piece
         while len(held) > PART_BYTES:
             yield bytes(held[:PART_BYTES]), offset, True
             del held[:PART_BYTES]
