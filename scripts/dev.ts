@@ -14,7 +14,7 @@ import { chosenProfile, imposeProfile } from "./profile/index.ts";
 import { loadProject, type Project } from "./project.ts";
 import { announceServer } from "./servers.mjs";
 import { claimProject, noteWrangler } from "./wrangler/claim.ts";
-import { startWrangler } from "./wrangler/start.ts";
+import { startWrangler, WITHOUT_TRACING } from "./wrangler/start.ts";
 
 export interface DevOptions {
   projectDir: string;
@@ -57,7 +57,7 @@ async function runWorker(project: Project, cwd: string, env: Env, imposed: Env =
     bin: project.wrangler,
     args: project.args,
     cwd,
-    env: { ...containers.wranglerEnv, ...imposed },
+    env: { ...WITHOUT_TRACING, ...containers.wranglerEnv, ...imposed },
   });
   const ended = new AbortController();
   const withdraw = announceServer({ url: origin(project), apiKey: project.apiKey, dir: project.dir });

@@ -21,6 +21,9 @@ export interface WranglerOptions {
   output?: number;
 }
 
+/** wrangler records a trace of each request for its local explorer, which slows every call. */
+export const WITHOUT_TRACING = { X_LOCAL_OBSERVABILITY: "false" };
+
 const GRACE_SECONDS = 10;
 // TypeScript in a checkout, and JavaScript in the package.
 const MAIN = join(import.meta.dirname, `main${extname(import.meta.filename)}`);

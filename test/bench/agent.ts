@@ -1,7 +1,11 @@
 // What a user's agent meets: calls from a client over HTTP, and 200 steps of work on a project with its node_modules.
+
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { WITHOUT_TRACING } from "../../scripts/wrangler/start.ts";
+import { Sandloft } from "../../src/sdk/client.ts";
+import { API_KEY, startWrangler } from "../wrangler.ts";
 import { compare, row, timed } from "./measure.ts";
 
 const ROUNDS = 3;
@@ -78,15 +82,30 @@ export async function agentSteps(client, prefix = "", target = 1.25) {
 }
 
 /** The bare server is behind the same wrangler, and the same `fetch`. */
-export async function fromClient(client, origin) {
-  const [box, id] = [await client.create({ persist: [] }), randomUUID()];
+async function callsTo(origin) {
+  const box = await new Sandloft({ url: origin, apiKey: API_KEY }).create({ persist: [] });
+  const id = randomUUID();
   const bare = async (...call) =>
     (await fetch(`${origin}/bare?id=${id}`, { method: "POST", body: JSON.stringify(call) })).json();
   await bare("start");
   const ours = async () => assert.equal((await box.exec("echo hi")).stdout, "hi\n");
   const theirs = async () => assert.equal(await bare("work", "bash"), "hi\n");
   for (let i = 0; i < 1000; i++) await Promise.all([ours(), theirs()]);
-  const result = await compare("a command from a client", 1.25, ours, theirs, { roundTrip: () => bare("ping") });
-  await Promise.all([box.destroy(), bare("stop")]);
-  return [result];
+  return { ours, theirs, roundTrip: () => bare("ping"), stop: () => Promise.all([box.destroy(), bare("stop")]) };
+}
+
+/** These alone have wrangler's tracing off, as `npm start` has. */
+export async function fromClient(tracedOrigin) {
+  const { origin, stop } = await startWrangler("test/bench/wrangler.toml", { profile: null, env: WITHOUT_TRACING });
+  try {
+    const [{ ours, theirs, roundTrip, ...plain }, traced] = [await callsTo(origin), await callsTo(tracedOrigin)];
+    const rows = [
+      await compare("a command from a client, as under `npm start`", null, ours, theirs, { roundTrip }),
+      await compare("the same, beside itself with tracing on", 0.5, ours, traced.ours),
+    ];
+    await Promise.all([plain.stop(), traced.stop()]);
+    return [...rows, ...(await agentSteps(new Sandloft({ url: origin, apiKey: API_KEY })))];
+  } finally {
+    await stop();
+  }
 }

@@ -7,7 +7,7 @@ import { request } from "node:http";
 import { cpus } from "node:os";
 import { Sandloft } from "../../src/sdk/client.ts";
 import { API_KEY, startWrangler } from "../wrangler.ts";
-import { agentSteps, fromClient } from "./agent.ts";
+import { fromClient } from "./agent.ts";
 import { changes, pauses } from "./changes.ts";
 import { crowd } from "./crowd.ts";
 import { deployed } from "./deployed.ts";
@@ -44,8 +44,7 @@ const GROUPS = {
       () => step(name),
     ]),
   ),
-  client: () => fromClient(client, wrangler.origin),
-  agent: () => agentSteps(client),
+  client: () => fromClient(wrangler.origin),
   changes: () => changes(client),
   pauses: () => pauses(client),
   crowd: () => crowd(client, wrangler),

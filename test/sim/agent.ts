@@ -211,7 +211,7 @@ export class SimAgent {
     "/sync/open": (setup) => {
       if (!this.opened && (!setup.first || (setup.run ?? this.run) !== this.run)) return refusal("not-restored");
       this.setup = setup;
-      if (!this.opened) this.disk.set(MARKER, this.env[TOKEN_HASH_VARIABLE]);
+      if (!this.opened && !this.old) this.disk.set(MARKER, this.env[TOKEN_HASH_VARIABLE]);
       const first = !this.opened;
       if (first && setup.noteOpening) this.#touched = new Set();
       this.opened = true;

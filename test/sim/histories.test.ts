@@ -13,6 +13,14 @@ test("a seed gives one history, and replays it exactly", async () => {
   }
 });
 
+test.each([
+  [2123, "two saves of three stores each run out of time"],
+  [6067, "a write is under way as a rescue begins"],
+  [6736, "an old agent restarts and falls silent before a rescue"],
+])("history %d, in which %s, keeps every invariant", async (first) => {
+  expect(await runHistories({ first, count: 1 })).toEqual({ histories: 1 });
+});
+
 test(
   "1,000 histories of 50 steps keep every invariant",
   async () => {

@@ -11,8 +11,11 @@ export type Stdin = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
 /** How long a helper such as `tee` in `> >(tee log)` may finish writing after the command itself has ended. */
 const LINGER_MS = 20;
-/** A reader costs more than a short command does, so a buffered command gets one only if it lasts this long. */
-const WATCH_AFTER_MS = 2;
+/**
+ * A reader costs more than a short command does. So a buffered command's pipe gets one at the first of these times only if
+ * something is in it, since a full pipe holds the command up, and at the second in any case.
+ */
+const [LOOK_AFTER_MS, WATCH_AFTER_MS] = [2, 8];
 /** More than a pipe and Bun's reader can hold between them. */
 const BACKLOG_BYTES = 4 * MiB;
 const BOUNDARY = Buffer.from(crypto.getRandomValues(new Uint8Array(24)));
@@ -48,6 +51,11 @@ class OutputPipe {
     this.#pump(first)
       .catch(console.error)
       .finally(() => this.#finish());
+  }
+
+  watchIfWritten(): void {
+    const { bytes } = readNow(this.#readEnd);
+    if (bytes?.length) this.watch(bytes);
   }
 
   /** Call once the command has ended. Resolves when all of its output has been delivered. */
@@ -148,7 +156,7 @@ export class Stdio {
   /** Settles when all of stdin has been passed on. Rejects if its source broke off. */
   readonly fed: Promise<void> | undefined;
   readonly #outputs: OutputPipe[];
-  readonly #timer: NodeJS.Timeout | undefined;
+  #timer: NodeJS.Timeout | undefined;
 
   constructor({ stdin, sink, lateSink: late, buffered }: StdioOptions) {
     const [stdout, stderr] = (["stdout", "stderr"] as const).map(
@@ -158,7 +166,11 @@ export class Stdio {
       for (const output of this.#outputs) output.watch();
     };
     this.#outputs = [stdout, stderr];
-    if (buffered) this.#timer = setTimeout(watch, WATCH_AFTER_MS);
+    const look = (): void => {
+      for (const output of this.#outputs) output.watchIfWritten();
+      this.#timer = setTimeout(watch, WATCH_AFTER_MS - LOOK_AFTER_MS);
+    };
+    if (buffered) this.#timer = setTimeout(look, LOOK_AFTER_MS);
     else watch();
     this.fds = [DEV_NULL, stdout.writeEnd, stderr.writeEnd];
     if (!stdin) return;

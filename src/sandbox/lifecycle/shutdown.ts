@@ -171,7 +171,7 @@ export class Shutdown {
   /** Names the processes that it ended. It gives nothing if the container had to be given up, and throws if that is to go on running. */
   async #secureFiles(held: Held, by: Stopper): Promise<Frozen | undefined> {
     const { records, run, saves, snapshots, pulse, patience, beforeStop } = this.needs;
-    let ended: Frozen = {};
+    let ended: Frozen | undefined;
     try {
       if (by === "silence" && pulse.silentSince !== undefined) throw saves.failed(misbehaved("does not answer"));
       // A save that cannot work is no reason to end the processes.
@@ -190,7 +190,10 @@ export class Shutdown {
     } catch (error) {
       if (run.state !== "saving") throw error;
       const mustStop = this.#mustStop(by, error);
-      if (mustStop && (await snapshots.takeRescue(held))) return ended;
+      // What is written after the snapshot would be lost.
+      if (mustStop && patience.outOfTime(OWN_STORE) && pulse.silentSince === undefined)
+        ended ??= await this.#freeze(held).catch(() => void held.signal.throwIfAborted());
+      if (mustStop && (await snapshots.takeRescue(held))) return ended ?? {};
       if (mustStop && this.#waitedInVain(by)) {
         await this.lose(held, "It could not be saved, and the platform took no snapshot.");
         return undefined;

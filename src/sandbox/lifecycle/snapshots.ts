@@ -55,13 +55,17 @@ export class Snapshots {
   /** Keeps a disk that could not be saved. Says whether that worked. */
   async takeRescue(held: Held): Promise<boolean> {
     const { records, run, saves } = this.needs;
-    const disk = diskNameOf(run.start.token);
-    const snapshot = await this.#take(held);
+    // The agent of release 0.1.0, which has no name for its run, gives its disk none either.
+    const disk = run.start.run === undefined ? undefined : diskNameOf(run.start.token);
+    let unconfirmed: true | undefined;
+    const snapshot = await this.#take(held, () => {
+      unconfirmed = true;
+    });
     if (!snapshot) return false;
     // A volume may be what cannot be reached. Only this sandbox can move its head, so the next start looks it up.
     const volumes = writableVolumes(records.settings).map(({ name }) => [name, null]);
     const heads = { ...Object.fromEntries(volumes), [OWN_STORE]: stampOf(records.store.versions.head) };
-    saves.keepSnapshot({ rescue: { ...snapshot, heads, disk } });
+    saves.keepSnapshot({ rescue: { ...snapshot, heads, disk, unconfirmed } });
     return true;
   }
 
@@ -93,7 +97,7 @@ export class Snapshots {
     return true;
   }
 
-  async #take({ signal }: Held): Promise<Snapshot | undefined> {
+  async #take({ signal }: Held, onSilence?: () => void): Promise<Snapshot | undefined> {
     const { records, events, run, pulse } = this.needs;
     const { origin } = run.start;
     const { machine, clock } = this.platform;
@@ -103,6 +107,7 @@ export class Snapshots {
       // An agent that has just restarted is not listening yet.
       const status = (await pulse.glance()) ?? (await clock.sleep(RESTART_MS).then(() => pulse.glance()));
       if (status?.opened === false) throw new Error("The container restarted, and its disk with it.");
+      if (!status) onSilence?.();
       const takenAt = clock.now();
       return { id, image: records.settings.image, origin, takenAt, expiresAt: takenAt + SNAPSHOT_LIFE_MS };
     } catch (failure) {

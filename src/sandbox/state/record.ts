@@ -69,6 +69,8 @@ export interface Rescue extends Snapshot {
   heads: Record<string, string | null>;
   /** What the agent calls the disk that it was given. Any other disk came back empty, and holds nothing of worth. */
   disk?: string;
+  /** The agent was silent afterwards, so only the name of the disk can show that it had not restarted. */
+  unconfirmed?: true;
 }
 
 export interface SaveState {
