@@ -81,10 +81,6 @@ export function invalid(message: string): errors.SandboxError {
   return translate(new SandloftError("VALIDATION_FAILED", message));
 }
 
-export function notSupported(feature: string, alternative: string): errors.SandboxError {
-  return translate(new SandloftError("NOT_SUPPORTED", `Sandloft does not support ${feature}. ${alternative}`));
-}
-
 /** Rebuilds an error on the caller's side of RPC. */
 export function rebuild({ name, ...response }: ReturnType<errors.SandboxError["toJSON"]>): errors.SandboxError {
   return new (Object.values(errors).find((each) => each.className === name) ?? errors.SandboxError)(response);

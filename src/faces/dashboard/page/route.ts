@@ -9,7 +9,7 @@ export interface Route {
   query: Query;
 }
 
-export function currentRoute(): Route {
+function currentRoute(): Route {
   const [, path = "", search] = /^#\/([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
   const query = Object.fromEntries(new URLSearchParams(search));
   try {
