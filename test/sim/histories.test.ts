@@ -17,6 +17,10 @@ test.each([
   [2123, "two saves of three stores each run out of time"],
   [6067, "a write is under way as a rescue begins"],
   [6736, "an old agent restarts and falls silent before a rescue"],
+  [13994, "a template's interrupted create ends after the next has begun"],
+  [15439, "a rescued sandbox that saves hourly is idle"],
+  [16343, "a rescue's disk may be empty, and has no name"],
+  [17384, "a program writes after the rescue of a silent agent"],
 ])("history %d, in which %s, keeps every invariant", async (first) => {
   expect(await runHistories({ first, count: 1 })).toEqual({ histories: 1 });
 });

@@ -206,7 +206,8 @@ scenario(
     expect((await outcome(box.exec("true"))).code).toBe("AGENT_MISBEHAVED");
     await wait(2 * MINUTE);
     expect(await box.info()).toMatchObject({ state: "asleep", saveError: expect.stringContaining("does not answer") });
-    expect([await box.read("file"), (await box.call("save")).lostChanges]).toEqual(["kept", undefined]);
+    // It could not be frozen, so what its programs wrote after the snapshot would be gone.
+    expect([await box.read("file"), (await box.call("save")).lostChanges]).toEqual(["kept", true]);
   },
 );
 

@@ -203,6 +203,8 @@ export class SimMachine {
           this.observer.harmed();
           throw new Fault("unknown", "No snapshot was taken.");
         }
+        // If it then falls silent, nothing can vouch for the disk of an agent of release 0.1.0.
+        if (this.oldAgent || this.agent.old) this.observer.harmed();
         const id = `snapshot-${world.snapshotCount++}`;
         world.snapshots.set(id, { disk: new Map(this.agent.disk), expiresAt: world.time.now + SNAPSHOT_MS });
         await hop("snapshot");

@@ -217,6 +217,8 @@ export class Model {
       // A restore that is cut short costs the container, and what is in no store yet.
       stopping: guarded(() => {
         life().harmed ||= object.record.run.state === "rewriting";
+        // The programs of an agent that could not be frozen go on writing after its rescue.
+        life().harmed ||= object.record.saves.rescue !== undefined && !object.machine.agent.frozen;
       }),
     };
   }

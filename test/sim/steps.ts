@@ -176,10 +176,12 @@ export const STEPS = {
     noteMade(h, copy);
     assert.ok(now().includes(h.model.lives.get(copy)?.line.head ?? now()[0]), `${copy} is not what was exported.`);
   }),
-  template: step(2, (h, id) => {
+  template: step(2, async (h, id) => {
     if (h.model.volumes.has("-template:t")) return catalog(h, "deleteTemplate", { name: "t" });
-    h.model.sources.set("-template:t", statesFrom(h, id));
-    return catalog(h, "createTemplate", { name: "t", sandbox: id });
+    // A create that was interrupted may still be under way.
+    const sources = [...(h.interruptedSources ?? []), statesFrom(h, id)];
+    h.model.sources.set("-template:t", () => sources.flatMap((states) => states()));
+    h.interruptedSources = (await catalog(h, "createTemplate", { name: "t", sandbox: id })) ? [] : sources;
   }),
   "create a volume": step(5, (h) => catalog(h, "createVolume", { name: h.random.pick(VOLUMES) })),
   "delete a volume": step(2, (h) => catalog(h, "deleteVolume", { name: h.random.pick(VOLUMES) })),

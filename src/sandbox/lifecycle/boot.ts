@@ -83,9 +83,11 @@ export class Boot {
     const { disk } = launched.status;
     if (used === "rescue" && rescue?.disk !== undefined && disk !== undefined && disk !== rescue.disk) {
       unusable.set("rescue", "The container had restarted on an empty disk before it was taken.");
-    } else if (used === "rescue" && rescue?.unconfirmed) {
-      if (disk === undefined || rescue.disk === undefined) saves.noteLoss();
-      saves.keepSnapshot({ rescue: { ...rescue, unconfirmed: undefined } });
+    } else if (used === "rescue" && rescue?.unconfirmed && (disk === undefined || rescue.disk === undefined)) {
+      unusable.set(
+        "rescue",
+        "Nothing shows that the container had not restarted on an empty disk before it was taken.",
+      );
     }
     // Only now that a container has started is it known that the fault was the snapshot's.
     for (const [kind, cause] of unusable) this.#giveUp(kind, cause);

@@ -82,7 +82,10 @@ export class Saves {
   noteUse(): void {
     this.#uses++;
     const record = this.needs.records.live;
-    if (startOf(record) && this.state.dueAt === undefined) this.#change({ dueAt: this.#nextAt });
+    if (!startOf(record) || this.state.dueAt !== undefined) return;
+    // While saves are failing, as after a rescue, a sleep waits for the next try.
+    const retryAt = this.state.failing && this.clock.now() + LONGEST_RETRY_MS;
+    this.#change({ dueAt: earliest(this.#nextAt, retryAt) });
   }
 
   /** Counts as activity, and as a use of the container, for as long as `call` takes. */

@@ -190,10 +190,13 @@ export class Shutdown {
     } catch (error) {
       if (run.state !== "saving") throw error;
       const mustStop = this.#mustStop(by, error);
-      // What is written after the snapshot would be lost.
+      // What is written after the snapshot is lost. So it is frozen first, and if that cannot be done, the loss is told.
       if (mustStop && patience.outOfTime(OWN_STORE) && pulse.silentSince === undefined)
         ended ??= await this.#freeze(held).catch(() => void held.signal.throwIfAborted());
-      if (mustStop && (await snapshots.takeRescue(held))) return ended ?? {};
+      if (mustStop && (await snapshots.takeRescue(held))) {
+        if (!ended) saves.noteLoss();
+        return ended ?? {};
+      }
       if (mustStop && this.#waitedInVain(by)) {
         await this.lose(held, "It could not be saved, and the platform took no snapshot.");
         return undefined;
