@@ -7,8 +7,8 @@ import { sh } from "./store.ts";
 const DELAY_MS = 50;
 const COUNT = "find /workspace -type f | wc -l";
 
-async function bucketBytes({ SANDLOFT_BUCKET }) {
-  return (await SANDLOFT_BUCKET.list({ prefix: "sandloft/" })).objects.reduce((sum, { size }) => sum + size, 0);
+async function packsIn({ SANDLOFT_BUCKET }) {
+  return (await SANDLOFT_BUCKET.list({ prefix: "sandloft/" })).objects;
 }
 
 /** Five samples of each, in turn. `sample` gives its own time. */
@@ -26,7 +26,8 @@ export async function sharing(env, { id }) {
   ];
   const [files, bytes] = [Number(await sh(big, COUNT)), Number.parseInt(await sh(big, "du -sb /workspace"), 10)];
   assert.ok(files >= 1e5 && bytes >= 1e9, `The tree has only ${files} files and ${bytes} bytes.`);
-  const before = await bucketBytes(env);
+  // Earlier groups' packs are still being deleted, so the bucket's total says nothing.
+  const before = new Set((await packsIn(env)).map(({ key }) => key));
   await sh(empty, "true");
   await Promise.all([big.stop(), empty.stop()]);
   const moveMs = await timed(async () => {
@@ -43,10 +44,11 @@ export async function sharing(env, { id }) {
   const fork = (box) => async () => forks.get(box).push(getSandbox(env.Sandbox, (await box.fork()).id));
   rows.push(await compare("fork", 2, fork(big), fork(empty), { rounds: 99, batch: 1 }));
   const held = await Promise.all([big, ...forks.get(big)].map((box) => box.rows()));
-  const stored = (await bucketBytes(env)) - before + held.reduce((sum, { data }) => sum + data, 0);
+  const added = (await packsIn(env)).filter(({ key }) => !before.has(key));
+  const stored = added.reduce((sum, { size }) => sum + size, 0) + held.reduce((sum, { data }) => sum + data, 0);
   rows.push(
     bounded("a sandbox and 100 forks: data stored", stored / held[0].dataBytes, 1.1, "copies"),
-    bounded("the manifest, of which each has its own", held[0].manifest / 1e6, undefined, "MB"),
+    bounded("the manifest, of which each fork has its own", held[0].manifest / 1e6, undefined, "MB"),
   );
   for (const box of [...forks.values()].flat()) await box.destroy();
 
