@@ -87,7 +87,9 @@ class Call:
     def is_repeatable(self) -> bool:
         """Doing it twice is the same as doing it once."""
         is_conditional = "ifSha256=" in self.path
-        return self.method == "GET" or (self.method == "PUT" and not is_conditional) or "idempotency-key" in self.headers
+        return (
+            self.method == "GET" or (self.method == "PUT" and not is_conditional) or "idempotency-key" in self.headers
+        )
 
     def deserves_retry(self, error: SandloftError, status: int | None) -> bool:
         if error.code == "MEMORY_BUSY":
