@@ -1,5 +1,8 @@
 import { attempt, type Command, type Env, lines } from "../process.ts";
 
+/** Killing dozens at once on a busy machine can pass Docker's own deadline of 10 s, and its `rm` may then never return. */
+const REMOVAL = { atOnce: 8, ms: 30_000 };
+
 /** Honours wrangler's own setting, which is how people use Podman and the like. */
 export function docker(env: Env, ...args: string[]): Command {
   return [env.WRANGLER_DOCKER_BIN ?? "docker", ...args];
@@ -15,7 +18,10 @@ export async function listContainers(env: Env, ...filters: string[]): Promise<st
 export async function removeContainers(env: Env, ...filters: string[]): Promise<void> {
   const ids = await listContainers(env, ...filters);
   // This races with wrangler's own removal, so a failure only means that the container is already going.
-  if (ids.length > 0) await attempt(docker(env, "rm", "--force", "--volumes", ...ids), { env });
+  for (let at = 0; at < ids.length; at += REMOVAL.atOnce) {
+    const some = ids.slice(at, at + REMOVAL.atOnce);
+    await attempt(docker(env, "rm", "--force", "--volumes", ...some), { env, timeout: REMOVAL.ms });
+  }
 }
 
 export async function removeImages(env: Env, unwanted: (image: string) => boolean): Promise<void> {
