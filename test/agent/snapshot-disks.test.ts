@@ -104,6 +104,14 @@ test.each(["sinceOpening", "compare"])(
   },
 );
 
+test("a compared disk loses an unsaved time, even one in the same second as the saved one", async () => {
+  const touch = (fraction) => `touch -h -d "2020-02-02 02:02:02.${fraction}" top link p .`;
+  const { workspace, head } = await behind([touch(25)]);
+  workspace.sh(touch(75));
+  await workspace.wakeOnSnapshot(() => workspace.load("compare"));
+  expect(fingerprint(workspace.root)).toBe(head);
+}, 30_000);
+
 const inspect = (workspace) =>
   ask(workspace.wire, SYNC_PATH.inspect, { ...workspace.selection, scan: false }, inspection);
 

@@ -41,6 +41,11 @@ export function isSettled({ ctime }: Status, time: number): boolean {
   return ctime[0] * 1000 + ctime[1] / 1e6 < time - CLOCK_TICK_MS;
 }
 
+/** A snapshot may have dropped the fraction of a second. Any other fraction comes from a later change. */
+export function isSameTime(saved: Status["mtime"], found: Status["mtime"]): boolean {
+  return saved[0] === found[0] && (found[1] === saved[1] || found[1] === 0);
+}
+
 export function writerOf({ mode, uid }: Status): number {
   return mode & 0o022 ? ANYONE : uid;
 }

@@ -9,7 +9,7 @@ import type { Status } from "../linux/paths.ts";
 import { bytesOf, readXattrs } from "../linux/paths.ts";
 import type { Pace } from "../pace.ts";
 import type { Sighting } from "./known.ts";
-import { isSettled, sightingOf, UNSEEN } from "./known.ts";
+import { isSameTime, isSettled, sightingOf, UNSEEN } from "./known.ts";
 import type { Opening } from "./opening.ts";
 import type { Run } from "./run.ts";
 import type { Scope } from "./scope.ts";
@@ -18,11 +18,10 @@ import type { Tree } from "./tree.ts";
 /** Says whether what is at an entry's path holds the same. It is asked in a manifest's order, about all that is there. */
 type Judge = (entry: Entry, found: Status) => boolean | Promise<boolean>;
 
-/** A snapshot may keep times only to the second. */
 function looksLike(entry: Entry, found: Status): boolean {
   if (entry.type === "hardlink" || entry.type !== found.type) return false;
   const sameSize = entry.type !== "file" || fileSize(entry) === found.size;
-  return sameSize && sameAccess({ ...entry, xattrs: undefined }, found) && entry.mtime[0] === found.mtime[0];
+  return sameSize && sameAccess({ ...entry, xattrs: undefined }, found) && isSameTime(entry.mtime, found.mtime);
 }
 
 async function recognise(tree: Tree, scope: Scope, pace: Pace, judge: Judge): Promise<Tree> {

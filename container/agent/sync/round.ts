@@ -7,7 +7,7 @@ import type { Contents } from "./contents.ts";
 import type { Draft, Inspect, Reason } from "./draft.ts";
 import { Holders } from "./holders.ts";
 import type { Changes, Journal } from "./journal.ts";
-import { isSettled, type Known, sightingOf, stampOf } from "./known.ts";
+import { isSameTime, isSettled, type Known, sightingOf, stampOf } from "./known.ts";
 import { type Found, hasVanished } from "./scope.ts";
 
 /** After this many files in one round, flushing their whole file system is quicker. */
@@ -17,8 +17,7 @@ const LARGE_BYTES = MiB;
 /** After a restore in place, the tree has the target's time for a file that kept its own. */
 function withTimeOf({ status: { mtime } }: Found, known: Known): Known {
   const { entry } = known;
-  // A snapshot may have dropped the fraction of a second, which is no reason to save every entry again.
-  const agrees = entry.type === "hardlink" || (entry.mtime[0] === mtime[0] && [entry.mtime[1], 0].includes(mtime[1]));
+  const agrees = entry.type === "hardlink" || isSameTime(entry.mtime, mtime);
   return agrees ? known : { ...known, entry: { ...entry, mtime } };
 }
 
