@@ -61,10 +61,12 @@ export async function test([chosen = "quick", ...filters]: string[]): Promise<nu
   }
 
   const total = { passed: 0, failed: 0 };
-  for (const { name, passed, failed } of results) {
-    if (results.length > 1) say(`${name}: passed ${passed}, failed ${failed}`);
+  for (const { name, passed, failures } of results) {
+    if (results.length > 1) say(`${name}: passed ${passed}, failed ${failures.length}`);
+    // Last, since a CI service may keep only the end of a log.
+    for (const failure of failures) console.log(`FAILED ${name}: ${failure}`);
     total.passed += passed;
-    total.failed += failed;
+    total.failed += failures.length;
   }
   console.log(`${total.passed} passed, ${total.failed} failed`);
   return total.failed === 0 ? 0 : 1;

@@ -47,9 +47,9 @@ test("the bridge avoids networks that the host already routes", () => {
 });
 
 test("the count of tests leaves out skipped ones, and never hides a failed run", () => {
-  const report =
-    '<testcase name="a" /><testcase name="b"><failure /></testcase><testcase name="c"><skipped /></testcase>';
-  expect(tally(report, 1)).toEqual({ passed: 1, failed: 1 });
-  expect(tally('<testcase name="a" />', 0)).toEqual({ passed: 1, failed: 0 });
-  expect(tally('<testcase name="a" />', 1)).toEqual({ passed: 1, failed: 1 });
+  const report = `<testcase name="a" /><testcase classname="f" name="b"><failure message="no" /></testcase>
+    <testcase name="c"><skipped /></testcase>`;
+  expect(tally(report, 1)).toEqual({ passed: 1, failures: ["b: no"] });
+  expect(tally('<testcase name="a" />', 0)).toEqual({ passed: 1, failures: [] });
+  expect(tally('<testcase name="a" />', 1)).toEqual({ passed: 1, failures: ["exit code 1, outside any test"] });
 });
