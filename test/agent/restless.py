@@ -52,7 +52,7 @@ def step():
         store, store, store, store,
         lambda: os.rename(one, other),
         lambda: os.rename(*random.sample(DIRECTORIES, 2)),
-        lambda: os.path.islink(one) or os.link(one, other),
+        lambda: "--no-links" in sys.argv or os.path.islink(one) or os.link(one, other),
         lambda: os.unlink(one),
         lambda: random.random() < 0.2 and os.symlink("nowhere", one),
         lambda: os.chmod(one, random.choice([0o600, 0o644, 0o755])),

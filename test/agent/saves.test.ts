@@ -1,7 +1,8 @@
 // Every save is one instant, whatever is running, and pausing for it cannot be noticed.
 
-import { afterEach, expect, test } from "bun:test";
+import { afterEach, expect, spyOn, test } from "bun:test";
 import * as fs from "node:fs";
+import { Scope } from "../../container/agent/sync/scope.ts";
 import { piecesOfFile } from "../../src/store/blocks.ts";
 import { nextSaveIn } from "../../src/store/conversations.ts";
 import { AS_USER, bytesIn, cleanUp, database, fingerprint, settle, Workspace } from "./workspace.ts";
@@ -32,18 +33,19 @@ test.each([
   ["as root", { seed: 1 }],
   ["as another user", { seed: 2, become: AS_USER }],
   ["with no watches to be had", { seed: 3, limits: { watches: 0, fileWatches: 0 } }],
-  ["with too few watches", { seed: 4, limits: { watches: 2, fileWatches: 0 } }],
+  // A link to an unwatched file can come, be written to and go, and only a full scan will tell.
+  ["with too few watches", { seed: 4, flags: ["--no-links"], limits: { watches: 2, fileWatches: 0 } }],
   ["with a journal that overflows", { seed: 5, limits: { paths: 3 } }],
   ["on a file system in memory", { seed: 6, parent: "/dev/shm" }],
 ])(
   "under restless writers %s, every version is a state that the disk had",
   async (_, options) => {
-    const { seed, become = [], limits, parent = "/tmp" } = options;
+    const { seed, flags = [], become = [], limits, parent = "/tmp" } = options;
     const workspace = new Workspace(database(), fs.mkdtempSync(`${parent}/workspace-`));
     const log = `${fs.mkdtempSync("/tmp/log-")}/states`;
     workspace.limits = limits;
     workspace.sh(`chmod 777 . $(dirname ${log})`);
-    await workspace.start([...become, "python", `${import.meta.dir}/restless.py`, String(seed), log]).hear();
+    await workspace.start([...become, "python", `${import.meta.dir}/restless.py`, String(seed), log, ...flags]).hear();
     const states = () => fs.readFileSync(log, "utf8").split("\n").slice(0, -1);
     const seen = new Set();
     let pauses = 0;
@@ -126,6 +128,7 @@ for line in sys.stdin:
     elif word == "open": fd = os.open(sys.argv[1], os.O_RDWR)
     elif word == "close": os.close(fd)
     elif word == "map": page = libc.mmap(None, ctypes.c_size_t(1), 3, 1, fd, ctypes.c_long(0))
+    elif word in ("lock", "unlock"): libc.mprotect(page, ctypes.c_size_t(1), 1 if word == "lock" else 3)
     elif word == "unmap": libc.munmap(page, ctypes.c_size_t(1))
     else: page[0] = word.encode()
   print(flush=True)`;
@@ -170,6 +173,55 @@ test.each([
   },
   30_000,
 );
+
+test("a write through memory is kept though the mapping was read-only during the last save", async () => {
+  const workspace = new Workspace();
+  workspace.sh("echo 0 > m");
+  const mapper = workspace.start(["python", "-c", MAPPER, "m"]);
+  for (const step of ["open map 1 lock", "unlock 2"]) {
+    await mapper.ask(step);
+    await settle();
+    await workspace.save();
+    expect(workspace.saved("m").toString()).toBe(`${step.match(/\d/)}\n`);
+  }
+});
+
+/** Saves, and runs each script in turn, just after the save has next looked at the path beside it. */
+async function saveDisturbed(workspace, disturbances) {
+  const { statusOf } = Scope.prototype;
+  const spy = spyOn(Scope.prototype, "statusOf").mockImplementation(function (path) {
+    const found = statusOf.call(this, path);
+    if (path === workspace.root + disturbances[0]?.[0]) workspace.sh(disturbances.shift()[1]);
+    return found;
+  });
+  await workspace.save().finally(() => spy.mockRestore());
+  expect(disturbances).toEqual([]);
+}
+
+test("a write through memory is kept though the file's directory moved during the last save", async () => {
+  const workspace = new Workspace();
+  workspace.sh("mkdir a; echo 0 > a/m");
+  const mapper = workspace.start(["python", "-c", MAPPER, "a/m"]);
+  await mapper.ask("open map close 1");
+  await settle();
+  await saveDisturbed(workspace, [["", "mv a b"]]);
+  await mapper.ask("2");
+  await workspace.save();
+  expect(workspace.saved("b/m").toString()).toBe("2\n");
+});
+
+test("a file whose directory is swapped away and back during a save does not get the other's bytes", async () => {
+  const workspace = new Workspace();
+  const swap = "mv a c; mv b a; mv c b";
+  workspace.sh("mkdir a b; echo a > a/f; echo b > b/f; touch a0");
+  await settle();
+  await saveDisturbed(workspace, [
+    ["/a/f", ":"],
+    ["/a/f", swap],
+    ["/a0", swap],
+  ]);
+  expect(["a/f", "b/f"].map((path) => workspace.saved(path).toString())).toEqual(["a\n", "b\n"]);
+});
 
 test("a write through a hard link from outside is seen, whenever the link was made", async () => {
   const workspace = new Workspace();

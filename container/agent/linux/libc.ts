@@ -33,6 +33,7 @@ export const libc = dlopen("libc.so.6", {
 
 export const O_CLOEXEC = 0o2000000;
 export const AT_FDCWD = -100;
+export const AT_EMPTY_PATH = 0x1000;
 export const AT_SYMLINK_NOFOLLOW = 0x100;
 
 const errno = libc.__errno_location() as Pointer;

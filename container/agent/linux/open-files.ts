@@ -13,7 +13,7 @@ export interface OpenFile {
   path: string;
   /** 0 if the kernel does not say. */
   inode: number;
-  /** `mappable` is open for reading and writing, or mapped shared but for now read-only. */
+  /** `mappable` is open for reading and writing. A shared mapping counts even while it is read-only: its pages stay dirty. */
   access: "write" | "mappable" | "mapped";
   writes: "anywhere" | "end" | "nothing";
 }
@@ -31,7 +31,7 @@ function mappings(maps: string): OpenFile[] {
   return Array.from(maps.matchAll(/^\S+ r(.).s \S+ \S+ (\d+) +(\/.*)$/gm), ([, writable, inode, path = ""]) => ({
     path: unescaped(path),
     inode: Number(inode),
-    access: writable === "w" ? "mapped" : "mappable",
+    access: "mapped",
     writes: writable === "w" ? "anywhere" : "nothing",
   }));
 }

@@ -1,7 +1,7 @@
 // Calls on paths held as byte strings, one character to a byte, so that any name Linux allows survives.
 import { closeSync, constants, openSync, readdirSync } from "node:fs";
 import { fromByteString, type Metadata } from "../../../src/protocol/manifest.ts";
-import { AT_FDCWD, AT_SYMLINK_NOFOLLOW, checked, lastError, libc } from "./libc.ts";
+import { AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, checked, lastError, libc } from "./libc.ts";
 
 export function bytesOf(path: string): Buffer {
   return Buffer.from(path, "latin1");
@@ -67,6 +67,14 @@ export function status(path: string, follow = false): Status | undefined {
     mtime: [int64(112), statx.readUInt32LE(120)],
     device: statx.readUInt32LE(136) * 2 ** 20 + statx.readUInt32LE(140),
   };
+}
+
+/** Opens the file that `status` found at a path. If another has taken its place since, it counts as gone. */
+export function openFound(path: string, { inode }: Status): number {
+  const fd = openSync(bytesOf(path), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  if (libc.statx(fd, cString(""), AT_EMPTY_PATH, STATX_BASIC_STATS, statx) === 0 && int64(32) === inode) return fd;
+  closeSync(fd);
+  throw Object.assign(new Error(`${fromByteString(path)} was replaced.`), { code: "ENOENT" });
 }
 
 const times = new BigInt64Array(4);

@@ -1,8 +1,8 @@
-import { closeSync, constants, fstatSync, openSync, readSync, writeSync } from "node:fs";
+import { closeSync, fstatSync, readSync, writeSync } from "node:fs";
 import { MiB } from "../../../src/protocol/limits.ts";
 import { CONTENT_BYTES, type Extent } from "../../../src/protocol/manifest.ts";
 import { lastError, libc } from "../linux/libc.ts";
-import { bytesOf } from "../linux/paths.ts";
+import { openFound, type Status } from "../linux/paths.ts";
 import { shareOfMemory } from "../memory.ts";
 import type { Pace } from "../pace.ts";
 import { openScratch } from "../spool.ts";
@@ -44,9 +44,9 @@ export class Contents {
    * The file's extents, which are complete after `finish`. While `paused` it only copies. Otherwise it sends what does
    * not fit in memory at once, and gives nothing if such a file changes meanwhile.
    */
-  async read(onDisk: string, size: number, paused: boolean): Promise<Extent[] | undefined> {
+  async read(onDisk: string, status: Status, paused: boolean): Promise<Extent[] | undefined> {
     const extents: Extent[] = [];
-    const fd = openSync(bytesOf(onDisk), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    const [fd, { size }] = [openFound(onDisk, status), status];
     try {
       const fits = this.#inMemory + size <= MEMORY_BYTES;
       const pieces: Piece[] | undefined = fits || paused ? [] : undefined;

@@ -33,6 +33,8 @@ export class Holders {
   readonly servers = new Set<number>();
   /** By inode, for a name that the tree does not have yet. */
   readonly #linked = new Map<number, Hold[]>();
+  /** By inode, for a file that gets another path after this look, as it does when its directory moves. */
+  readonly #mapped = new Map<number, Hold[]>();
   /** Processes whose files cannot be seen. Each is taken to have mapped every file that its user may write. */
   readonly #hidden: { pid: number; uid: number }[] = [];
   readonly #open: Map<number, OpenFiles>;
@@ -71,7 +73,9 @@ export class Holders {
   of({ path, status }: Found): Hold[] {
     if (status.type !== "file") return [];
     const hidden = this.#hidden.filter(({ uid }) => mayWrite(uid, writerOf(status)));
-    const seen = [...(this.#linked.get(status.inode) ?? []), ...(this.byPath.get(path) ?? [])];
+    const seen = [this.#linked.get(status.inode), this.#mapped.get(status.inode), this.byPath.get(path)].flatMap(
+      (holds) => holds ?? [],
+    );
     return seen.concat(hidden.map(({ pid }) => ({ pid, access: "mapped", writes: "anywhere" })));
   }
 
@@ -80,6 +84,8 @@ export class Holders {
       void map.set(key, [...(map.get(key) ?? []), hold]);
     const file = statusAt(onDisk);
     if (onDisk === "/dev/fuse") this.servers.add(pid);
+    // The path may lead elsewhere by now, and on an overlay the kernel's number may not be the one that a status has.
+    if (access === "mapped") for (const each of new Set([inode, file?.inode ?? inode])) add(this.#mapped, each);
     // The file may live on under another name, to which no write is reported. An inode number alone could also be
     // that of a file elsewhere, which is reason enough to look, but not to end the process.
     if (!file && REMOVED.test(onDisk))

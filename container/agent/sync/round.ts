@@ -1,8 +1,8 @@
-import { readlinkSync } from "node:fs";
-import { open } from "node:fs/promises";
+import { closeSync, fdatasync, readlinkSync } from "node:fs";
+import { promisify } from "node:util";
 import { MiB } from "../../../src/protocol/limits.ts";
 import type { Entry, Extent } from "../../../src/protocol/manifest.ts";
-import { awaitDirectory, bytesOf, readXattrs } from "../linux/paths.ts";
+import { awaitDirectory, bytesOf, openFound, readXattrs } from "../linux/paths.ts";
 import type { Contents } from "./contents.ts";
 import type { Draft, Inspect, Reason } from "./draft.ts";
 import { Holders } from "./holders.ts";
@@ -170,7 +170,7 @@ export class Round {
       return { path, type, mode, uid, gid, mtime, xattrs };
     }
     this.survey.filesRead++;
-    const extents: Extent[] | undefined = await this.survey.contents.read(onDisk, size, this.still !== undefined);
+    const extents: Extent[] | undefined = await this.survey.contents.read(onDisk, status, this.still !== undefined);
     if (!extents) this.survey.journal.note(path, true);
     else if (size > LARGE_BYTES) this.#countLarge(path, size);
     return { path, type: "file", mode, uid, gid, mtime, xattrs, extents: extents ?? [] };
@@ -190,17 +190,15 @@ export class Round {
     const { scope } = this.survey.journal;
     if (this.still || scope.mounts.mediumOf(status.device) !== "disk") return false;
     if (this.#flushedDevices.has(status.device)) return true;
-    const file = await open(bytesOf(scope.locate(path)), "r");
+    const fd = openFound(scope.locate(path), status);
     try {
-      if (++this.#flushes <= SINGLE_FLUSHES) await file.datasync();
-      else if (
-        (await Bun.spawn(["/bin/sync", "--file-system", "/dev/stdin"], { cwd: "/", stdin: file.fd }).exited) !== 0
-      )
+      if (++this.#flushes <= SINGLE_FLUSHES) await promisify(fdatasync)(fd);
+      else if ((await Bun.spawn(["/bin/sync", "--file-system", "/dev/stdin"], { cwd: "/", stdin: fd }).exited) !== 0)
         return false;
       else this.#flushedDevices.add(status.device);
       return true;
     } finally {
-      await file.close();
+      closeSync(fd);
     }
   }
 }
