@@ -235,6 +235,13 @@ test("a write through a hard link from outside is seen, whenever the link was ma
   }
 });
 
+test("a hard link in memory with no watch to be had does not keep a save from ending", async () => {
+  const workspace = new Workspace(database(), fs.mkdtempSync("/dev/shm/workspace-"));
+  workspace.limits = { watches: 0, fileWatches: 0 };
+  workspace.sh("echo 0 > f; ln f g");
+  await workspace.expectToComeBackWhole();
+});
+
 test("a write to a file is seen though the name by which it was opened has gone", async () => {
   const workspace = new Workspace();
   const script = "exec 3>first; ln first f; rm first; while read line; do echo $line >&3; echo; done";

@@ -48,6 +48,9 @@ export class Round {
   readonly holders: Holders;
   readonly #startedAt = Date.now();
   readonly #changes: Changes;
+  /** Files that could be written through memory, at this look or the last. */
+  readonly #held: Set<string>;
+  /** Those, and all else that could change with no event. */
   readonly #silent: Set<string>;
   /** A file with several names is read once. */
   readonly #linked = new Map<number, Known>();
@@ -66,7 +69,8 @@ export class Round {
     this.#changes = journal.take();
     this.holders = new Holders(journal.scope, draft, new Set(still), earlier?.holders);
     const { mappable } = this.holders;
-    this.#silent = new Set([...journal.held, ...mappable, ...journal.blind]);
+    this.#held = new Set([...journal.held, ...mappable]);
+    this.#silent = new Set([...this.#held, ...journal.blind]);
     journal.held = mappable;
   }
 
@@ -124,7 +128,7 @@ export class Round {
     if (reason === "linked") return "unsure";
     if (traceless && walked && this.#changes.everything) return "unsure";
     if (!walked && !this.#silent.has(path)) return "same";
-    if (before.sure && !(traceless && this.#silent.has(path))) return "same";
+    if (before.sure && !(traceless && this.#held.has(path))) return "same";
     // A write by anyone else shows in the journal or, where that is blind, in a stamp that was settled.
     const settled = this.survey.readWhileStill.get(before);
     const watched = settled === false && !walked && !this.survey.journal.blind.has(path);
