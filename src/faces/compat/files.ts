@@ -2,6 +2,7 @@ import { encodeText } from "../../protocol/bytes.ts";
 import { type FileEntry, permissionsOf } from "../../protocol/files.ts";
 import type { Body } from "../../sdk/routes.ts";
 import { FileSystemError } from "./errors.ts";
+import { lists } from "./rpc.ts";
 import { done, type Scope } from "./scope.ts";
 import { eventStream } from "./streams.ts";
 import { hasCode, invalid, makeError } from "./translate.ts";
@@ -103,6 +104,7 @@ export async function listFiles(
   const listing = await api.call("listDirectory", { path, recursive, hidden: includeHidden, session, checkpoint });
   const directory = listing.path.replace(/\/+$/, "");
   const files = listing.entries.map((entry) => fileInfo(entry, directory));
+  lists.add(files);
   return { ...done(), path, files, count: files.length };
 }
 

@@ -5,6 +5,7 @@ import { claiming } from "../../cloudflare/memory.ts";
 
 import { encodeText, streamOf } from "../../protocol/bytes.ts";
 import { KiB, MiB } from "../../protocol/limits.ts";
+import { readEvents } from "../../sdk/events.ts";
 import { SandboxError } from "./errors.ts";
 import type { HandleOwner } from "./handles.ts";
 import { type Blueprint, blueprints, processHandle, sessionHandle } from "./handles.ts";
@@ -32,7 +33,14 @@ const PIECE = 256 * KiB;
 const MARK = "sandloft:packed";
 const DEPTH = 3;
 
-type Packed = { [MARK]: Blueprint | { kind: "text"; stream: ReadableStream<Uint8Array> } };
+/** So many entries under the longest paths still fit a message. */
+const LONG = 1000;
+const ITEMS_IN_PIECE = 100;
+
+type Packed = { [MARK]: Blueprint | { kind: "text" | "list"; stream: ReadableStream<Uint8Array> } };
+
+/** The arrays that may be long, and whose items JSON can carry. */
+export const lists = new WeakSet<unknown[]>();
 
 export function streamOfLarge(content: string | Uint8Array, onEnd?: () => void): ReadableStream<Uint8Array> {
   async function* pieces(): AsyncGenerator<Uint8Array> {
@@ -51,14 +59,28 @@ export function isPlain(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 }
 
+/** It empties `items`, so that they are not held twice if the caller is in this isolate. */
+function streamOfItems(items: unknown[], onEnd: () => void): ReadableStream<Uint8Array> {
+  async function* pieces(): AsyncGenerator<Uint8Array> {
+    while (items.length > 0) yield encodeText(`data: ${JSON.stringify(items.splice(0, ITEMS_IN_PIECE))}\n\n`);
+  }
+  return streamOf(pieces(), onEnd);
+}
+
 type LingerFor = (sent: Promise<unknown>) => void;
 
-function pack(value: unknown, depth: number, lingerFor: LingerFor): unknown {
-  if (typeof value === "string" && value.length > LARGE) {
-    const sent = Promise.withResolvers<void>();
-    lingerFor(sent.promise);
-    return { [MARK]: { kind: "text", stream: streamOfLarge(value, sent.resolve) } };
-  }
+interface Packing {
+  /** Gives what to call once a stream has been sent. Until then the call's memory counts. */
+  sending(): () => void;
+  /** A Worker of release 0.1.0 cannot unpack them. */
+  packsLists: boolean;
+}
+
+function pack(value: unknown, depth: number, packing: Packing): unknown {
+  if (typeof value === "string" && value.length > LARGE)
+    return { [MARK]: { kind: "text", stream: streamOfLarge(value, packing.sending()) } };
+  if (Array.isArray(value) && value.length > LONG && lists.has(value) && packing.packsLists)
+    return { [MARK]: { kind: "list", stream: streamOfItems([...value], packing.sending()) } };
   if (typeof value !== "object" || value === null) return value;
   if (blueprints.has(value)) return { [MARK]: blueprints.get(value) };
   if (depth === 0) return value;
@@ -67,7 +89,7 @@ function pack(value: unknown, depth: number, lingerFor: LingerFor): unknown {
   let copy: object | undefined;
   for (const key of Object.keys(value)) {
     const item = (value as Record<string, unknown>)[key];
-    const packed = pack(item, depth - 1, lingerFor);
+    const packed = pack(item, depth - 1, packing);
     if (Object.is(packed, item)) continue;
     copy ??= Array.isArray(value) ? [...value] : { ...value };
     Reflect.set(copy, key, packed);
@@ -81,6 +103,12 @@ async function textOf(stream: ReadableStream<Uint8Array>): Promise<string> {
   let text = "";
   for await (const piece of piecesOf(stream)) text += decoder.decode(piece, { stream: true });
   return text + decoder.decode();
+}
+
+async function itemsOf(stream: ReadableStream<Uint8Array>): Promise<unknown[]> {
+  const items: unknown[] = [];
+  for await (const piece of readEvents(streamOf(piecesOf(stream)).getReader())) items.push(...(piece as unknown[]));
+  return items;
 }
 
 /** Unpacks in place, and notes in `pending` what is still arriving. */
@@ -98,8 +126,8 @@ function unpack(
   else if (packed?.kind === "session") holder[key] = sessionHandle(sandbox, packed.id);
   else if (packed) {
     pending.push(
-      textOf(packed.stream).then((text) => {
-        holder[key] = text;
+      (packed.kind === "list" ? itemsOf : textOf)(packed.stream).then((whole) => {
+        holder[key] = whole;
       }),
     );
   } else if (depth > 0)
@@ -117,10 +145,18 @@ export class Invoker {
 
   async #invoke(
     sandbox: HandleOwner,
-    { method, args, signal }: Invocation,
+    { objectName, method, args, signal }: Invocation,
     first: (() => Promise<void>) | undefined,
     lingerFor: LingerFor,
   ): Promise<Reply> {
+    const packing: Packing = {
+      packsLists: objectName !== undefined,
+      sending() {
+        const sent = Promise.withResolvers<void>();
+        lingerFor(sent.promise);
+        return sent.resolve;
+      },
+    };
     const release = (): void => void this.#aborts.delete(signal?.id ?? "");
     if (signal) {
       const controller = new AbortController();
@@ -150,10 +186,10 @@ export class Invoker {
         };
       }
       release();
-      return { value: pack(value, DEPTH, lingerFor) };
+      return { value: pack(value, DEPTH, packing) };
     } catch (error) {
       release();
-      if (error instanceof SandboxError) return { error: pack(error.toJSON(), DEPTH, lingerFor) };
+      if (error instanceof SandboxError) return { error: pack(error.toJSON(), DEPTH, packing) };
       throw error;
     }
   }

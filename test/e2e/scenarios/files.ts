@@ -101,6 +101,15 @@ scenario("files: directories, moves and listings", async ({ box, dir }) => {
   await fails(session.moveFile("gone", "there"), FileNotFoundError);
 });
 
+scenario("files: a listing that is larger than a message crosses RPC", async ({ box }) => {
+  const [top, deep] = ["/tmp/long-listing", `${"d".repeat(240)}日/`.repeat(15)];
+  await box.exec(`(mkdir -p ${top}/${deep}; cd ${top}/${deep}; seq 6000 | xargs touch)`);
+  const { files, count } = await box.listFiles(top, { recursive: true });
+  await box.exec(`rm -r ${top}`);
+  like([count, files.length, new Set(files.map(({ relativePath }) => relativePath)).size], [6015, 6015, 6015]);
+  like(files.at(-1), { name: "999", relativePath: `${deep}999`, permissions: { readable: true } });
+});
+
 scenario("files: watch and checkChanges", async ({ box, dir }) => {
   await box.mkdir(`${dir}/node_modules`, { recursive: true });
   const { version } = await box.checkChanges(dir);
