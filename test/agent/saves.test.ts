@@ -1,7 +1,8 @@
 // Every save is one instant, whatever is running, and pausing for it cannot be noticed.
 
-import { afterEach, expect, spyOn, test } from "bun:test";
+import { afterEach, expect, onTestFinished, spyOn, test } from "bun:test";
 import * as fs from "node:fs";
+import { isSettled } from "../../container/agent/sync/known.ts";
 import { Scope } from "../../container/agent/sync/scope.ts";
 import { piecesOfFile } from "../../src/store/blocks.ts";
 import { nextSaveIn } from "../../src/store/conversations.ts";
@@ -210,10 +211,13 @@ test("a write through memory is kept though the file's directory moved during th
   expect(workspace.saved("b/m").toString()).toBe("2\n");
 });
 
-test("a file whose directory is swapped away and back during a save does not get the other's bytes", async () => {
+test.each([
+  ["file", "echo a > a/f; echo b > b/f"],
+  ["symlink", "echo a > x; echo b > y; ln -s ../x a/f; ln -s ../y b/f"],
+])("a %s whose directory is swapped away and back during a save is not taken for its counterpart", async (_, make) => {
   const workspace = new Workspace();
   const swap = "mv a c; mv b a; mv c b";
-  workspace.sh("mkdir a b; echo a > a/f; echo b > b/f; touch a0");
+  workspace.sh(`mkdir a b; touch a0; ${make}`);
   await settle();
   await saveDisturbed(workspace, [
     ["/a/f", ":"],
@@ -221,6 +225,27 @@ test("a file whose directory is swapped away and back during a save does not get
     ["/a0", swap],
   ]);
   expect(["a/f", "b/f"].map((path) => workspace.saved(path).toString())).toEqual(["a\n", "b\n"]);
+});
+
+test("a file that a FUSE server has mapped does not keep a pause from ending", async () => {
+  const workspace = new Workspace();
+  workspace.sh("echo 0 > m; touch /dev/fuse");
+  onTestFinished(() => fs.rmSync("/dev/fuse"));
+  const mapper = workspace.start(["bash", "-c", 'exec python -c "$0" m 9<>/dev/fuse', MAPPER]);
+  await mapper.ask("open map 1");
+  await saveDisturbed(
+    workspace,
+    Array.from({ length: 12 }, () => ["", "touch m"]),
+  );
+  expect(workspace.saved("m").toString()).toBe("1\n");
+}, 30_000);
+
+test("a time with no fraction is trusted only once its second is over", () => {
+  const settledAt = (ms) => [0, 1].map((nanoseconds) => isSettled({ ctime: [5, nanoseconds] }, ms));
+  expect([settledAt(5300), settledAt(6100)]).toEqual([
+    [false, true],
+    [true, true],
+  ]);
 });
 
 test("a write through a hard link from outside is seen, whenever the link was made", async () => {

@@ -122,22 +122,26 @@ test("a tree that is on another mount, or has one in it, is not taken to be in a
     expect((await inspect({ wire: workspace.wire, selection: { roots, exclude: [], skip: [] } })).plain).toBe(false);
 });
 
-test("a directory that is swapped while the disk is being recognised is not taken for the one that was there", async () => {
-  const { workspace } = await behind([]);
-  await workspace.wakeOnSnapshot();
-  const { root, store } = workspace;
-  const version = store.headVersion;
-  const manifest = new Map(version.manifest.map((hash) => [hash, store.chunks.get(hash)]));
-  const tree = await Tree.read(version, manifest, Tree.EMPTY, new Pace());
-  const scope = new Scope(workspace.selection);
-  const statusOf = scope.statusOf.bind(scope);
-  scope.statusOf = (path) => {
-    if (path === `${root}/p/q/a`) apply(workspace, [CHANGES[4]]);
-    return statusOf(path);
-  };
-  const seen = await recogniseSince(workspace.trees.opening, tree, scope, new Pace());
-  expect([seen.get(`${root}/p/q/a/sub/v`).stamp, seen.get(`${root}/many/1`).stamp !== 0]).toEqual([0, true]);
-});
+test.each(["a", "a/sub/v"])(
+  "a directory that is swapped as %s is being recognised is not taken for the one that was there",
+  async (at) => {
+    const { workspace } = await behind([]);
+    await workspace.wakeOnSnapshot();
+    const { root, store } = workspace;
+    const version = store.headVersion;
+    const manifest = new Map(version.manifest.map((hash) => [hash, store.chunks.get(hash)]));
+    const tree = await Tree.read(version, manifest, Tree.EMPTY, new Pace());
+    const scope = new Scope(workspace.selection);
+    const statusOf = scope.statusOf.bind(scope);
+    const swaps = [CHANGES[4]];
+    scope.statusOf = (path) => {
+      if (path === `${root}/p/q/${at}`) apply(workspace, swaps.splice(0));
+      return statusOf(path);
+    };
+    const seen = await recogniseSince(workspace.trees.opening, tree, scope, new Pace());
+    expect([seen.get(`${root}/p/q/a/sub/v`).stamp, seen.get(`${root}/many/1`).stamp !== 0]).toEqual([0, true]);
+  },
+);
 
 test("once the clock has been set back, nothing is taken to be older than the opening", async () => {
   const workspace = new Workspace();

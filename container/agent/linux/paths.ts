@@ -69,12 +69,22 @@ export function status(path: string, follow = false): Status | undefined {
   };
 }
 
-/** Opens the file that `status` found at a path. If another has taken its place since, it counts as gone. */
+/** What was found at a path counts as gone once another has taken its place. */
+function replaced(path: string): Error {
+  return Object.assign(new Error(`${fromByteString(path)} was replaced.`), { code: "ENOENT" });
+}
+
+/** Opens the very file that `status` found at a path. */
 export function openFound(path: string, { inode }: Status): number {
   const fd = openSync(bytesOf(path), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   if (libc.statx(fd, cString(""), AT_EMPTY_PATH, STATX_BASIC_STATS, statx) === 0 && int64(32) === inode) return fd;
   closeSync(fd);
-  throw Object.assign(new Error(`${fromByteString(path)} was replaced.`), { code: "ENOENT" });
+  throw replaced(path);
+}
+
+/** For what has just been read by its path. */
+export function requireFound(path: string, { inode }: Status): void {
+  if (status(path)?.inode !== inode) throw replaced(path);
 }
 
 const times = new BigInt64Array(4);

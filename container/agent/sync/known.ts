@@ -38,7 +38,8 @@ export function stampOf({ device, inode, size, ctime, mtime }: Status): number {
 
 /** Whether any write after `time` is certain to move the ctime. */
 export function isSettled({ ctime }: Status, time: number): boolean {
-  return ctime[0] * 1000 + ctime[1] / 1e6 < time - CLOCK_TICK_MS;
+  // Some network file systems keep whole seconds.
+  return ctime[0] * 1000 + (ctime[1] / 1e6 || 1000) < time - CLOCK_TICK_MS;
 }
 
 /** A snapshot may have dropped the fraction of a second. Any other fraction comes from a later change. */

@@ -11,7 +11,7 @@ import type { Pace } from "../pace.ts";
 import type { Sighting } from "./known.ts";
 import { isSameTime, isSettled, sightingOf, UNSEEN } from "./known.ts";
 import type { Opening } from "./opening.ts";
-import type { Run } from "./run.ts";
+
 import type { Scope } from "./scope.ts";
 import type { Tree } from "./tree.ts";
 
@@ -24,8 +24,15 @@ function looksLike(entry: Entry, found: Status): boolean {
   return sameSize && sameAccess({ ...entry, xattrs: undefined }, found) && isSameTime(entry.mtime, found.mtime);
 }
 
-async function recognise(tree: Tree, scope: Scope, pace: Pace, judge: Judge): Promise<Tree> {
-  const runs: Run[] = [];
+/** `doubted` is asked at the end, for the directories in which nothing is to count as recognised after all. */
+async function recognise(
+  tree: Tree,
+  scope: Scope,
+  pace: Pace,
+  judge: Judge,
+  doubted = async (): Promise<Set<string>> => new Set(),
+): Promise<Tree> {
+  const seen: Sighting[][] = [];
   // What stands in a directory's place may be a symlink, which must not be looked through.
   let absent: string | undefined;
   for (const run of tree.runs) {
@@ -40,9 +47,20 @@ async function recognise(tree: Tree, scope: Scope, pace: Pace, judge: Judge): Pr
       const same = found && (await judge(entry, found)) && looksLike(entry, found);
       sightings.push(same ? sightingOf(found, isSettled(found, lookedAt)) : UNSEEN);
     }
-    runs.push(run.seenAs(sightings));
+    seen.push(sightings);
   }
-  return tree.withRuns(runs);
+  const doubts = await doubted();
+  const isDoubted = (path: string): boolean => path !== "" && (doubts.has(path) || isDoubted(parentOf(path)));
+  return tree.withRuns(
+    tree.runs.map((run, i) => {
+      const sightings = seen[i] as Sighting[];
+      return run.seenAs(
+        doubts.size === 0
+          ? sightings
+          : run.entries.map(({ path }, at) => (isDoubted(path) ? UNSEEN : (sightings[at] as Sighting))),
+      );
+    }),
+  );
 }
 
 /** For a disk that was this version at the opening. It reads no file. */
@@ -52,14 +70,28 @@ export function recogniseSince(opening: Opening, tree: Tree, scope: Scope, pace:
     const found = scope.statusOf(path);
     return !found || !opening.isOlder(found);
   };
+  // Moving a directory touches it and its new parent, and nothing that is in it.
+  const mayBeAnother = (path: string, found: Status): boolean =>
+    (scope.roots.includes(path) || (!opening.isOlder(found) && isTouched(parentOf(path)))) &&
+    !opening.wasThere(path, found);
   let replaced: string | undefined;
-  return recognise(tree, scope, pace, ({ path }, found) => {
+  const entered: string[] = [];
+  const judge: Judge = ({ path }, found) => {
     if (replaced !== undefined && isWithin(path, replaced)) return false;
     if (found.type !== "dir") return opening.isOlder(found);
-    // Moving a directory touches it and its new parent, and nothing that is in it.
-    const mayBeAnother = scope.roots.includes(path) || (!opening.isOlder(found) && isTouched(parentOf(path)));
-    if (mayBeAnother && !opening.wasThere(path, found)) replaced = path;
+    if (mayBeAnother(path, found)) replaced = path;
+    else entered.push(path);
     return replaced !== path && opening.isOlder(found);
+  };
+  // One may have been swapped while its files were being looked at.
+  return recognise(tree, scope, pace, judge, async () => {
+    const swapped = new Set<string>();
+    for (const path of entered) {
+      if (pace.due) await pace.rest();
+      const found = scope.statusOf(path);
+      if (!found || mayBeAnother(path, found)) swapped.add(path);
+    }
+    return swapped;
   });
 }
 

@@ -1,11 +1,11 @@
-import { closeSync, fdatasync, readlinkSync } from "node:fs";
+import { closeSync, fdatasync, fdatasyncSync, readlinkSync } from "node:fs";
 import { promisify } from "node:util";
 import { MiB } from "../../../src/protocol/limits.ts";
 import type { Entry, Extent } from "../../../src/protocol/manifest.ts";
-import { awaitDirectory, bytesOf, openFound, readXattrs } from "../linux/paths.ts";
+import { awaitDirectory, bytesOf, openFound, readXattrs, requireFound } from "../linux/paths.ts";
 import type { Contents } from "./contents.ts";
 import type { Draft, Inspect, Reason } from "./draft.ts";
-import { Holders } from "./holders.ts";
+import { type Hold, Holders } from "./holders.ts";
 import type { Changes, Journal } from "./journal.ts";
 import { isSameTime, isSettled, type Known, sightingOf, stampOf } from "./known.ts";
 import { type Found, hasVanished } from "./scope.ts";
@@ -152,7 +152,7 @@ export class Round {
       let twin = sighting.linked ? this.#linked.get(sighting.stamp) : undefined;
       if (twin) twin = { ...twin, path, entry: { ...twin.entry, path } };
       else if (sighting.sure && holds.some(({ access }) => access === "mapped"))
-        sighting.sure = await this.#flush(found);
+        sighting.sure = await this.#flush(found, holds);
       const known = twin ?? { path, entry: await this.#entryOf(found, onDisk, before), ...sighting };
       if (known.linked) this.#linked.set(known.stamp, known);
       if (this.#isStill(found)) readWhileStill.set(known, isSettled(status, this.#startedAt));
@@ -166,9 +166,10 @@ export class Round {
 
   async #entryOf({ path, status }: Found, onDisk: string, before: Known | undefined): Promise<Entry> {
     const { mode, uid, gid, mtime, type, size } = status;
-    if (type === "symlink")
-      return { path, type, mode, uid, gid, mtime, target: readlinkSync(bytesOf(onDisk), "latin1") };
-    const xattrs = readXattrs(onDisk);
+    const target = type === "symlink" ? readlinkSync(bytesOf(onDisk), "latin1") : undefined;
+    const xattrs = target === undefined ? readXattrs(onDisk) : undefined;
+    if (type !== "file") requireFound(onDisk, status);
+    if (target !== undefined) return { path, type: "symlink", mode, uid, gid, mtime, target };
     if (type === "dir") {
       if (before) this.#directories.push(onDisk);
       return { path, type, mode, uid, gid, mtime, xattrs };
@@ -190,13 +191,16 @@ export class Round {
    * A write through a mapping moves the ctime only if its page was clean. Flushing cleans every page, so from then on
    * the stamp can be trusted, and a mapped file that is left alone is neither read again nor a reason to pause.
    */
-  async #flush({ path, status }: Found): Promise<boolean> {
+  async #flush({ path, status }: Found, holds: Hold[]): Promise<boolean> {
     const { scope } = this.survey.journal;
-    if (this.still || scope.mounts.mediumOf(status.device) !== "disk") return false;
+    // A pause should be short, and needs a flush only for a holder that it cannot stop.
+    if (this.still && !holds.some(({ pid }) => this.holders.servers.has(pid))) return false;
+    if (scope.mounts.mediumOf(status.device) !== "disk") return false;
     if (this.#flushedDevices.has(status.device)) return true;
     const fd = openFound(scope.locate(path), status);
     try {
-      if (++this.#flushes <= SINGLE_FLUSHES) await promisify(fdatasync)(fd);
+      if (this.still) fdatasyncSync(fd);
+      else if (++this.#flushes <= SINGLE_FLUSHES) await promisify(fdatasync)(fd);
       else if ((await Bun.spawn(["/bin/sync", "--file-system", "/dev/stdin"], { cwd: "/", stdin: fd }).exited) !== 0)
         return false;
       else this.#flushedDevices.add(status.device);
