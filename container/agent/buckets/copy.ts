@@ -151,6 +151,9 @@ export class Copy implements Mounted {
       if (etags.size > LIMITS.copiedObjects) return undefined;
       [continuationToken, more] = [page.nextContinuationToken, page.isTruncated === true];
     }
+    // A bucket can have both `a` and `a/b`. The directory then hides the object.
+    for (const key of [...etags.keys()])
+      for (let parent = dirname(key); parent !== "."; parent = dirname(parent)) etags.delete(parent);
     return etags;
   }
 
@@ -171,7 +174,7 @@ export class Copy implements Mounted {
       this.#agreed.delete(key);
     } else if (etag && (changedHere || changedThere)) await this.#fetch(key, path, etag, stamp);
     else if (changedThere) {
-      await rm(path, { force: true });
+      if (stamp) await rm(path, { force: true });
       this.#agreed.delete(key);
     }
   }

@@ -33,6 +33,18 @@ for (const localBucket of [undefined, true]) {
   });
 }
 
+scenario(
+  "a copy of a bucket hides an object that has a directory's name, and leaves it there",
+  async ({ own, env }) => {
+    const [box, bucket, prefix] = [own(), env.BACKUP_BUCKET, crypto.randomUUID()];
+    for (const key of ["a", "a/b/c"]) await bucket.put(`${prefix}/${key}`, key);
+    await box.mountBucket("BACKUP_BUCKET", "/mnt/r2", { localBucket: true, prefix: `/${prefix}` });
+    like((await box.exec("cat /mnt/r2/a/b/c")).stdout, "a/b/c");
+    await box.unmountBucket("/mnt/r2");
+    like((await bucket.list({ prefix })).objects.length, 2);
+  },
+);
+
 scenario("a listing of an R2 binding comes in pages, in both of S3's forms", async ({ own, env }) => {
   const [box, prefix] = [own(), crypto.randomUUID()];
   for (const key of ["a", "b/1", "b/2", "c", "d/1"]) await env.BACKUP_BUCKET.put(`${prefix}/${key}`, "");
