@@ -282,6 +282,10 @@ test("the loop from a shell: a job in a fork, its patch, a merge, one file back,
     "/workspace/b:1:4\n",
     expect.stringContaining("glob selects none"),
   ]);
+  expect(await cli("service", "start", id, "web", "sleep 0.1; mistyped")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("after exit code 127"),
+  });
   await output("service", "start", id, "web", "echo up; sleep 99", "--ready-command", "true");
   await until(async () => (await output("logs", id, "web")) === "up\n");
   expect([await output("service", "stop", id, "web"), await output("service", "ls", id)]).toEqual([

@@ -1,5 +1,7 @@
 import type { Command } from "commander";
+import { ignoring } from "../../protocol/errors.ts";
 import type { ServiceInfo } from "../../protocol/services.ts";
+import type { SandboxHandle } from "../../sdk/handle.ts";
 import { connect } from "../connection.ts";
 import type { Host } from "../host.ts";
 import { accessOption, addEnvOptions, addJson, collect, type EnvOptions, envOf, positive } from "../options.ts";
@@ -15,6 +17,9 @@ interface StartFlags extends Json, EnvOptions {
   readyCommand?: string;
 }
 
+/** A command that is mistyped is "running" too, but not for this long. */
+const SURVIVE_MS = 1000;
+
 function rowOf({ name, status, restarts, exitCode, url }: ServiceInfo): (string | number)[] {
   return [name, status, restarts, exitCode ?? "", url ?? ""];
 }
@@ -23,6 +28,16 @@ function describe({ name, status, url, exitCode }: ServiceInfo): string {
   if (status === "restarting" || status === "failing")
     return `Service ${name} is ${status}, after exit code ${exitCode}. \`sandloft logs\` shows its output.`;
   return `Service ${name} is ${status}.${url && status !== "stopped" ? ` ${url}` : ""}`;
+}
+
+/** Shows a service that has just been started, once it has had the time to fail. */
+async function showStarted({ api }: SandboxHandle, service: ServiceInfo, options: Json): Promise<void> {
+  const { process: id, status } = service;
+  const isUp = status === "running" || status === "starting";
+  const ended =
+    isUp && (await api.call("waitForProcess", { id, timeoutMs: SURVIVE_MS }).catch(ignoring("PROCESS_READY_TIMEOUT")));
+  show(options, ended ? { ...service, status: "restarting", exitCode: ended.process.exitCode } : service, describe);
+  if (ended || status === "restarting" || status === "failing") process.exitCode = 1;
 }
 
 export function addServiceCommands(program: Command, host: Host): void {
@@ -45,7 +60,8 @@ export function addServiceCommands(program: Command, host: Host): void {
       const hasCheck = (readyPort ?? readyPath ?? readyCommand) !== undefined;
       const ready = hasCheck ? { port: readyPort, path: readyPath, command: readyCommand } : undefined;
       const spec = { name, command: line, port, access, cwd, after, ready, env: envOf(options) };
-      show(options, await connect(host).sandbox(id).startService(spec), describe);
+      const sandbox = connect(host).sandbox(id);
+      await showStarted(sandbox, await sandbox.startService(spec), options);
     });
 
   command("ls", "list the services, without waking the sandbox").action(async (id: string, options: Json) => {
@@ -61,9 +77,10 @@ export function addServiceCommands(program: Command, host: Host): void {
 
   command("resume", "start a service that was stopped")
     .argument("<name>")
-    .action(async (id: string, name: string, options: Json) =>
-      show(options, await connect(host).sandbox(id).resumeService(name), describe),
-    );
+    .action(async (id: string, name: string, options: Json) => {
+      const sandbox = connect(host).sandbox(id);
+      await showStarted(sandbox, await sandbox.resumeService(name), options);
+    });
 
   command("rm", "stop a service for good, and revoke its URL")
     .argument("<name>")
