@@ -107,6 +107,8 @@ test("all tools share the shell's directory, and take files as they are", async 
   expect(await use("write_file", { path: "new", content: "x" })).toContain("/workspace/lib/new");
   expect(await use("list_files", { depth: 1 })).toContain("response.js");
   expect(await use("run_code", { code: "import os; print(os.getcwd())" })).toBe("/workspace/lib");
+  await box.post("/jobs", { id: "where", command: "true" });
+  await box.get("/jobs/where?waitMs=20000");
   await use("start_service", { name: "where", command: "pwd; sleep 99" });
   expect(await use("follow_job", { name: "where" })).toBe("/workspace/lib\n[Service where is running.]");
   expect([await use("stop", { name: "where" }), await use("stop", { name: "what" })]).toEqual([

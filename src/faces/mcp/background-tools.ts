@@ -13,14 +13,15 @@ const SURVIVE_MS = 1000;
 
 const name = z.string().describe("A job's ID, or a service's name.");
 
-/** Says which there are, if it is neither. */
+/** A job that has ended gives way to a service of its name. Says which there are, if it is neither. */
 async function find({ api }: Turn, name: string): Promise<{ job?: JobInfo; service?: ServiceInfo }> {
   const { jobs } = await api.call("listJobs", {});
   const job = jobs.find(({ id }) => id === name);
-  if (job) return { job };
+  if (job?.status === "running") return { job };
   const { services = [] } = (await api.call("listServices", {}).catch(ignoring("FORBIDDEN"))) ?? {};
   const service = services.find((each) => each.name === name);
   if (service) return { service };
+  if (job) return { job };
   const known = [...jobs.slice(-10).map(({ id }) => id), ...services.map((each) => each.name)];
   throw new SandloftError(
     "JOB_NOT_FOUND",
