@@ -127,6 +127,8 @@ async function endToEndTests(filters: string[], report: string): Promise<number>
     git: "git",
     ssh: "openssh-client",
     rsync: "rsync",
+    zsh: "zsh",
+    fish: "fish",
   });
   process.env.SANDLOFT_TEST_PYTHON = pythonTool("python");
   process.env.SANDLOFT_TEST_WEED = join(condaPrefix("seaweedfs-4", "seaweedfs=4"), "bin", "weed");

@@ -219,3 +219,19 @@ test("settings, volumes, templates, tokens and events are all within reach, and 
   await run("sandloft template rm made; sandloft set box --no-volume; sandloft volume rm shared; sandloft rm box");
   await expect.poll(() => run("sandloft events box || true")).toMatch(/created[\s\S]*destroyed/);
 });
+
+test("zsh and fish complete a word that is begun, and one that is not", async () => {
+  write({
+    "shells/sandloft": `#!/bin/sh\nexec "${process.execPath}" "$BIN" "$@"\n`,
+    "ask.fish": 'sandloft completion fish | source; complete -C "sandloft $argv"',
+    // Outside the line editor, zsh has no words and takes no matches.
+    "ask.zsh": `eval "$(sandloft completion zsh)"; compadd() { print -l \${(P)2}; }
+      words=(sandloft "\${(@s: :)1}"); CURRENT=$#words; $_comps[sandloft]`,
+  });
+  const ask = (shell, line) =>
+    script(
+      `chmod +x shells/sandloft; mkdir -p nothing; cd nothing; HOME=${home} PATH=${home}/shells:$PATH ${shell} ../ask.${shell} '${line}' | sort`,
+    );
+  for (const shell of ["zsh", "fish"])
+    expect([await ask(shell, "vol"), await ask(shell, "completion ")]).toEqual(["volume\n", "bash\nfish\nzsh\n"]);
+});

@@ -16,8 +16,9 @@ complete -o default -F _sandloft sandloft`,
   local -a found; found=(\${(f)"$(sandloft __complete "\${(@)words[2,CURRENT]}")"})
   if (( $#found )); then compadd -a found; else _files; fi
 }
+(( $+functions[compdef] )) || { autoload -U compinit; compinit; }
 compdef _sandloft sandloft`,
-  fish: `complete -c sandloft -a '(sandloft __complete (commandline -opc)[2..] (commandline -ct | string collect -a))'`,
+  fish: `complete -c sandloft -a '(sandloft __complete (commandline -opc)[2..] "$(commandline -ct)")'`,
 };
 
 async function sandboxIds(host: Host, search: string): Promise<string[]> {
