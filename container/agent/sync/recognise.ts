@@ -11,7 +11,6 @@ import type { Pace } from "../pace.ts";
 import type { Sighting } from "./known.ts";
 import { isSameTime, isSettled, sightingOf, UNSEEN } from "./known.ts";
 import type { Opening } from "./opening.ts";
-
 import type { Scope } from "./scope.ts";
 import type { Tree } from "./tree.ts";
 
