@@ -7,11 +7,11 @@ import { globSync } from "tinyglobby";
 import { packageRoot, SetupError, say } from "./common.mjs";
 import { condaPrefix } from "./conda.mjs";
 import { installDependencies, localBin } from "./dependencies.ts";
-import { docker, removeContainers } from "./engine/containers.ts";
+import { docker, removeContainers, removeNamedImages } from "./engine/containers.ts";
 import { buildImage, TEST_IMAGE } from "./engine/image.ts";
 import { withEngine } from "./engine/index.ts";
 import { OwnContainers } from "./engine/own-containers.ts";
-import { attempt, type Command, run } from "./process.ts";
+import { type Command, run } from "./process.ts";
 import { pythonTool } from "./python/tools.ts";
 import { type Pace, TEST_FILES } from "./quick-tests.ts";
 import { requirePrograms } from "./system.ts";
@@ -115,7 +115,7 @@ function agentTests(filters: string[], report: string): Promise<number> {
       return await run(docker(env, "run", ...container, "--entrypoint=/usr/bin/tini", name, "--", ...tests), { env });
     } finally {
       await removeContainers(env, `name=${name}$`);
-      await attempt(docker(env, "rmi", name), { env });
+      await removeNamedImages(env, [name]);
     }
   });
 }

@@ -3,7 +3,7 @@ import { attempt, type Command, type Env, lines } from "../process.ts";
 /** Killing dozens at once on a busy machine can pass Docker's own deadline of 10 s, and its `rm` may then never return. */
 const REMOVAL = { atOnce: 8, ms: 30_000 };
 /** An engine in that state holds up `rmi` too. The next run removes what is left. */
-export const IMAGE_REMOVAL_MS = 120_000;
+const IMAGE_REMOVAL_MS = 120_000;
 
 /** Honours wrangler's own setting, which is how people use Podman and the like. */
 export function docker(env: Env, ...args: string[]): Command {
@@ -28,6 +28,9 @@ export async function removeContainers(env: Env, ...filters: string[]): Promise<
 
 export async function removeImages(env: Env, unwanted: (image: string) => boolean): Promise<void> {
   const { stdout } = await attempt(docker(env, "images", "--format", "{{.Repository}}:{{.Tag}}"), { env });
-  const images = lines(stdout).filter(unwanted);
+  await removeNamedImages(env, lines(stdout).filter(unwanted));
+}
+
+export async function removeNamedImages(env: Env, images: string[]): Promise<void> {
   if (images.length > 0) await attempt(docker(env, "rmi", ...images), { env, timeout: IMAGE_REMOVAL_MS });
 }

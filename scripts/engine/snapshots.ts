@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, w
 import { join } from "node:path";
 import { cacheDir, say } from "../common.mjs";
 import { attempt, type Env, lines } from "../process.ts";
-import { docker, IMAGE_REMOVAL_MS } from "./containers.ts";
+import { docker, removeNamedImages } from "./containers.ts";
 import { storedIds } from "./stored-ids.ts";
 
 const PREFIX = "workerd-container-snap-";
@@ -52,7 +52,7 @@ async function listSnapshots(env: Env, label?: string): Promise<string[]> {
 /** Removes the snapshots that have a label, but for those in `kept`. */
 export async function removeSnapshots(env: Env, label: string, kept = new Set<string>()): Promise<void> {
   const images = (await listSnapshots(env, label)).filter((id) => !kept.has(id)).map((id) => PREFIX + id);
-  if (images.length > 0) await attempt(docker(env, "rmi", ...images), { env, timeout: IMAGE_REMOVAL_MS });
+  await removeNamedImages(env, images);
 }
 
 function writeNote(note: Note): void {

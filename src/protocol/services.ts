@@ -167,3 +167,6 @@ export const tunnelOperations = {
     websocket: true,
   },
 } as const satisfies Record<string, SandboxOperation>;
+
+/** A command that is mistyped is "running" too, but not for this long. */
+export const SURVIVE_MS = 1000;

@@ -1,12 +1,12 @@
 // Finds a version's entries on a snapshot's disk, so that they need not be sent, or read for the next save.
 
-import { closeSync, constants, openSync, readlinkSync, readSync } from "node:fs";
+import { closeSync, readlinkSync, readSync } from "node:fs";
 import { hashOf } from "../../../src/protocol/codec.ts";
 import type { Entry, FileRecord } from "../../../src/protocol/manifest.ts";
 import { CONTENT_BYTES, fileSize, parentOf, sameAccess } from "../../../src/protocol/manifest.ts";
 import { isWithin } from "../../../src/protocol/paths.ts";
 import type { Status } from "../linux/paths.ts";
-import { bytesOf, readXattrs } from "../linux/paths.ts";
+import { bytesOf, openFound, readXattrs } from "../linux/paths.ts";
 import type { Pace } from "../pace.ts";
 import type { Sighting } from "./known.ts";
 import { isSameTime, isSettled, sightingOf, UNSEEN } from "./known.ts";
@@ -96,8 +96,8 @@ export function recogniseSince(opening: Opening, tree: Tree, scope: Scope, pace:
 
 const block = Buffer.allocUnsafe(CONTENT_BYTES);
 
-async function holdsExtents(onDisk: string, { extents }: FileRecord, pace: Pace): Promise<boolean> {
-  const fd = openSync(bytesOf(onDisk), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+async function holdsExtents(onDisk: string, found: Status, { extents }: FileRecord, pace: Pace): Promise<boolean> {
+  const fd = openFound(onDisk, found);
   try {
     let position = 0;
     for (const extent of extents) {
@@ -121,6 +121,6 @@ export function recogniseByContent(tree: Tree, scope: Scope, pace: Pace): Promis
     const onDisk = scope.locate(entry.path);
     if (entry.type === "symlink") return readlinkSync(bytesOf(onDisk), "latin1") === entry.target;
     if (JSON.stringify(readXattrs(onDisk)) !== JSON.stringify(entry.xattrs)) return false;
-    return entry.type === "dir" || (found.links === 1 && holdsExtents(onDisk, entry, pace));
+    return entry.type === "dir" || (found.links === 1 && holdsExtents(onDisk, found, entry, pace));
   });
 }

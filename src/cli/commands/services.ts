@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { ignoring } from "../../protocol/errors.ts";
-import type { ServiceInfo } from "../../protocol/services.ts";
+import { type ServiceInfo, SURVIVE_MS } from "../../protocol/services.ts";
 import type { SandboxHandle } from "../../sdk/handle.ts";
 import { connect } from "../connection.ts";
 import type { Host } from "../host.ts";
@@ -16,9 +16,6 @@ interface StartFlags extends Json, EnvOptions {
   readyPath?: string;
   readyCommand?: string;
 }
-
-/** A command that is mistyped is "running" too, but not for this long. */
-const SURVIVE_MS = 1000;
 
 function rowOf({ name, status, restarts, exitCode, url }: ServiceInfo): (string | number)[] {
   return [name, status, restarts, exitCode ?? "", url ?? ""];

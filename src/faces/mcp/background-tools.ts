@@ -1,15 +1,13 @@
 import * as z from "zod";
 import { failedWith, ignoring, SandloftError } from "../../protocol/errors.ts";
 import type { JobInfo } from "../../protocol/jobs.ts";
-import type { ServiceInfo } from "../../protocol/services.ts";
+import { type ServiceInfo, SURVIVE_MS } from "../../protocol/services.ts";
 import { changesBetween, fitOutput, joined } from "./output.ts";
 import { PATIENCE_SECONDS } from "./run-tools.ts";
 import { marksIn } from "./steps.ts";
 import { failure, fromShell, structured, type Tool, type Turn, tool } from "./tool.ts";
 
 const LISTEN_MS = 30_000;
-/** A service with no port has started well if it lasts this long. */
-const SURVIVE_MS = 1000;
 
 const name = z.string().describe("A job's ID, or a service's name.");
 
